@@ -1,0 +1,13 @@
+from . import simulate as simulate
+from .io.reading import read as read
+from .io.results import __version__ as __version__
+from .io.results import load as load
+from .io.results import save as save
+from .models.gpdm import GPDM as GPDM
+from .models.hmm import HMM as HMM
+from .models.strategy_mixture import StrategyMixture as StrategyMixture
+from .plots.latent import plot_latent as plot_latent
+from .plots.tree import plot_tree as plot_tree
+from .reporting.summary import summary as summary
+from .strategies import find_strategies as find_strategies
+from .trials.container import as_trials as as_trials

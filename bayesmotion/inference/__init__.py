@@ -1,0 +1,1 @@
+"""MAP, Laplace and NUTS, criteria and result building, for any model."""

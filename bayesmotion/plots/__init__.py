@@ -1,0 +1,1 @@
+"""Figures. Each function takes and returns Matplotlib axes."""

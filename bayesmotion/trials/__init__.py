@@ -1,0 +1,1 @@
+"""The container for trials, its validation and preparation, and skeletons."""
