@@ -1,8 +1,8 @@
 from . import simulate as simulate
 from .io.reading import read as read
 from .io.results import __version__ as __version__
-from .io.results import load as load
-from .io.results import save as save
+from .io.storage import load as load
+from .io.storage import save as save
 from .models.gpdm import GPDM as GPDM
 from .models.hmm import HMM as HMM
 from .models.strategy_mixture import StrategyMixture as StrategyMixture

@@ -1,0 +1,50 @@
+"""What every result has in common: a DataTree whose root says what made it."""
+
+import json
+from collections.abc import Mapping
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+__version__ = version("bayesmotion")
+
+FORMAT = 1  # raised, with a migration, when a saved result's layout changes
+
+
+def make_result(
+    kind: str, settings: Mapping[str, Any], groups: Mapping[str, xr.Dataset | xr.DataTree]
+) -> xr.DataTree:
+    """A result of the given kind. `settings` holds all arguments and the seed, as JSON values."""
+    result = xr.DataTree.from_dict(dict(groups))
+    result.attrs = {
+        "bayesmotion_format": FORMAT,
+        "bayesmotion_version": __version__,
+        "kind": kind,
+        "settings": json.dumps(settings, default=_as_json),
+    }
+    return result
+
+
+def kind_of(result: xr.DataTree, *expected: str) -> str:
+    """What made a result. With `expected` kinds, any other is an error."""
+    if not isinstance(result, xr.DataTree) or "kind" not in result.attrs:
+        raise ValueError(f"expected a result of bayesmotion, not this {type(result).__name__}")
+    kind = str(result.attrs["kind"])
+    if expected and kind not in expected:
+        raise ValueError(f"expected a result of kind {' or '.join(expected)}, not {kind}")
+    return kind
+
+
+def settings_of(result: xr.DataTree) -> dict[str, Any]:
+    """The arguments and seed that a result was made with."""
+    return dict(json.loads(result.attrs["settings"]))
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, range):
+        return list(value)
+    raise TypeError(f"a setting of type {type(value).__name__} cannot be stored")

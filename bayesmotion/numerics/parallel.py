@@ -1,0 +1,73 @@
+"""Threads over trials, restarts and nodes, in place of threads inside BLAS."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cache
+
+import numba
+from threadpoolctl import ThreadpoolController
+
+_worker = threading.local()
+_blas_lock = threading.Lock()
+_blas_limit = ExitStack()
+_blas_users = 0
+
+
+def n_threads() -> int:
+    """How many threads to use: every core, or `NUMBA_NUM_THREADS`."""
+    return int(os.environ.get("NUMBA_NUM_THREADS", numba.config.NUMBA_DEFAULT_NUM_THREADS))
+
+
+@cache
+def _controller() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, for the controller to find)
+
+    return ThreadpoolController()
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Keep BLAS on one thread, which is several times faster on the small products used here.
+
+    The limit is process-wide, so it is lifted only when the last thread that asked has left.
+    """
+    global _blas_users
+    with _blas_lock:
+        if _blas_users == 0:
+            _blas_limit.enter_context(_controller().limit(limits=1, user_api="blas"))
+        _blas_users += 1
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_users -= 1
+            if _blas_users == 0:
+                _blas_limit.close()
+
+
+def stop_if_cancelled() -> None:
+    """Call once per iteration of a long loop, so that Ctrl-C reaches worker threads too."""
+    cancelled = getattr(_worker, "cancelled", None)
+    if cancelled is not None and cancelled.is_set():
+        raise CancelledError
+
+
+def map_threads[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """`[function(item) for item in items]` on all cores. Nested calls stay on their thread."""
+    items = list(items)
+    workers = min(n_threads(), len(items))
+    with serial_blas():
+        if workers <= 1 or hasattr(_worker, "cancelled"):
+            return [function(item) for item in items]
+        cancelled = threading.Event()
+        pool = ThreadPoolExecutor(
+            workers, initializer=setattr, initargs=(_worker, "cancelled", cancelled)
+        )
+        try:
+            return list(pool.map(function, items))
+        finally:
+            cancelled.set()
+            pool.shutdown(cancel_futures=True)
