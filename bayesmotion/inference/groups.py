@@ -1,0 +1,117 @@
+"""The ArviZ groups of a fit."""
+
+import math
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayesmotion.inference.laplace import pointwise_at
+from bayesmotion.inference.problem import Inference, Mode, Problem, each_draw
+from bayesmotion.inference.supports import Point
+from bayesmotion.trials.container import trial_coords
+
+OPTIONAL_GROUPS = ("log_prior", "prior", "prior_predictive", "posterior_predictive")
+_SAME_MODE = 0.5  # nats between restarts that count as having found one mode
+_MAX_PREDICTED = 50_000_000  # values in a predictive group (400 MB); draws are thinned to fit
+
+
+def fit_group(
+    mode: Mode, statistics: Mapping[str, Any], texts: Mapping[str, list[str]]
+) -> xr.Dataset:
+    """Criteria and diagnostics. AIC and BIC are on the deviance scale, where lower is better."""
+    deviance = -2 * mode.log_likelihood
+    variables = {
+        "log_likelihood": mode.log_likelihood,
+        "n_parameters": mode.n_parameters,
+        "n_observations": mode.n_observations,
+        "aic": deviance + 2 * mode.n_parameters,
+        "bic": deviance + mode.n_parameters * math.log(mode.n_observations),
+        "n_iterations": mode.n_iterations,
+        **statistics,
+        "converged": bool(mode.converged and statistics.get("converged", True)),
+    }
+    if len(mode.restarts):
+        variables["restart_log_density"] = ("restart", np.asarray(mode.restarts, dtype=float))
+        variables["n_modes"] = 1 + int(np.sum(np.diff(np.sort(mode.restarts)) > _SAME_MODE))
+    return xr.Dataset(variables, attrs={name: "\n".join(lines) for name, lines in texts.items()})
+
+
+def numbered(group: xr.Dataset) -> xr.Dataset:
+    """With chains and draws counted from 0."""
+    return group.assign_coords({dim: np.arange(group.sizes[dim]) for dim in ("chain", "draw")})
+
+
+def log_likelihood_group(problem: Problem, inference: Inference) -> xr.Dataset | None:
+    """One value per draw and trial, or None where a trial's latents cannot be integrated out."""
+    values = inference.pointwise
+    if values is None:
+        values = pointwise_at(problem, each_draw(inference.draws))
+    if values is None:
+        return None
+    values = values.reshape(*_shape(inference.draws), -1)
+    data = {"y": (("chain", "draw", "trial"), values)}
+    return numbered(xr.Dataset(data, trial_coords(problem.trials)))
+
+
+def optional_groups(
+    problem: Problem, draws: Point, wanted: Collection[str], seed: int
+) -> dict[str, xr.Dataset]:
+    """The prior and predictive groups that were asked for, from the PyMC model itself."""
+    if not wanted:
+        return {}
+    import pymc as pm
+    from pymc.model.transform.conditioning import remove_value_transforms
+    from pymc.sampling.forward import compile_forward_sampling_function
+
+    model, groups = problem.model, {}
+    free, observed = model.free_RVs, model.observed_RVs
+
+    def predicted(given: Point) -> xr.Dataset:
+        n_chains, n_draws = _shape(given)
+        stride = math.ceil(n_chains * n_draws * problem.trials.size / _MAX_PREDICTED)
+        given = {name: values[:, ::stride] for name, values in given.items()}
+        simulate, _ = compile_forward_sampling_function(
+            observed,
+            free,
+            basic_rvs=model.basic_RVs,
+            constant_data={data.name: data.get_value() for data in model.data_vars},
+            constant_coords=set(model.coords),
+            random_seed=seed,
+            on_unused_input="ignore",
+        )
+        simulated = _stacked([simulate(**point) for point in each_draw(given)], observed, given)
+        labels = {"chain": np.arange(n_chains), "draw": np.arange(0, n_draws, stride)}
+        return problem.replicates(simulated).assign_coords(labels)
+
+    if "log_prior" in wanted:
+        plain = remove_value_transforms(model)
+        terms = plain.logp([plain[variable.name] for variable in free], sum=False)
+        density = plain.compile_fn([term.sum() for term in terms], inputs=plain.value_vars)
+        values = _stacked([density(point) for point in each_draw(draws)], free, draws)
+        groups["log_prior"] = numbered(
+            xr.Dataset({name: (("chain", "draw"), value) for name, value in values.items()})
+        )
+    if "prior" in wanted or "prior_predictive" in wanted:
+        n_draws = _shape(draws)[1] if _shape(draws)[1] > 1 else 500
+        samples = pm.draw(free, draws=n_draws, random_seed=seed + 1)
+        prior = {variable.name: value[None] for variable, value in zip(free, samples, strict=True)}
+        groups["prior"] = numbered(problem.posterior(prior))
+        if "prior_predictive" in wanted:
+            groups["prior_predictive"] = predicted(prior)
+    if "posterior_predictive" in wanted:
+        groups["posterior_predictive"] = predicted(draws)
+    return groups
+
+
+def _shape(draws: Point) -> tuple[int, ...]:
+    return next(iter(draws.values())).shape[:2]
+
+
+def _stacked(outputs: list[Any], variables: list[Any], draws: Point) -> Point:
+    """The outputs of a compiled function at each draw, as `(chain, draw, ...)` arrays by name."""
+    return {
+        variable.name: np.reshape(values, _shape(draws) + np.shape(values[0]))
+        for variable, values in zip(variables, zip(*outputs, strict=True), strict=True)
+    }

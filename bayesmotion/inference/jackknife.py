@@ -1,0 +1,81 @@
+"""Intervals that allow for variation between trials and for autocorrelation within them.
+
+A likelihood that takes frames as independent is too sure of itself. Leaving out one independent
+unit at a time, a subject or a trial, shows how much the estimate really varies, and the draws are
+stretched to that covariance.
+"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.special import ndtri, stdtrit
+
+from bayesmotion.inference.problem import Mode, Problem
+from bayesmotion.inference.supports import Coordinates, Point
+from bayesmotion.numerics.compiled import Floats, Integers
+from bayesmotion.numerics.parallel import map_threads
+
+_MIN_SUBJECTS = 5  # with fewer, their spread says too little: intervals are about these people
+_MIN_UNITS = 3
+_MAX_GROUPS = 40  # more units are left out in this many groups, which gives the SD to 11%
+_LEVEL = 0.95  # the quantile at which the draws match Student's t: the end of a 90% interval
+# A few units span a few directions. The others keep this share of their spread, for full rank.
+_RESIDUAL = 0.3
+
+
+def independent_units(trials: xr.DataArray) -> tuple[str, Integers]:
+    """What counts as one independent observation, and the number of each trial's unit."""
+    if "subject" in trials.coords:
+        units, names = pd.factorize(trials["subject"].values, sort=True, use_na_sentinel=False)
+        if len(names) >= _MIN_SUBJECTS:
+            return "subject", units
+    return "trial", np.arange(trials.sizes["trial"])
+
+
+def adjust_draws(problem: Problem, mode: Mode, draws: Point) -> tuple[Point, dict[str, Any]] | None:
+    """The adjusted draws and a record of the adjustment, or None if the model needs none."""
+    if type(problem).refit is Problem.refit:
+        return None
+    unit, units = independent_units(problem.trials)
+    groups = units % _MAX_GROUPS
+    n_groups = int(groups.max()) + 1
+    if n_groups < _MIN_UNITS:
+        return draws, {"adjustment": f"none: it takes {_MIN_UNITS} trials"}
+    coordinates = Coordinates(mode.point, problem.supports)
+
+    def without(group: int) -> Floats:
+        point = problem.refit(mode, np.flatnonzero(groups != group))
+        assert point is not None
+        return coordinates.unconstrain(point)
+
+    refits = np.array(map_threads(without, range(n_groups)))
+    factor = (refits - refits.mean(axis=0)) * np.sqrt((n_groups - 1) / n_groups)
+    factor *= stdtrit(n_groups - 1, _LEVEL) / ndtri(_LEVEL)
+    vectors = coordinates.unconstrain(draws)
+    stretched, inflation = stretch(vectors.reshape(-1, coordinates.size), factor)
+    record = {
+        "adjustment": f"jackknife over {units.max() + 1} {unit}s",
+        "sd_inflation": float(np.median(inflation)),
+    }
+    return coordinates.constrain(stretched.reshape(vectors.shape)), record
+
+
+def stretch(vectors: Floats, factor: Floats) -> tuple[Floats, Floats]:
+    """Map `(draw, parameter)` linearly, so that their covariance is close to `factor.T @ factor`.
+
+    The mean stays, and no parameter's SD shrinks: one that only the prior determines does not move
+    when data are left out. Also returns the ratio of the SDs after and before.
+    """
+    centre, spread = vectors.mean(axis=0), vectors.std(axis=0)
+    spread = np.where(spread > 0, spread, 1.0)
+    deviations, factor = (vectors - centre) / spread, factor / spread
+    _, lengths, directions = np.linalg.svd(factor, full_matrices=False)
+    left, _, right = np.linalg.svd(deviations @ directions.T, full_matrices=False)
+    white = left @ right * np.sqrt(len(vectors))  # the deviations along each direction, whitened
+    residual = deviations - left @ (left.T @ deviations)
+    mapped = white * np.maximum(lengths, _RESIDUAL) @ directions + _RESIDUAL * residual
+    inflation = np.maximum(np.linalg.norm(factor, axis=0), 1.0)
+    scale = np.divide(inflation, mapped.std(axis=0), out=np.zeros_like(spread), where=mapped.any(0))
+    return centre + mapped * scale * spread, inflation

@@ -1,0 +1,80 @@
+"""NUTS by nutpie, started from the fast fit, and the checks of its convergence."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayesmotion.inference.problem import Inference, Mode, Problem
+
+_MAX_R_HAT = 1.01  # both from Vehtari et al. (2021)
+_MIN_ESS_PER_CHAIN = 100
+
+
+def nuts(
+    problem: Problem,
+    mode: Mode,
+    shape: tuple[int, int],
+    seed: int,
+    progressbar: bool,
+    options: dict[str, Any],
+) -> Inference:
+    """Sample the PyMC model. `options` go to `pm.sample`.
+
+    Chains start at the mode, without jitter: jittered chains of these models settle in different
+    alignments of the data. The fast fit's restarts look for other modes, and report them.
+    """
+    import pymc as pm
+
+    arguments = {
+        "chains": shape[0],
+        "draws": shape[1],
+        "nuts_sampler": "nutpie",
+        "initvals": dict(mode.point),
+        "compile_kwargs": {"jitter_rvs": set()},
+        "var_names": list(mode.point),
+        "compute_convergence_checks": False,
+        "progressbar": progressbar,
+        "quiet": not progressbar,
+        "random_seed": seed,
+    }
+    trace = pm.sample(model=problem.model, **arguments | problem.nuts_options() | options)
+    draws = problem.align({name: trace["posterior"][name].values for name in mode.point}, mode)
+    sample_stats = trace["sample_stats"].to_dataset()
+    statistics, problems = convergence(problem.identified(problem.posterior(draws)), sample_stats)
+    return Inference(draws, statistics, problems, {"sample_stats": sample_stats})
+
+
+def convergence(
+    posterior: xr.Dataset, sample_stats: xr.Dataset
+) -> tuple[dict[str, Any], list[str]]:
+    """The worst r-hat and bulk ESS and the number of divergences, and advice on each that is bad."""
+    import arviz_stats as azs
+
+    n_chains, n_draws = posterior.sizes["chain"], posterior.sizes["draw"]
+    columns = [v.values.reshape(n_chains, n_draws, -1) for v in posterior.data_vars.values()]
+    values = np.concatenate(columns, axis=-1)
+    varying = xr.DataArray(
+        values[..., np.ptp(values, axis=(0, 1)) > 0], dims=("chain", "draw", "i")
+    )
+    r_hat, ess = np.nan, 0.0
+    if varying.size:
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            ess = float(azs.ess(varying, method="bulk").min())
+            r_hat = float(azs.rhat(varying).max()) if n_chains > 1 else np.nan
+    divergences = int(sample_stats["diverging"].sum())
+    problems = []
+    if divergences:
+        problems.append(
+            f"NUTS had {divergences} divergences, so its draws may be biased. "
+            "Raise target_accept (to 0.95, say), or use a smaller model."
+        )
+    if r_hat > _MAX_R_HAT:
+        problems.append(
+            f"The chains disagree (r-hat {r_hat:.3f}). Raise tune and draws, or use a smaller model."
+        )
+    if not ess >= _MIN_ESS_PER_CHAIN * n_chains:
+        problems.append(f"The smallest effective sample size is {ess:.0f}. Raise draws.")
+    statistics = {"r_hat": r_hat, "ess_bulk": ess, "divergences": divergences}
+    return statistics | {"converged": not problems}, problems
