@@ -1,0 +1,222 @@
+"""The marginal likelihood of Gaussian process regression and its gradient, exact or sparse.
+
+Column `c` of the targets is `Normal(0, noise[c]**2 * K)`, with
+
+    K = amplitude**2 * exp(-|u - u'|**2 / 2) + l . l' + I
+
+over inputs `u`, already divided by their length scales, and linear features `l`. Nearly all the
+work is matrix products and one exponential, so NumPy runs it at full speed with nothing to compile.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+from bayesmotion.numerics.compiled import Floats, Integers
+
+# The inducing values carry this share of the RBF variance as noise. That is part of their
+# definition and leaves the bound a bound, and it lets inducing points coincide.
+INDUCING_NOISE = 1e-8
+
+_LOG_2PI = float(np.log(2 * np.pi))
+_NO_ROWS = np.empty(0, dtype=np.int64)
+
+
+@dataclass(frozen=True)
+class Targets:
+    """Regression outputs `(row, column)`, with columns grouped by the rows that they lack."""
+
+    values: Floats  # 0 where missing
+    squares: Floats  # each column's sum of squares
+    counts: Floats  # each column's number of observed rows
+    groups: list[tuple[Integers, Integers]]  # (columns, missing rows)
+
+    @classmethod
+    def of(cls, values: Floats) -> "Targets":
+        """Prepare `values`, in which NaN marks a gap."""
+        gaps = np.isnan(values)
+        counts = np.full(values.shape[1], float(len(values)))
+        groups = [(np.arange(values.shape[1]), _NO_ROWS)]
+        if gaps.any():
+            values, counts = np.where(gaps, 0.0, values), counts - gaps.sum(axis=0)
+            alike: dict[bytes, list[int]] = {}
+            for column in np.flatnonzero(counts):
+                alike.setdefault(gaps[:, column].tobytes(), []).append(int(column))
+            groups = [(np.array(c), np.flatnonzero(gaps[:, c[0]])) for c in alike.values()]
+        return cls(values, np.einsum("nc,nc->c", values, values), counts, groups)
+
+
+@dataclass(frozen=True)
+class PosteriorMean:
+    """The regression function in units of each column's noise SD.
+
+    At `(u, l)` it is `rbf(u, centres) @ weights + l @ linear_weights`.
+    """
+
+    centres: Floats
+    weights: Floats
+    linear_weights: Floats
+
+
+class Regression(NamedTuple):
+    """A log marginal likelihood, its gradient, and the function that was learnt."""
+
+    log_density: float
+    d_inputs: Floats
+    d_linear: Floats
+    d_log_amplitude: float
+    d_log_noise: Floats
+    d_targets: Floats | None  # given only with linear features, where the targets are unknown too
+    function: PosteriorMean
+
+
+def rbf(left: Floats, right: Floats, out: Floats | None = None) -> Floats:
+    """`exp(-|left[i] - right[j]|**2 / 2)`, with the exponent from one matrix product."""
+    first, second = (
+        np.ones((left.shape[1] + 2, len(left))),
+        np.ones((left.shape[1] + 2, len(right))),
+    )
+    first[:-2], second[:-2] = left.T, right.T
+    first[-2] = -0.5 * np.einsum("kn,kn->n", first[:-2], first[:-2])
+    second[-1] = -0.5 * np.einsum("kn,kn->n", second[:-2], second[:-2])
+    exponent = np.matmul(first.T, second, out=out)
+    return np.exp(exponent, out=exponent)
+
+
+def regress(
+    inputs: Floats,
+    linear: Floats,
+    amplitude: float,
+    noise: Floats,
+    targets: Targets,
+    averaging: sparse.csr_array | None,
+) -> Regression:
+    """The log density of `targets`: exact, or Titsias' lower bound if `averaging` is given.
+
+    The bound's inducing points are `averaging @ inputs`, and its cost is linear in rows. The linear
+    part of the kernel is exact in both.
+
+    Raises
+    ------
+    numpy.linalg.LinAlgError
+        If the amplitude is so extreme that the noise is lost in rounding.
+    """
+    if averaging is None:
+        return _exact(inputs, linear, amplitude, noise, targets)
+    return _sparse(inputs, linear, amplitude, noise, targets, averaging)
+
+
+def inverse_factor(matrix: Floats) -> tuple[Floats, float]:
+    """The inverse of the lower Cholesky factor, and half the log determinant of `matrix`."""
+    factor, failed = lapack.dpotrf(matrix, lower=True)
+    if failed:
+        raise np.linalg.LinAlgError("a kernel matrix is not positive definite")
+    return lapack.dtrtri(factor, lower=True)[0], float(np.log(factor.diagonal()).sum())
+
+
+def _exact(
+    inputs: Floats, linear: Floats, amplitude: float, noise: Floats, targets: Targets
+) -> Regression:
+    n_rows = len(inputs)
+    smooth = amplitude**2 * rbf(inputs, inputs)
+    covariance = smooth + linear @ linear.T
+    covariance.flat[:: n_rows + 1] += 1
+    scaled = targets.values / noise
+    solved, d_covariance, log_density = np.zeros_like(scaled), np.zeros_like(smooth), 0.0
+    for columns, missing in targets.groups:
+        rows = np.delete(np.arange(n_rows), missing)
+        block = np.ix_(rows, rows) if len(missing) else np.s_[:, :]
+        whitening, half_log_det = inverse_factor(covariance[block])
+        precision = whitening.T @ whitening
+        solved[np.ix_(rows, columns)] = whitening.T @ (whitening @ scaled[np.ix_(rows, columns)])
+        d_covariance[block] -= len(columns) * precision
+        log_density -= len(columns) * half_log_det
+    d_covariance += solved @ solved.T  # twice the derivative
+    misfit = np.einsum("nc,nc->c", scaled, solved)
+    d_exponent = d_covariance * smooth
+    return Regression(
+        log_density + _gaussian_terms(misfit, noise, targets),
+        _pull(d_exponent, inputs, inputs),
+        d_covariance @ linear,
+        float(d_exponent.sum()),
+        misfit - targets.counts,
+        -solved / noise if linear.size else None,
+        PosteriorMean(inputs, amplitude**2 * solved, linear.T @ solved),
+    )
+
+
+def _sparse(
+    inputs: Floats,
+    linear: Floats,
+    amplitude: float,
+    noise: Floats,
+    targets: Targets,
+    averaging: sparse.csr_array,
+) -> Regression:
+    """Bayesian linear regression on whitened features, less the variance that they leave out."""
+    centres = averaging @ inputs
+    m, n_features = len(centres), len(centres) + linear.shape[1]
+    identity = np.eye(n_features)
+    among = rbf(centres, centres)
+    whitening = inverse_factor(among + INDUCING_NOISE * identity[:m, :m])[0]
+    transform = identity.copy()
+    transform[:m, :m] = amplitude * whitening
+    basis = np.empty((n_features, len(inputs)))
+    rbf(centres, inputs, out=basis[:m])
+    basis[m:] = linear.T
+    features = transform @ basis  # whitening before squaring keeps the precision
+    gram, projected = features @ features.T, features @ targets.values / noise
+
+    weights, log_density = np.zeros_like(projected), 0.0
+    shrinkage, moment = np.zeros_like(gram), np.zeros_like(gram)
+    corrections = []
+    for columns, missing in targets.groups:
+        absent = features[:, missing]
+        observed = gram - absent @ absent.T
+        root, half_log_det = inverse_factor(observed + identity)
+        own = weights[:, columns] = root.T @ (root @ projected[:, columns])
+        left_out = amplitude**2 * (len(inputs) - len(missing)) - observed[:m, :m].trace()
+        log_density -= len(columns) * (half_log_det + 0.5 * left_out)
+        curvature = root.T @ root
+        curvature[:m, :m] -= identity[:m, :m]
+        curvature = len(columns) * curvature + own @ own.T
+        shrinkage += curvature
+        moment -= observed @ curvature
+        if len(missing):
+            corrections.append((missing, transform.T @ curvature @ absent))
+    moment += projected @ weights.T  # features @ d_features.T
+    misfit = targets.squares / noise**2 - np.einsum("fc,fc->c", projected, weights)
+
+    basis_weights = transform.T @ weights
+    d_basis = (basis_weights / noise) @ targets.values.T
+    d_basis -= (transform.T @ shrinkage) @ features
+    for missing, correction in corrections:
+        d_basis[:, missing] += correction
+    d_exponent = np.multiply(d_basis[:m], basis[:m], out=d_basis[:m])
+    d_among = whitening.T @ moment[:m, :m] @ whitening
+    d_centres = _pull(d_exponent, centres, inputs)
+    d_centres -= _pull(0.5 * (d_among + d_among.T) * among, centres, centres)
+    return Regression(
+        log_density + _gaussian_terms(misfit, noise, targets),
+        _pull(d_exponent.T, inputs, centres) + averaging.T @ d_centres,
+        d_basis[m:].T,
+        float(moment[:m, :m].trace() - amplitude**2 * targets.counts.sum()),
+        misfit - targets.counts,
+        (features.T @ weights - targets.values / noise) / noise if linear.size else None,
+        PosteriorMean(centres, basis_weights[:m], basis_weights[m:]),
+    )
+
+
+def _gaussian_terms(misfit: Floats, noise: Floats, targets: Targets) -> float:
+    return float(-0.5 * misfit.sum() - targets.counts @ (np.log(noise) + 0.5 * _LOG_2PI))
+
+
+def _pull(d_exponent: Floats, left: Floats, right: Floats) -> Floats:
+    """The gradient in `left`, given that in the exponents of `rbf(left, right)`."""
+    with_ones = np.ones((len(right), right.shape[1] + 1))
+    with_ones[:, :-1] = right
+    sums = d_exponent @ with_ones
+    return sums[:, :-1] - sums[:, -1:] * left
