@@ -1,0 +1,31 @@
+# `make demo` and `make test` each set up .venv first. PYTHON=/path/to/python picks its interpreter.
+PYTHON ?= python3 python3.12 python3.13 python3.14
+BIN := .venv/bin
+
+NEW_ENOUGH := import sys; sys.exit(sys.version_info < (3, 12))
+FOUND = $(firstword $(foreach p,$(PYTHON),$(shell $(p) -c '$(NEW_ENOUGH)' 2>/dev/null && echo $(p))))
+TOO_OLD = bayesmotion needs Python 3.12 or newer (tried $(PYTHON)): install it, or pass PYTHON=/path/to/python
+
+.PHONY: demo test
+.NOTPARALLEL:
+
+demo: .venv/installed
+	$(BIN)/bayesmotion demo -o demo-output
+
+# One BLAS thread each, since the two workers already fill two cores.
+test: .venv/installed-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2
+
+$(BIN)/pip:
+	$(or $(FOUND),$(error $(TOO_OLD))) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+.venv/installed-test: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[test]'
+	@touch $@ .venv/installed
