@@ -1,11 +1,15 @@
 from . import simulate as simulate
+from .inference.model import FitWarning as FitWarning
 from .io.reading import read as read
 from .io.results import __version__ as __version__
 from .io.storage import load as load
 from .io.storage import save as save
+from .models import gpdm as gpdm
+from .models import hmm as hmm
 from .models.gpdm import GPDM as GPDM
 from .models.hmm import HMM as HMM
 from .models.strategy_mixture import StrategyMixture as StrategyMixture
+from .numerics.hmm_em import HMMPriors as HMMPriors
 from .plots.latent import plot_latent as plot_latent
 from .plots.tree import plot_tree as plot_tree
 from .reporting.summary import summary as summary

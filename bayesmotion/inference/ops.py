@@ -101,7 +101,7 @@ def _numba_form(op: KernelOp, node: Apply, **kwargs: Any) -> tuple[Callable[...,
         def form(*inputs: Any) -> Any:
             with numba.objmode(results=returned):
                 results = _call(kernel, inputs)
-            return results
+            return results  # noqa: RET504  (objmode types its result by this name)
 
     source = inspect.getsource(getattr(kernel, "py_func", kernel))
     identity = (kernel.__module__, source, [o.ndim for o in node.outputs], _sources_digest())
