@@ -149,16 +149,17 @@ def pose_body(
         heading = -sign * (toe_out + posture["knees_out"]) + posture["pelvis_turn"] / 2
         hinge = turn("z", heading)[..., 0]
         hip, ankle = centre + to_hips[side], ankles[side]
-        points[f"{side}_toe"] = ankle + foot @ toe
         upper, lower = _leg(hip, ankle, hinge, thigh, shank)
         if braced and side == "right":
-            # What the ankle may not do, the foot does by rolling onto its toes.
-            for _ in range(3):
-                free = _cardan_angles(lower.mT @ turn("z", -sign * toe_out))
-                x, y, z = BRACE_FREEDOM * free.T
-                foot = lower @ turn("x", x) @ turn("y", y) @ turn("z", z)
-                ankle = points[f"{side}_toe"] - foot @ toe
-                upper, lower = _leg(hip, ankle, hinge, thigh, shank)
+            # The brace holds the ankle near its standing angle. The foot makes up the rest by
+            # rolling onto its toes, which raises the ankle, or back onto its heel, which does not.
+            free = _cardan_angles(lower.mT @ foot)
+            x, y, z = (free[-1] + BRACE_FREEDOM * (free - free[-1])).T
+            held = turn("x", x) @ turn("y", y) @ turn("z", z)
+            rise = ((foot - lower @ held) @ toe)[:, 2]
+            ankle = ankle + np.outer(soft_floor(rise, 0.0, WEIGHT_SHIFT), [0, 0, 1])
+            upper, lower = _leg(hip, ankle, hinge, thigh, shank)
+            foot = lower @ held
         frames |= {f"{side}_thigh": upper, f"{side}_shank": lower, f"{side}_foot": foot}
         points[f"{side}_hip"] = hip
         points[f"{side}_knee"] = hip - thigh * upper[..., 2]

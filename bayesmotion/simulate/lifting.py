@@ -90,13 +90,15 @@ def lifts(
     check_choice("strategy", strategy, ("both", "squat", "stoop", "free"))
     check_choice("stance", stance, ("both", "narrow", "wide"))
     check_choice("output", output, ("angles", "markers"))
+    for name, switch in {"directions": directions, "load": load, "brace": brace}.items():
+        check_choice(name, switch, (False, True))
     if not np.isfinite([load_effect, brace_effect]).all():
         raise ValueError("load_effect and brace_effect must be finite log odds.")
 
     squats = [("squat", s) for s in (("narrow", "wide") if stance == "both" else (stance,))]
     stoops = [("stoop", "normal")]
     techniques = {"squat": squats, "stoop": stoops}.get(strategy, squats + stoops)
-    paths = [name for name in DIRECTIONS if (name != "straight") == bool(directions)]
+    paths = [name for name in DIRECTIONS if (name != "straight") == directions]
     conditions = list(product(paths, [False, True][: 1 + load], [False, True][: 1 + brace]))
 
     arrays: list[np.ndarray] = []

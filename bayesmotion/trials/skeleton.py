@@ -248,5 +248,6 @@ class Skeleton:
 
 
 def _joint_from(fields: dict[str, Any]) -> Joint:
-    dofs = {key: [Dof(**dof) for dof in fields[key]] for key in ("rotations", "translations")}
-    return Joint(**fields | dofs)
+    for key in ("rotations", "translations"):
+        fields[key] = [Dof(**dof) for dof in fields[key]]
+    return Joint(**fields)
