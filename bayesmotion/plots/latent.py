@@ -1,0 +1,145 @@
+"""Trials as paths through a GPDM's latent space."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.collections import LineCollection
+from matplotlib.lines import Line2D
+
+from bayesmotion.io.results import kind_of
+from bayesmotion.plots import style
+from bayesmotion.plots.labels import node_name, trial_values
+
+MOST_GROUPS = len(style.PALETTE) * len(style.LINE_STYLES)  # more cannot be told apart in a key
+
+
+def plot_latent(
+    result: xr.DataTree,
+    *,
+    node: int = 0,
+    dims: tuple[int, int] = (0, 1),
+    by: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw each trial's mean path through a latent space, with a dot where it starts.
+
+    Parameters
+    ----------
+    result
+        A result of `find_strategies`, or a fit of `GPDM`.
+    node
+        The node of the motion tree whose latent space is drawn. Each node has its own.
+    dims
+        The two latent dimensions, counted from 0. A space of one dimension is drawn against time.
+    by
+        A coordinate of the trials to colour by, such as ``"subject"``. By default, trials are
+        coloured by the node's children, if its split is supported.
+    ax
+        Axes to draw on. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    is_tree = kind_of(result, "strategies", "GPDM") == "strategies"
+    latent = _node_latent(result, node) if is_tree else _fitted_latent(result)
+    n_latent = latent.sizes["latent_dim"]
+    if n_latent == 1:
+        points = np.c_[latent["frame_time"].values, latent.values]
+        labels = ["frame", "latent dimension 0"]
+    elif len(dims) == 2 and all(dim in range(n_latent) for dim in dims):
+        points = latent.values[:, list(dims)]
+        labels = [f"latent dimension {dim}" for dim in dims]
+    else:
+        raise ValueError(f"dims must be two of the dimensions 0 to {n_latent - 1}, not {dims!r}")
+    frame_trial = latent["frame_trial"].values
+    positions = np.unique(frame_trial)
+    paths = [points[frame_trial == position] for position in positions]
+
+    values = None
+    if by is not None:
+        values = trial_values(result.children["observed_data"], by)[positions]
+    ax = style.styled_axes(ax)
+    if values is None:
+        _draw_groups(ax, paths, _children(result, node, positions) if is_tree else {}, None)
+    elif values.dtype.kind in "iuf" and len(np.unique(values)) > _most_levels(values):
+        scale = ScalarMappable(cmap=style.COLORMAP)
+        _draw(ax, paths, scale.to_rgba(values), ["solid"] * len(paths))
+        ax.figure.colorbar(scale, ax=ax, label=style.literal(by))
+    else:
+        names = np.array([f"{v:g}" if isinstance(v, float) else str(v) for v in values.tolist()])
+        order = np.argsort(values if values.dtype.kind in "iuf" else names)
+        _draw_groups(ax, paths, {name: names == name for name in names[order]}, by)
+    ax.set(xlabel=labels[0], ylabel=labels[1])
+    style.set_title(ax, "Latent space" + (f" of {node_name(result, node)}" if node else ""), result)
+    return ax
+
+
+def _most_levels(values: np.ndarray) -> int:
+    """Numbers with more levels than this are a scale. Whole numbers are often identifiers."""
+    return len(style.PALETTE) if values.dtype.kind == "f" else MOST_GROUPS
+
+
+def _node_latent(found: xr.DataTree, node: int) -> xr.DataArray:
+    fitted = [name for name, fit in found["nodes"].children.items() if "latent" in fit]
+    if str(node) not in fitted:
+        raise ValueError(f"node {node!r} has no latent space; these have: {', '.join(fitted)}")
+    return found["nodes"][str(node)].to_dataset()["latent"]
+
+
+def _fitted_latent(fit: xr.DataTree) -> xr.DataArray:
+    return fit["posterior"].to_dataset()["latent"].mean(("chain", "draw"))
+
+
+def _children(found: xr.DataTree, node: int, positions: np.ndarray) -> dict[str, np.ndarray]:
+    """Which of the trials at `positions` each supported child of `node` holds."""
+    tree = found["tree"].to_dataset()
+    children = np.flatnonzero((tree["parent_node"].values == node) & tree["supported"].values)
+    return {
+        node_name(found, child): tree["member"].values[child, positions]
+        for child in children.tolist()
+    }
+
+
+def _draw_groups(
+    ax: Axes, paths: list[np.ndarray], groups: dict[str, np.ndarray], title: str | None
+) -> None:
+    groups = groups or {"all trials": np.ones(len(paths), dtype=bool)}
+    group_of = np.argmax(list(groups.values()), axis=0)
+    _draw(ax, paths, [style.color(g) for g in group_of], [style.line_style(g) for g in group_of])
+    handles, labels = [], []
+    if len(groups) <= MOST_GROUPS:
+        for group, (name, members) in enumerate(groups.items()):
+            handles.append(Line2D([], [], color=style.color(group), ls=style.line_style(group)))
+            labels.append(style.literal(f"{name} (n={members.sum()})"))
+    else:
+        title = f"{title} ({len(groups)} values:\ncolours repeat)"
+    ax.legend(
+        [*handles, Line2D([], [], color=style.INK, marker="o", markersize=4, linestyle="none")],
+        [*labels, "start"],
+        title=title and style.literal(title),
+        loc="upper left",
+        bbox_to_anchor=(1, 1),
+        ncols=1 + len(labels) // 20,
+        frameon=False,
+        fontsize=style.SMALL,
+        title_fontsize=style.SMALL,
+    )
+
+
+def _draw(ax: Axes, paths: list[np.ndarray], colors: Any, line_styles: list[Any]) -> None:
+    # Interleaved, so that the group that happens to come last does not hide the others.
+    order = np.random.default_rng(0).permutation(len(paths))
+    paths, colors, line_styles = (
+        [items[i] for i in order] for items in (paths, colors, line_styles)
+    )
+    alpha = style.opacity(len(paths))
+    ax.add_collection(
+        LineCollection(paths, colors=colors, linestyles=line_styles, lw=0.6 + alpha, alpha=alpha)
+    )
+    x, y = np.array([path[0] for path in paths]).T
+    ax.scatter(x, y, s=6 + 22 * alpha, color=colors, edgecolors="white", linewidths=0.4, zorder=3)
+    ax.autoscale_view()
