@@ -79,7 +79,6 @@ def optional_groups(
             constant_data={data.name: data.get_value() for data in model.data_vars},
             constant_coords=set(model.coords),
             random_seed=seed,
-            on_unused_input="ignore",
         )
         simulated = _stacked([simulate(**point) for point in each_draw(given)], observed, given)
         labels = {"chain": np.arange(n_chains), "draw": np.arange(0, n_draws, stride)}

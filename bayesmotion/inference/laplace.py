@@ -49,9 +49,7 @@ def laplace(
     problems = []
     if not found:
         statistics["converged"] = False
-        problems.append(
-            'The optimiser stopped short of the mode that Laplace expands around. Use method="nuts".'
-        )
+        problems.append('Laplace did not reach the mode that it expands around. Use method="nuts".')
     return Inference(draws, statistics, problems, pointwise=pointwise)
 
 

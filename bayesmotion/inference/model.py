@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from bayesmotion.inference import groups as arviz_groups
-from bayesmotion.inference.jackknife import adjust_draws
+from bayesmotion.inference.adjustment import adjust_draws
 from bayesmotion.inference.nuts import nuts
 from bayesmotion.inference.problem import Inference, Problem, as_draws
 from bayesmotion.inference.running import RandomSeed, progress, resolve_seed
@@ -103,7 +103,7 @@ class Model(ABC):
         check_count("chains", shape[0])
         check_count("draws", shape[1], least=2)
         seed = resolve_seed(random_seed)
-        rng = np.random.default_rng(seed)
+        rng, adjustment_rng = np.random.default_rng(seed).spawn(2)
 
         with serial_blas():
             problem = self.bind(as_trials(trials))
@@ -118,7 +118,11 @@ class Model(ABC):
             reported, statistics = inference.draws, dict(inference.statistics)
             tree = dict(inference.groups)
             is_sample = method != "map" and statistics.get("valid", True)
-            if adjust and is_sample and (adjusted := adjust_draws(problem, mode, reported)):
+            if (
+                adjust
+                and is_sample
+                and (adjusted := adjust_draws(problem, mode, reported, adjustment_rng))
+            ):
                 reported, record = adjusted
                 statistics |= record
                 tree["unadjusted_posterior"] = arviz_groups.numbered(

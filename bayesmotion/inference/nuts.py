@@ -49,7 +49,7 @@ def nuts(
 def convergence(
     posterior: xr.Dataset, sample_stats: xr.Dataset
 ) -> tuple[dict[str, Any], list[str]]:
-    """The worst r-hat and bulk ESS and the number of divergences, and advice on each that is bad."""
+    """The worst r-hat and bulk ESS and the divergences, and advice on each that is bad."""
     import arviz_stats as azs
 
     n_chains, n_draws = posterior.sizes["chain"], posterior.sizes["draw"]
@@ -72,7 +72,7 @@ def convergence(
         )
     if r_hat > _MAX_R_HAT:
         problems.append(
-            f"The chains disagree (r-hat {r_hat:.3f}). Raise tune and draws, or use a smaller model."
+            f"The chains disagree (r-hat {r_hat:.3f}). Raise tune and draws, or simplify the model."
         )
     if not ess >= _MIN_ESS_PER_CHAIN * n_chains:
         problems.append(f"The smallest effective sample size is {ess:.0f}. Raise draws.")

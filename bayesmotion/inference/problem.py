@@ -122,7 +122,7 @@ class Problem(ABC):
         return posterior
 
     def refit(self, mode: Mode, kept: Integers) -> Point | None:
-        """The nearest mode for the trials at the positions `kept`, to adjust intervals by.
+        """The estimate from the trials at the positions `kept`, to adjust intervals by.
 
         None where the model has effects of its own for the variation between trials.
         """

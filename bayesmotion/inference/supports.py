@@ -25,7 +25,7 @@ class Real:
         return 0.0
 
     def pull_back(self, free: Floats, gradient: Floats) -> Floats:
-        """From the gradient of a log density in the value, that of it and the Jacobian in `free`."""
+        """From a log density's gradient in the value, that of it and the Jacobian in `free`."""
         return gradient
 
 

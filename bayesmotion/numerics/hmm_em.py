@@ -117,6 +117,11 @@ class Sequences:
         starts = np.flatnonzero(np.diff(self.bounds[:-1] // _CHUNK, prepend=-1))
         self._chunks = [self.bounds[a : b + 1] for a, b in pairwise([*starts, len(sequences)])]
 
+    def subset(self, positions: Integers) -> "Sequences":
+        """The trials at these positions."""
+        trials = [self.frames[self.bounds[i] : self.bounds[i + 1]] for i in positions]
+        return Sequences(trials, diagonal=self.diagonal)
+
     def _smooth[R](self, chain: Chain, expectations: bool, keep: Callable[..., R]) -> list[R]:
         means, precisions, stay = (np.ascontiguousarray(part) for part in chain)
 
@@ -147,7 +152,7 @@ class Sequences:
     def initial_chain(
         self, n_states: int, priors: HMMPriors, shares: Floats | None = None
     ) -> Chain:
-        """Cut each trial into consecutive parts, equal or of the given shares, one for each state."""
+        """Cut each trial into a part for each state: equal ones, or of the given shares."""
         lengths = np.diff(self.bounds)
         phase = (
             np.arange(len(self.frames)) - np.repeat(self.bounds[:-1], lengths) + 0.5
@@ -165,16 +170,19 @@ class Sequences:
             sums[k] = np.concatenate([[len(own)], own.sum(axis=0), products[*self.pairs]])
         last = np.zeros(n_states)
         last[-1] = len(lengths)
-        sums[:, 0] += np.finfo(float).tiny
-        precisions = np.tile(np.eye(n_channels) / priors.variance, (n_states, 1, 1))
-        return self.maximise(Expectations(np.empty(0), sums, last), precisions, priors)
+        return self.maximise(Expectations(np.empty(0), sums, last), None, priors)
 
     def maximise(
-        self, expected: Expectations, precisions: Floats, priors: HMMPriors, floor: float = 0.0
+        self,
+        expected: Expectations,
+        precisions: Floats | None,
+        priors: HMMPriors,
+        floor: float = 0.0,
     ) -> Chain:
-        """The M-step: the means given `precisions`, then the rest given those means."""
-        n_states, n_channels, _ = precisions.shape
+        """The M-step: the means given `precisions` (or the prior's), then the rest given those."""
+        n_states, n_channels = len(expected.sums), self.frames.shape[1]
         identity = np.eye(n_channels)
+        precisions = identity / priors.variance if precisions is None else precisions
         counts, totals = expected.sums[:, 0, None, None], expected.sums[:, 1 : 1 + n_channels, None]
         means = np.linalg.solve(
             counts * precisions + identity / priors.mean_sd**2, precisions @ totals

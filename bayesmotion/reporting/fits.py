@@ -60,7 +60,7 @@ def diagnostics(fit: xr.Dataset) -> list[str]:
         )
     if "sd_inflation" in fit:
         lines.append(
-            f"Intervals are adjusted by a {fit['adjustment'].item()}: "
+            f"Intervals are adjusted by {fit['adjustment'].item()}: "
             f"typically {fit['sd_inflation']:.1f} times as wide as independent frames would give."
         )
     elif "adjustment" in fit:

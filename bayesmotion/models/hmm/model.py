@@ -31,7 +31,8 @@ class HMM(Model):
     priors
         See `HMMPriors`.
     n_restarts
-        Starts of EM. The first cuts each trial into equal parts and the others into random ones.
+        Starts of EM. The first cuts each trial into equal parts, as the thesis does. Each further
+        one also buys eight perturbations of the best mode.
     max_iterations
         Of EM, from each start.
     """

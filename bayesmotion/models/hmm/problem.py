@@ -1,6 +1,7 @@
 """The HMM on given trials: its PyMC declaration, and the fast fit of the same density."""
 
 from collections.abc import Callable
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,6 +12,7 @@ from bayesmotion.inference.problem import Inference, Mode, Problem
 from bayesmotion.inference.supports import Coordinates, Interval, Point, Positive, PositiveDefinite
 from bayesmotion.models.hmm import fitted, parameters
 from bayesmotion.models.hmm.hessian import negative_hessian
+from bayesmotion.numerics import hmm_search
 from bayesmotion.numerics.compiled import Floats, Integers
 from bayesmotion.numerics.hmm_em import Chain, ChainFit, Sequences
 from bayesmotion.numerics.parallel import map_threads
@@ -22,9 +24,15 @@ if TYPE_CHECKING:
     from bayesmotion.models.hmm.model import HMM
 
 _START_CONCENTRATION = 4.0  # of a random start's shares of time, which then vary by about half
-# EM stops at this gain in nats per frame: first loosely, to rank the starts, and then for good.
-_SCREEN, _POLISH = 1e-6, 1e-10
+_ROUNDS_PER_RESTART = 4  # of two perturbations of the best mode so far
+# EM stops at this gain in nats per frame: to see where a start leads, to rank it, and for good.
+_GLANCE, _SCREEN, _POLISH = 1e-4, 1e-6, 1e-10
+_NEAR = 2.0  # nats below the best mode within which a glance is followed up
+_CLEAR_LEAD = 1.0  # standard errors over trials, as in cross-validation's one-standard-error rule
 _UNUSED = 0.5  # expected frames, over all trials, below which a state is reported as unused
+
+
+_log_density = attrgetter("log_density")
 
 
 class HMMProblem(Problem):
@@ -74,7 +82,8 @@ class HMMProblem(Problem):
                 z_precision = pm.Wishart(
                     "z_precision",
                     freedom,
-                    scale_chol=np.eye(self.n_channels) / np.sqrt(scatter),
+                    # As data, since PyTensor fails to rewrite a solve by a constant diagonal.
+                    scale_chol=pm.Data("prior_scale", np.eye(self.n_channels) / np.sqrt(scatter)),
                     dims=("state", "channel", "channel_bis"),
                 )
                 precision = z_precision / np.outer(scale, scale)
@@ -96,13 +105,10 @@ class HMMProblem(Problem):
         return model
 
     def run_em(
-        self, start: Chain | int, tolerance: float = _SCREEN, kept: Integers | None = None
+        self, start: Chain | int, tolerance: float = _SCREEN, data: Sequences | None = None
     ) -> ChainFit:
-        """EM with these settings, on all trials or those at the positions `kept`."""
-        data = self.data
-        if kept is not None:
-            data = Sequences([self.sequences[i] for i in kept], diagonal=data.diagonal)
-        return data.fit(
+        """EM with these settings, on all trials or on `data`."""
+        return (data or self.data).fit(
             start,
             self.settings.priors,
             floor=self.settings.covariance_floor,
@@ -111,34 +117,57 @@ class HMMProblem(Problem):
         )
 
     def find_mode(self, rng: np.random.Generator, advance: Callable[[float], None]) -> Mode:
-        n_restarts = self.settings.n_restarts
-        shares = rng.dirichlet(np.full(self.n_states, _START_CONCENTRATION), n_restarts - 1)
+        data, priors, n_states = self.data, self.settings.priors, self.n_states
+        n_restarts = self.settings.n_restarts if n_states > 1 else 1
+        n_rounds = _ROUNDS_PER_RESTART * (n_restarts - 1)
+        shares = rng.dirichlet(np.full(n_states, _START_CONCENTRATION), n_restarts)
 
-        def from_start(parts: Floats | None) -> ChainFit:
-            fit = self.run_em(self.data.initial_chain(self.n_states, self.settings.priors, parts))
-            advance(1 / n_restarts)
+        def from_start(i: int) -> ChainFit:
+            if i in (1, 2):
+                start = hmm_search.merged_start(data, (i + 1) * n_states, n_states, priors)
+            else:
+                start = data.initial_chain(n_states, priors, shares[i] if i else None)
+            fit = self.run_em(start)
+            advance(1 / (n_restarts + n_rounds))
             return fit
 
-        fits = map_threads(from_start, [None, *shares])
-        screened = max(fits, key=lambda fit: fit.log_density)
-        best = self.run_em(screened.chain, _POLISH) if screened.converged else screened
-        per_state = self.n_channels + self.data.pairs.shape[1] + 1
+        def from_best(task: tuple[Callable[..., Chain], np.random.Generator]) -> ChainFit:
+            fit = self.run_em(task[0](data, best.chain, priors, task[1]), _GLANCE)
+            return self.run_em(fit.chain) if fit.log_density > best.log_density - _NEAR else fit
+
+        fits = map_threads(from_start, range(n_restarts))
+        best = screened = max(fits, key=_log_density)
+        for _ in range(n_rounds if best.converged else 0):
+            tasks = zip(
+                (hmm_search.split_start, hmm_search.subset_start), rng.spawn(2), strict=True
+            )
+            best = max(best, *map_threads(from_best, tasks), key=_log_density)
+            advance(1 / (n_restarts + n_rounds))
+        n_iterations = best.n_iterations
+        if best.converged:
+            best = self.run_em(best.chain, _POLISH)
+            n_iterations += best.n_iterations
+        reached = np.array([(best if fit is screened else fit).log_density for fit in fits])
         return Mode(
-            parameters.to_point(best.chain, self.data.diagonal),
+            parameters.to_point(best.chain, data.diagonal),
             log_likelihood=float((best.log_likelihoods + self.log_jacobian).sum()),
-            n_parameters=self.n_states * per_state - 1,
-            n_observations=int((~np.isnan(self.data.frames)).any(axis=1).sum()),
+            n_parameters=n_states * (self.n_channels + data.pairs.shape[1] + 1) - 1,
+            n_observations=int((~np.isnan(data.frames)).any(axis=1).sum()),
             converged=best.converged,
-            n_iterations=screened.n_iterations + best.n_iterations * screened.converged,
-            restarts=[
-                (best if fit is screened else fit).log_density + self.log_jacobian.sum()
-                for fit in fits
-            ],
+            n_iterations=n_iterations,
+            restarts=list(reached + self.log_jacobian.sum()),
         )
 
     def refit(self, mode: Mode, kept: Integers) -> Point:
-        fit = self.run_em(parameters.to_chain(mode.point), kept=kept)
-        return parameters.to_point(fit.chain, self.data.diagonal)
+        """A fresh fit, unless the trials clearly prefer the one that starts from the mode.
+
+        Modes that the trials cannot tell apart are part of the uncertainty; poorer ones are not.
+        """
+        starts, data = (self.n_states, parameters.to_chain(mode.point)), self.data.subset(kept)
+        fresh, warm = (self.run_em(start, _GLANCE, data).chain for start in starts)
+        lead = self.data.log_likelihoods(warm) - self.data.log_likelihoods(fresh)
+        is_clear = lead.mean() > _CLEAR_LEAD * lead.std(ddof=1) / np.sqrt(len(lead))
+        return parameters.to_point(warm if is_clear else fresh, data.diagonal)
 
     def pointwise(self, point: Point) -> Floats:
         return self.data.log_likelihoods(parameters.to_chain(point)) + self.log_jacobian
@@ -211,9 +240,8 @@ class HMMProblem(Problem):
                 if self.n_states == self.selection["n_states"][-1]
                 else ""
             )
-            notes.append(
-                f"{self.n_states} states were chosen by {self.settings.criterion.replace('_', '-')}{edge}."
-            )
+            criterion = self.settings.criterion.replace("_", "-")
+            notes.append(f"{self.n_states} states were chosen by {criterion}{edge}.")
         return notes
 
     def _refuse_floor(self) -> None:

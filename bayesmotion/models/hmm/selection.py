@@ -8,7 +8,6 @@ import xarray as xr
 
 from bayesmotion.models.hmm.problem import HMMProblem
 from bayesmotion.numerics.compiled import Floats
-from bayesmotion.numerics.hmm_em import Sequences
 from bayesmotion.numerics.parallel import map_threads
 
 if TYPE_CHECKING:
@@ -72,11 +71,11 @@ def _held_out(problem: HMMProblem) -> Floats:
     scores = problem.log_jacobian.copy()
 
     def score(fold: int) -> None:
-        chain = problem.run_em(start, _FOLD_TOLERANCE, kept=np.flatnonzero(folds != fold)).chain
-        left_out = [problem.sequences[i] for i in np.flatnonzero(folds == fold)]
-        scores[folds == fold] += Sequences(
-            left_out, diagonal=problem.data.diagonal
-        ).log_likelihoods(chain)
+        training, left_out = (
+            problem.data.subset(np.flatnonzero(w)) for w in (folds != fold, folds == fold)
+        )
+        chain = problem.run_em(start, _FOLD_TOLERANCE, training).chain
+        scores[folds == fold] += left_out.log_likelihoods(chain)
 
     map_threads(score, range(folds.max() + 1))
     return scores / problem.trials["n_frames"].values

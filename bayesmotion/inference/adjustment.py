@@ -1,8 +1,9 @@
 """Intervals that allow for variation between trials and for autocorrelation within them.
 
-A likelihood that takes frames as independent is too sure of itself. Leaving out one independent
-unit at a time, a subject or a trial, shows how much the estimate really varies, and the draws are
-stretched to that covariance.
+A likelihood that takes frames as independent is too sure of itself. Refitting on random halves of
+the independent units, subjects or trials, shows how much the estimate really varies, and the draws
+are stretched to that covariance. Leaving out one unit at a time would not do: it moves a model with
+many modes too little.
 """
 
 from typing import Any
@@ -19,7 +20,7 @@ from bayesmotion.numerics.parallel import map_threads
 
 _MIN_SUBJECTS = 5  # with fewer, their spread says too little: intervals are about these people
 _MIN_UNITS = 3
-_MAX_GROUPS = 40  # more units are left out in this many groups, which gives the SD to 11%
+_N_HALVES = 32  # gives each SD to 12%
 _LEVEL = 0.95  # the quantile at which the draws match Student's t: the end of a 90% interval
 # A few units span a few directions. The others keep this share of their spread, for full rank.
 _RESIDUAL = 0.3
@@ -34,29 +35,32 @@ def independent_units(trials: xr.DataArray) -> tuple[str, Integers]:
     return "trial", np.arange(trials.sizes["trial"])
 
 
-def adjust_draws(problem: Problem, mode: Mode, draws: Point) -> tuple[Point, dict[str, Any]] | None:
+def adjust_draws(
+    problem: Problem, mode: Mode, draws: Point, rng: np.random.Generator
+) -> tuple[Point, dict[str, Any]] | None:
     """The adjusted draws and a record of the adjustment, or None if the model needs none."""
     if type(problem).refit is Problem.refit:
         return None
     unit, units = independent_units(problem.trials)
-    groups = units % _MAX_GROUPS
-    n_groups = int(groups.max()) + 1
-    if n_groups < _MIN_UNITS:
-        return draws, {"adjustment": f"none: it takes {_MIN_UNITS} trials"}
+    n_units = int(units.max()) + 1
+    if n_units < _MIN_UNITS:
+        return draws, {"adjustment": f"none, since it takes {_MIN_UNITS} trials"}
     coordinates = Coordinates(mode.point, problem.supports)
+    n_kept = (n_units + 1) // 2
 
-    def without(group: int) -> Floats:
-        point = problem.refit(mode, np.flatnonzero(groups != group))
+    def on_half(order: Integers) -> Floats:
+        point = problem.refit(mode, np.flatnonzero(order[units] < n_kept))
         assert point is not None
         return coordinates.unconstrain(point)
 
-    refits = np.array(map_threads(without, range(n_groups)))
-    factor = (refits - refits.mean(axis=0)) * np.sqrt((n_groups - 1) / n_groups)
-    factor *= stdtrit(n_groups - 1, _LEVEL) / ndtri(_LEVEL)
+    refits = np.array(map_threads(on_half, [rng.permutation(n_units) for _ in range(_N_HALVES)]))
+    factor = refits - coordinates.unconstrain(mode.point)
+    factor *= np.sqrt(n_kept / (n_units - n_kept) / _N_HALVES)  # the delete-d jackknife's scale
+    factor *= stdtrit(n_units - 1, _LEVEL) / ndtri(_LEVEL)
     vectors = coordinates.unconstrain(draws)
     stretched, inflation = stretch(vectors.reshape(-1, coordinates.size), factor)
     record = {
-        "adjustment": f"jackknife over {units.max() + 1} {unit}s",
+        "adjustment": f"half-sampling of {n_units} {unit}s",
         "sd_inflation": float(np.median(inflation)),
     }
     return coordinates.constrain(stretched.reshape(vectors.shape)), record
