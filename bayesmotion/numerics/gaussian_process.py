@@ -92,7 +92,7 @@ def regress(
     amplitude: float,
     noise: Floats,
     targets: Targets,
-    averaging: sparse.csr_array | None,
+    averaging: sparse.csc_array | None,
 ) -> Regression:
     """The log density of `targets`: exact, or Titsias' lower bound if `averaging` is given.
 
@@ -154,7 +154,7 @@ def _sparse(
     amplitude: float,
     noise: Floats,
     targets: Targets,
-    averaging: sparse.csr_array,
+    averaging: sparse.csc_array,
 ) -> Regression:
     """Bayesian linear regression on whitened features, less the variance that they leave out."""
     centres = averaging @ inputs

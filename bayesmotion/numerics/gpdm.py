@@ -7,6 +7,7 @@ unconstrained as it stands. The density is unchanged by any rotation or reflecti
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from scipy import sparse
 
 from bayesmotion.numerics.compiled import Floats, Integers
 from bayesmotion.numerics.gaussian_process import PosteriorMean, Targets, regress
-from bayesmotion.numerics.gpdm_start import cluster_averaging, principal_scores
+from bayesmotion.numerics.gpdm_start import averaging_matrix, cluster_labels, principal_scores
 
 DYNAMICS = ("amplitude", "lengthscale_1", "lengthscale_2", "linear_1", "linear_2", "process_noise")
 MAPPING = ("amplitude", "lengthscale")
@@ -24,60 +25,9 @@ MAPPING = ("amplitude", "lengthscale")
 CHANNEL_NOISE_FLOOR = 0.02
 # Likewise the latents can follow the dynamics exactly. The process noise stays above this share of
 # the principal components' own prediction error, a yardstick that suits any frame rate.
-PROCESS_NOISE_FLOOR = 0.5
+PROCESS_NOISE_FLOOR = 0.25
 # The least prediction error and step that the yardstick may report, for noise-free recordings.
 SMALLEST_STEP = 2e-3
-# Shrinking the latents and the length scales together fits the channels equally well and flatters
-# the dynamics by up to 1 nat per latent value and e-fold. A Normal factor on the log of the
-# latents' spread, with this precision per value, holds the spread within about 1/20 of 1.
-SPREAD_PRECISION = 20.0
-
-
-@dataclass(frozen=True)
-class GPDMPriors:
-    """Log-normal priors, each as `(median, SD of the logarithm)`.
-
-    Channels have SD 1 and latents a spread of 1. Amplitudes are ratios to the noise SD.
-
-    Attributes
-    ----------
-    amplitude, lengthscale
-        The mapping's RBF kernel: a signal well above the noise, which bends on the scale of the
-        whole movement.
-    channel_noise
-        Each channel's noise SD above its floor.
-    dynamics_amplitude, dynamics_lengthscale, dynamics_linear
-        The dynamics' RBF and linear kernels, for both lags.
-    process_noise
-        The process noise above its floor, relative to the principal components' prediction error.
-    """
-
-    amplitude: tuple[float, float] = (5.0, 1.0)
-    lengthscale: tuple[float, float] = (2.0, 0.5)
-    channel_noise: tuple[float, float] = (0.2, 1.5)
-    dynamics_amplitude: tuple[float, float] = (1.0, 1.0)
-    dynamics_lengthscale: tuple[float, float] = (2.0, 0.5)
-    dynamics_linear: tuple[float, float] = (1.0, 1.5)
-    process_noise: tuple[float, float] = (0.7, 1.0)
-
-    def __post_init__(self) -> None:
-        for name, pair in vars(self).items():
-            if np.shape(pair) != (2,) or not all(0 < value < np.inf for value in pair):
-                raise ValueError(
-                    f"the prior {name} must be a positive (median, log SD), not {pair}"
-                )
-
-    def dynamics(self) -> tuple[Floats, Floats]:
-        """Mean and SD of the dynamics' logarithms."""
-        lags = [self.dynamics_lengthscale] * 2 + [self.dynamics_linear] * 2
-        median, sd = np.array([self.dynamics_amplitude, *lags, self.process_noise]).T
-        return np.log(median), sd
-
-    def mapping(self, n_channels: int) -> tuple[Floats, Floats]:
-        """Mean and SD of the mapping's logarithms."""
-        pairs = [self.amplitude, self.lengthscale] + [self.channel_noise] * n_channels
-        median, sd = np.array(pairs).T
-        return np.log(median), sd
 
 
 class Term(NamedTuple):
@@ -90,19 +40,101 @@ class Term(NamedTuple):
 
 
 @dataclass(frozen=True)
-class GPDMDensity:
-    """A GPDM's two factors for one data set, and the constants that they take from it."""
+class ChannelMapping:
+    """The factor `p(channels | latent, logs)`."""
 
-    channels: Targets
-    start: Floats  # principal components (frame, latent)
-    first: Integers  # each trial's first frame
-    second: Integers
-    later: Integers  # frames with two before them in the same trial
+    values: Floats  # (frame, channel), standardised, with NaN in gaps
+    clusters: Integers  # the inducing point that each frame is averaged into; empty if exact
+
+    @cached_property
+    def targets(self) -> Targets:
+        return Targets.of(self.values)
+
+    @cached_property
+    def _averaging(self) -> sparse.csc_array | None:
+        return averaging_matrix(self.clusters) if len(self.clusters) else None
+
+    @staticmethod
+    def noise(logs: Floats) -> Floats:
+        """Each channel's noise SD."""
+        return CHANNEL_NOISE_FLOOR + np.exp(logs[..., len(MAPPING) :])
+
+    def __call__(self, latent: Floats, logs: Floats) -> Term:
+        amplitude, lengthscale = np.exp(logs[: len(MAPPING)])
+        inputs, noise = latent / lengthscale, self.noise(logs)
+        gp = regress(inputs, inputs[:, :0], amplitude, noise, self.targets, self._averaging)
+        d_kernel = [gp.d_log_amplitude, -np.vdot(gp.d_inputs, inputs)]
+        d_logs = np.concatenate([d_kernel, gp.d_log_noise * (1 - CHANNEL_NOISE_FLOOR / noise)])
+        return Term(gp.log_density, gp.d_inputs / lengthscale, d_logs, gp.function)
+
+
+@dataclass(frozen=True)
+class LatentDynamics:
+    """The factor `p(latent | logs)`: how trials begin, and every transition inside them."""
+
+    time: Integers  # each frame's position in its trial
     persistence: Floats  # prior mean of the linear dynamics: a weight for each lag
     step_sd: float  # of the step from a trial's first frame to its second
     prediction_error: float  # of the principal components under `persistence`
-    mapping_averaging: sparse.csr_array | None  # None where the GP is exact
-    dynamics_averaging: sparse.csr_array | None
+    clusters: Integers  # the inducing point that each transition is averaged into; empty if exact
+
+    @cached_property
+    def frames(self) -> tuple[Integers, Integers, Integers]:
+        """The frames that come first in their trial, second, and later."""
+        first, second, later = (np.flatnonzero(np.minimum(self.time, 2) == t) for t in range(3))
+        return first, second, later
+
+    @cached_property
+    def _averaging(self) -> sparse.csc_array | None:
+        return averaging_matrix(self.clusters) if len(self.clusters) else None
+
+    def noise(self, logs: Floats) -> Floats:
+        """The SD of the process noise."""
+        return self.prediction_error * (PROCESS_NOISE_FLOOR + np.exp(logs[..., -1]))
+
+    def carry(self, n_latent: int) -> Floats:
+        """The prior mean of the next frame, as a matrix that multiplies `lagged` frames."""
+        return np.vstack([weight * np.eye(n_latent) for weight in self.persistence])
+
+    def __call__(self, latent: Floats, logs: Floats) -> Term:
+        d, (first, second, later) = latent.shape[1], self.frames
+        scales = np.exp(logs)
+        lengthscale, linear_sd = scales[1:3].repeat(d), scales[3:5].repeat(d)
+        noise, past, carry = np.full(d, self.noise(logs)), lagged(latent, later), self.carry(d)
+        innovation = Targets.of(latent.take(later, axis=0) - past @ carry)
+        inputs, linear = past / lengthscale, past * linear_sd
+        gp = regress(inputs, linear, scales[0], noise, innovation, self._averaging)
+        assert gp.d_targets is not None
+
+        d_past = gp.d_inputs / lengthscale + gp.d_linear * linear_sd - gp.d_targets @ carry.T
+        # On a grid of all frames, lags are shifted slices, which is faster than three scatters.
+        by_frame = np.zeros((len(latent), 3 * d))
+        by_frame[later] = np.hstack([gp.d_targets, d_past])
+        d_latent = by_frame[:, :d].copy()
+        d_latent[:-1] += by_frame[1:, d : 2 * d]
+        d_latent[:-2] += by_frame[2:, 2 * d :]
+        d_logs = np.empty(len(DYNAMICS))
+        d_logs[0] = gp.d_log_amplitude
+        d_logs[1:3] = -np.einsum("nk,nk->k", gp.d_inputs, inputs).reshape(2, d).sum(axis=1)
+        d_logs[3:5] = np.einsum("nk,nk->k", gp.d_linear, linear).reshape(2, d).sum(axis=1)
+        d_logs[5] = gp.d_log_noise.sum() * self.prediction_error * scales[5] / noise[0]
+
+        origin, d_origin = log_normal(latent[first], 1.0)
+        step, d_step = log_normal(latent[second] - latent[second - 1], self.step_sd)
+        d_latent[first] += d_origin
+        d_latent[second] += d_step
+        d_latent[second - 1] -= d_step
+        return Term(gp.log_density + origin + step, d_latent, d_logs, gp.function)
+
+
+@dataclass(frozen=True)
+class GPDMDensity:
+    """A GPDM's two factors for one data set, and the principal components that scale them."""
+
+    dynamics: LatentDynamics
+    mapping: ChannelMapping
+    start: Floats  # principal components (frame, latent)
+    start_noise: Floats  # the SD that a linear mapping from them leaves in each channel
 
     @classmethod
     def of(cls, sequences: list[Floats], n_latent: int, n_inducing: int | None) -> "GPDMDensity":
@@ -113,100 +145,49 @@ class GPDMDensity:
         is None or at least its number of rows.
         """
         time = np.concatenate([np.arange(len(sequence)) for sequence in sequences])
-        later = np.flatnonzero(time >= 2)
+        moved, later = np.flatnonzero(time >= 1), np.flatnonzero(time >= 2)
         if len(later) == 0:
-            raise ValueError("second-order dynamics need a trial of at least 3 frames")
+            raise ValueError("a GPDM's second-order dynamics need a trial of at least 3 frames")
         start = principal_scores(sequences, n_latent)
         lags = np.stack([start[later - 1].ravel(), start[later - 2].ravel()], axis=1)
         persistence = np.linalg.lstsq(lags, start[later].ravel())[0]
-        moved = np.flatnonzero(time >= 1)
 
         def size(values: Floats) -> float:
             return max(float(np.sqrt(np.mean(values**2))), SMALLEST_STEP)
 
-        def averaging(points: Floats) -> sparse.csr_array | None:
+        def clusters(points: Floats) -> Integers:
             if n_inducing is None or n_inducing >= len(points):
-                return None
-            return cluster_averaging(points, n_inducing)
+                return np.empty(0, dtype=np.int64)
+            return cluster_labels(points, n_inducing)
 
-        return cls(
-            Targets.of(np.concatenate(sequences)),
-            start,
-            np.flatnonzero(time == 0),
-            np.flatnonzero(time == 1),
-            later,
+        dynamics = LatentDynamics(
+            time,
             persistence,
             size(start[moved] - start[moved - 1]),
             size(start[later].ravel() - lags @ persistence),
-            averaging(start),
-            averaging(np.hstack([start[later - 1], start[later - 2]])),
+            clusters(lagged(start, later)),
         )
-
-    def channel_noise(self, mapping: Floats) -> Floats:
-        """Each channel's noise SD."""
-        return CHANNEL_NOISE_FLOOR + np.exp(mapping[..., len(MAPPING) :])
-
-    def process_noise(self, dynamics: Floats) -> Floats:
-        """The SD of the process noise."""
-        return self.prediction_error * (PROCESS_NOISE_FLOOR + np.exp(dynamics[..., -1]))
-
-    def lagged(self, latent: Floats) -> Floats:
-        """The dynamics' inputs `(transition, 2 * latent)`: the last frame, then the one before."""
-        return np.hstack([latent.take(self.later - lag, axis=0) for lag in (1, 2)])
-
-    def log_likelihood(self, latent: Floats, mapping: Floats) -> Term:
-        """`log p(channels | latent, mapping)`."""
-        amplitude, lengthscale = np.exp(mapping[: len(MAPPING)])
-        inputs, noise = latent / lengthscale, self.channel_noise(mapping)
-        gp = regress(inputs, inputs[:, :0], amplitude, noise, self.channels, self.mapping_averaging)
-        d_kernel = [gp.d_log_amplitude, -np.vdot(gp.d_inputs, inputs)]
-        d_logs = np.concatenate([d_kernel, gp.d_log_noise * (1 - CHANNEL_NOISE_FLOOR / noise)])
-        return Term(gp.log_density, gp.d_inputs / lengthscale, d_logs, gp.function)
-
-    def log_dynamics(self, latent: Floats, dynamics: Floats) -> Term:
-        """`log p(latent | dynamics)`: how trials begin, and every transition inside them."""
-        d = latent.shape[1]
-        scales = np.exp(dynamics)
-        lengthscale, linear_sd = scales[1:3].repeat(d), scales[3:5].repeat(d)
-        noise = np.full(d, self.process_noise(dynamics))
-        lagged = self.lagged(latent)
-        carry = np.vstack([weight * np.eye(d) for weight in self.persistence])
-        innovation = Targets.of(latent.take(self.later, axis=0) - lagged @ carry)
-        inputs, linear = lagged / lengthscale, lagged * linear_sd
-        gp = regress(inputs, linear, scales[0], noise, innovation, self.dynamics_averaging)
-        assert gp.d_targets is not None
-
-        d_lagged = gp.d_inputs / lengthscale + gp.d_linear * linear_sd - gp.d_targets @ carry.T
-        # On a grid of all frames, lags are shifted slices, which is faster than three scatters.
-        by_frame = np.zeros((len(latent), 3 * d))
-        by_frame[self.later] = np.hstack([gp.d_targets, d_lagged])
-        d_latent = by_frame[:, :d].copy()
-        d_latent[:-1] += by_frame[1:, d : 2 * d]
-        d_latent[:-2] += by_frame[2:, 2 * d :]
-        d_logs = np.empty(len(DYNAMICS))
-        d_logs[0] = gp.d_log_amplitude
-        d_logs[1:3] = -np.einsum("nk,nk->k", gp.d_inputs, inputs).reshape(2, d).sum(axis=1)
-        d_logs[3:5] = np.einsum("nk,nk->k", gp.d_linear, linear).reshape(2, d).sum(axis=1)
-        d_logs[5] = gp.d_log_noise.sum() * self.prediction_error * scales[5] / noise[0]
-
-        origin, d_origin = log_normal(latent[self.first], 1.0)
-        step, d_step = log_normal(latent[self.second] - latent[self.second - 1], self.step_sd)
-        d_latent[self.first] += d_origin
-        d_latent[self.second] += d_step
-        d_latent[self.second - 1] -= d_step
-        return Term(gp.log_density + origin + step, d_latent, d_logs, gp.function)
+        mapping = ChannelMapping(np.concatenate(sequences), clusters(start))
+        return cls(dynamics, mapping, start, _residual_sd(start, mapping.targets))
 
 
-def log_spread_factor(latent: Floats) -> tuple[float, Floats]:
-    """The log of the factor that holds the latents' spread near 1, and its gradient."""
-    centred = latent - np.ones(len(latent)) @ latent / len(latent)
-    squares = np.vdot(centred, centred)
-    log_spread = 0.5 * np.log(squares / latent.size)
-    value, slope = log_normal(log_spread, (SPREAD_PRECISION * latent.size) ** -0.5)
-    return value, centred * (slope / squares)
+def lagged(latent: Floats, frames: Integers) -> Floats:
+    """The dynamics' inputs for `frames`: the frame before each, beside the one before that."""
+    return np.hstack([latent.take(frames - lag, axis=0) for lag in (1, 2)])
 
 
 def log_normal(deviation: Floats, sd: Floats | float) -> tuple[float, Floats]:
     """The summed log density of independent `Normal(0, sd)` values, and its gradient."""
     z = deviation / sd
     return float(-(0.5 * z**2 + np.log(np.sqrt(2 * np.pi) * sd)).sum()), -z / sd
+
+
+def _residual_sd(scores: Floats, channels: Targets) -> Floats:
+    explained = np.zeros_like(channels.squares)
+    for columns, missing in channels.groups:
+        seen = scores.copy()
+        seen[missing] = 0
+        moments = seen.T @ channels.values[:, columns]
+        explained[columns] = (moments * np.linalg.lstsq(seen.T @ seen, moments)[0]).sum(axis=0)
+    # One more frame, left wholly unexplained, keeps the SD of a perfect fit above zero.
+    return np.sqrt((channels.squares - explained + 1) / (channels.counts + 1))

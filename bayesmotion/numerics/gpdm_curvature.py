@@ -8,7 +8,7 @@ from scipy.linalg import cholesky_banded
 
 from bayesmotion.numerics.compiled import Floats, kernel
 from bayesmotion.numerics.gaussian_process import PosteriorMean, rbf
-from bayesmotion.numerics.gpdm import GPDMDensity
+from bayesmotion.numerics.gpdm import GPDMDensity, LatentDynamics, lagged
 
 
 def precision_factor(
@@ -23,6 +23,7 @@ def precision_factor(
     `functions` are those of the dynamics and of the mapping at this point.
     """
     n_frames, d = latent.shape
+    (first, second, later), step_sd = density.dynamics.frames, density.dynamics.step_sd
     band = np.zeros((3 * d, n_frames, d))  # band[k, t, i] is k entries below the diagonal at (t, i)
 
     seen = _mapping_slopes(density, latent, np.exp(mapping[1]), functions[1])
@@ -31,16 +32,16 @@ def precision_factor(
 
     # Each transition's residual depends on three frames, in time order.
     residual = np.zeros((3 * d, d, n_frames))
-    residual[:, :, density.later] = _residual_slopes(density, latent, dynamics, functions[0])
+    residual[:, :, later] = _residual_slopes(density.dynamics, latent, dynamics, functions[0])
     for i, j in zip(*np.tril_indices(3 * d), strict=True):
         lag = 2 - j // d
         product = np.einsum("cn,cn->n", residual[i], residual[j])
         band[i - j, : n_frames - lag, j % d] += product[lag:]
 
-    band[0, density.first] += 1
-    band[0, density.second] += density.step_sd**-2
-    band[0, density.second - 1] += density.step_sd**-2
-    band[d, density.second - 1] -= density.step_sd**-2
+    band[0, first] += 1
+    band[0, second] += step_sd**-2
+    band[0, second - 1] += step_sd**-2
+    band[d, second - 1] -= step_sd**-2
     return cholesky_banded(band.reshape(3 * d, -1), lower=True, check_finite=False)
 
 
@@ -71,7 +72,7 @@ def _mapping_slopes(
     density: GPDMDensity, latent: Floats, lengthscale: float, function: PosteriorMean
 ) -> Floats:
     weights = function.weights / lengthscale
-    gaps = [(columns, rows) for columns, rows in density.channels.groups if len(rows)]
+    gaps = [(columns, rows) for columns, rows in density.mapping.targets.groups if len(rows)]
     if not gaps and weights.shape[1] > len(weights):
         weights = np.linalg.qr(weights.T, mode="r").T  # the same inner products in fewer columns
     slopes = _slopes(latent / lengthscale, function.centres, weights)
@@ -81,14 +82,13 @@ def _mapping_slopes(
 
 
 def _residual_slopes(
-    density: GPDMDensity, latent: Floats, dynamics: Floats, function: PosteriorMean
+    dynamics: LatentDynamics, latent: Floats, logs: Floats, function: PosteriorMean
 ) -> Floats:
     d = latent.shape[1]
-    lengthscale, linear_sd = np.exp(dynamics[1:3]).repeat(d), np.exp(dynamics[3:5]).repeat(d)
-    unit = np.eye(d) / density.process_noise(dynamics)
-    slopes = _slopes(density.lagged(latent) / lengthscale, function.centres, function.weights)
+    lengthscale, linear_sd = np.exp(logs[1:3]).repeat(d), np.exp(logs[3:5]).repeat(d)
+    noise, past = dynamics.noise(logs), lagged(latent, dynamics.frames[2])
+    slopes = _slopes(past / lengthscale, function.centres, function.weights)
     slopes /= lengthscale[:, None, None]
-    carry = np.vstack([weight * unit for weight in density.persistence])
-    slopes += (linear_sd[:, None] * function.linear_weights + carry)[:, :, None]
-    own = np.broadcast_to(unit[:, :, None], (d, d, len(density.later)))
+    slopes += (linear_sd[:, None] * function.linear_weights + dynamics.carry(d) / noise)[:, :, None]
+    own = np.broadcast_to(np.eye(d)[:, :, None] / noise, (d, d, len(past)))
     return np.concatenate([-slopes[d:], -slopes[:d], own])

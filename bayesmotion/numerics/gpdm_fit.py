@@ -7,15 +7,9 @@ import numpy as np
 from scipy.linalg import lapack
 
 from bayesmotion.numerics.compiled import Floats
-from bayesmotion.numerics.gpdm import (
-    DYNAMICS,
-    MAPPING,
-    GPDMDensity,
-    GPDMPriors,
-    log_normal,
-    log_spread_factor,
-)
+from bayesmotion.numerics.gpdm import DYNAMICS, MAPPING, GPDMDensity, log_normal
 from bayesmotion.numerics.gpdm_curvature import banded_variances, precision_factor
+from bayesmotion.numerics.gpdm_priors import GPDMPriors
 from bayesmotion.numerics.lbfgs import Preconditioner, maximise
 from bayesmotion.numerics.parallel import serial_blas
 
@@ -68,7 +62,7 @@ class GPDMPosterior:
     @classmethod
     def of(cls, density: GPDMDensity, priors: GPDMPriors) -> "GPDMPosterior":
         """Join `density` and `priors`."""
-        mean, sd = np.hstack([priors.dynamics(), priors.mapping(len(density.channels.counts))])
+        mean, sd = np.hstack([priors.dynamics(), priors.mapping(density)])
         return cls(density, mean, sd)
 
     def split(self, point: Floats) -> tuple[Floats, Floats, Floats]:
@@ -83,35 +77,30 @@ class GPDMPosterior:
 
     def start(self) -> Floats:
         """The principal components, with the noise that a linear mapping from them leaves."""
-        scores, channels = self.density.start, self.density.channels
-        point = np.concatenate([scores.ravel(), self.prior_mean])
-        explained = ((np.linalg.qr(scores)[0].T @ channels.values) ** 2).sum(axis=0)
-        # One pseudo-frame at the channel's whole variance keeps the logarithm finite.
-        variance = (np.abs(channels.squares - explained) + 1) / (channels.counts + 1)
-        self.split(point)[2][len(MAPPING) :] = 0.5 * np.log(variance)
+        point = np.concatenate([self.density.start.ravel(), self.prior_mean])
+        self.split(point)[2][len(MAPPING) :] = np.log(self.density.start_noise)
         return point
 
     def __call__(self, point: Floats) -> tuple[float, Floats]:
         """The log density and its gradient."""
         latent, dynamics, mapping = self.split(point)
         try:
-            moved = self.density.log_dynamics(latent, dynamics)
-            seen = self.density.log_likelihood(latent, mapping)
+            moved = self.density.dynamics(latent, dynamics)
+            seen = self.density.mapping(latent, mapping)
         except np.linalg.LinAlgError:
             return -np.inf, np.zeros_like(point)
-        spread, d_spread = log_spread_factor(latent)
         prior, d_prior = log_normal(point[latent.size :] - self.prior_mean, self.prior_sd)
-        d_latent = moved.d_latent + seen.d_latent + d_spread
+        d_latent = moved.d_latent + seen.d_latent
         d_logs = np.concatenate([moved.d_logs, seen.d_logs]) + d_prior
-        value = moved.log_density + seen.log_density + spread + prior
+        value = moved.log_density + seen.log_density + prior
         return value, np.concatenate([d_latent.ravel(), d_logs])
 
     def latent_factor(self, point: Floats) -> Floats:
         """The banded Cholesky factor of the latents' precision at `point`."""
         latent, dynamics, mapping = self.split(point)
         functions = (
-            self.density.log_dynamics(latent, dynamics).function,
-            self.density.log_likelihood(latent, mapping).function,
+            self.density.dynamics(latent, dynamics).function,
+            self.density.mapping(latent, mapping).function,
         )
         return precision_factor(self.density, latent, dynamics, mapping, functions)
 
@@ -120,10 +109,10 @@ class GPDMPosterior:
         factor = self.latent_factor(point)
         latent, dynamics, mapping = self.split(point)
         n_frames, d = latent.shape
-        counts = self.density.channels.counts
-        free = np.exp(mapping[len(MAPPING) :]) / self.density.channel_noise(mapping)
-        process = self.density.prediction_error * np.exp(dynamics[-1])
-        process /= self.density.process_noise(dynamics)
+        counts = self.density.mapping.targets.counts
+        free = np.exp(mapping[len(MAPPING) :]) / self.density.mapping.noise(mapping)
+        process = self.density.dynamics.prediction_error * np.exp(dynamics[-1])
+        process /= self.density.dynamics.noise(dynamics)
         basis = min(n_frames, 30)
         information = np.concatenate(
             [
@@ -191,9 +180,9 @@ def find_mode(
             on_iteration=on_iteration,
         )
         latent, dynamics, mapping = posterior.split(found.point)
-        latent[:] = latent @ principal_rotation(latent, density.channels.values)
+        latent[:] = latent @ principal_rotation(latent, density.mapping.targets.values)
         variances = banded_variances(posterior.latent_factor(found.point))
-        seen = density.log_likelihood(latent, mapping)
+        seen = density.mapping(latent, mapping)
     return GPDMFit(
         latent=latent,
         latent_sd=np.sqrt(variances).reshape(latent.shape),
@@ -201,8 +190,8 @@ def find_mode(
         inducing_points=seen.function.centres * np.exp(mapping[1]),
         dynamics=dynamics,
         mapping=mapping,
-        channel_noise=density.channel_noise(mapping),
-        process_noise=float(density.process_noise(dynamics)),
+        channel_noise=density.mapping.noise(mapping),
+        process_noise=float(density.dynamics.noise(dynamics)),
         log_likelihood=seen.log_density,
         log_posterior=found.value,
         n_iterations=found.n_iterations,

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from bayesmotion.numerics.compiled import Floats
+from bayesmotion.numerics.compiled import Floats, Integers
 
 _IMPUTATION_ROUNDS = 10
 _LLOYD_ROUNDS = 5
@@ -39,8 +39,8 @@ def principal_scores(sequences: list[Floats], n_latent: int) -> Floats:
     return scores / np.sqrt(np.mean(scores**2))
 
 
-def cluster_averaging(points: Floats, n_clusters: int) -> sparse.csr_array:
-    """The matrix `(cluster, point)` that takes points to the means of their k-means clusters.
+def cluster_labels(points: Floats, n_clusters: int) -> Integers:
+    """Each point's k-means cluster.
 
     Seeding by farthest points needs no random numbers, ignores the order of the points and reaches
     rare poses. Repeated points can give fewer clusters than were asked for.
@@ -60,10 +60,14 @@ def cluster_averaging(points: Floats, n_clusters: int) -> sparse.csr_array:
     for _ in range(_LLOYD_ROUNDS):
         closeness = points @ centres.T
         closeness -= 0.5 * (centres**2).sum(axis=1)
-        _, label, size = np.unique(closeness.argmax(1), return_inverse=True, return_counts=True)
-        averaging = sparse.csr_array((1 / size[label], (label, np.arange(len(points)))))
-        centres = averaging @ points
-    return averaging
+        labels = np.unique_inverse(closeness.argmax(axis=1)).inverse_indices
+        centres = averaging_matrix(labels) @ points
+    return labels
+
+
+def averaging_matrix(labels: Integers) -> sparse.csc_array:
+    """The matrix `(cluster, point)` that takes points to the means of their clusters."""
+    return sparse.csc_array((1 / np.bincount(labels)[labels], labels, np.arange(len(labels) + 1)))
 
 
 def _project(frames: Floats, n_axes: int) -> tuple[Floats, Floats]:
