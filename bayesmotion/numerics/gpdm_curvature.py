@@ -1,6 +1,8 @@
 """The banded curvature of a GPDM's latents, with the two learnt functions held fixed.
 
-It preconditions the optimiser and gives each frame's uncertainty, at a cost linear in frames.
+It preconditions the optimiser and gives each frame's uncertainty, at a cost linear in frames. A
+*band* is `(3 * latent, frame, latent)`: `band[k, t, i]` lies `k` below the diagonal, in the column
+of `latent[t, i]`. Flattening its last two axes gives LAPACK's lower form.
 """
 
 import numpy as np
@@ -8,41 +10,57 @@ from scipy.linalg import cholesky_banded
 
 from bayesmotion.numerics.compiled import Floats, kernel
 from bayesmotion.numerics.gaussian_process import PosteriorMean, rbf
-from bayesmotion.numerics.gpdm import GPDMDensity, LatentDynamics, lagged
+from bayesmotion.numerics.gpdm import ChannelMapping, LatentDynamics, lagged
 
 
-def precision_factor(
-    density: GPDMDensity,
-    latent: Floats,
-    dynamics: Floats,
-    mapping: Floats,
-    functions: tuple[PosteriorMean, PosteriorMean],
-) -> Floats:
-    """The Cholesky factor of the Gauss-Newton precision of `latent.ravel()`, as a lower band.
-
-    `functions` are those of the dynamics and of the mapping at this point.
-    """
-    n_frames, d = latent.shape
-    (first, second, later), step_sd = density.dynamics.frames, density.dynamics.step_sd
-    band = np.zeros((3 * d, n_frames, d))  # band[k, t, i] is k entries below the diagonal at (t, i)
-
-    seen = _mapping_slopes(density, latent, np.exp(mapping[1]), functions[1])
+def mapping_band(mapping: ChannelMapping, latent: Floats, logs: Floats) -> Floats:
+    """The Gauss-Newton precision that its observed channels give each frame."""
+    d, lengthscale, function = latent.shape[1], np.exp(logs[1]), mapping(latent, logs).function
+    weights = function.weights / lengthscale
+    gaps = [(columns, rows) for columns, rows in mapping.targets.groups if len(rows)]
+    if not gaps and weights.shape[1] > len(weights):
+        weights = np.linalg.qr(weights.T, mode="r").T  # the same inner products in fewer columns
+    slopes = _slopes(latent / lengthscale, function.centres, weights)
+    for columns, rows in gaps:
+        slopes[:, columns[:, None], rows] = 0
+    band = np.zeros((3 * d, *latent.shape))
     for i, j in zip(*np.tril_indices(d), strict=True):
-        band[i - j, :, j] += np.einsum("cn,cn->n", seen[i], seen[j])
+        band[i - j, :, j] = np.einsum("cn,cn->n", slopes[i], slopes[j])
+    return band
 
-    # Each transition's residual depends on three frames, in time order.
-    residual = np.zeros((3 * d, d, n_frames))
-    residual[:, :, later] = _residual_slopes(density.dynamics, latent, dynamics, functions[0])
+
+def dynamics_band(dynamics: LatentDynamics, latent: Floats, logs: Floats) -> Floats:
+    """The Gauss-Newton precision of the transitions, and of each trial's first two frames."""
+    (n_frames, d), (first, second, later) = latent.shape, dynamics.frames
+    slopes = np.zeros((3 * d, d, n_frames))  # of each residual in three frames, in time order
+    slopes[:, :, later] = _residual_slopes(dynamics, latent, logs, dynamics(latent, logs).function)
+    band = np.zeros((3 * d, n_frames, d))
     for i, j in zip(*np.tril_indices(3 * d), strict=True):
         lag = 2 - j // d
-        product = np.einsum("cn,cn->n", residual[i], residual[j])
-        band[i - j, : n_frames - lag, j % d] += product[lag:]
-
+        band[i - j, : n_frames - lag, j % d] += np.einsum("cn,cn->n", slopes[i], slopes[j])[lag:]
     band[0, first] += 1
-    band[0, second] += step_sd**-2
-    band[0, second - 1] += step_sd**-2
-    band[d, second - 1] -= step_sd**-2
-    return cholesky_banded(band.reshape(3 * d, -1), lower=True, check_finite=False)
+    band[0, second] += dynamics.step_sd**-2
+    band[0, second - 1] += dynamics.step_sd**-2
+    band[d, second - 1] -= dynamics.step_sd**-2
+    return band
+
+
+def factorise(band: Floats) -> Floats:
+    """The Cholesky factor, in LAPACK's lower form."""
+    return cholesky_banded(band.reshape(len(band), -1), lower=True, check_finite=False)
+
+
+def project(band: Floats, basis: Floats) -> Floats:
+    """The band's quadratic form in `c.ravel()`, for latents that move by `(c @ basis).T`."""
+    n_frames, d = band.shape[1:]
+    lower = np.zeros((d, len(basis), d, len(basis)))
+    for k, j in np.ndindex(3 * d, d):
+        lag, i = divmod(j + k, d)
+        if lag < 3:
+            weight = band[k, : n_frames - lag, j] / (1 if k else 2)
+            lower[i, :, j] += (basis[:, lag:] * weight) @ basis[:, : n_frames - lag].T
+    half = lower.reshape(d * len(basis), -1)
+    return half + half.T
 
 
 @kernel
@@ -65,19 +83,6 @@ def _slopes(inputs: Floats, centres: Floats, weights: Floats) -> Floats:
     basis = rbf(centres, inputs)
     slopes = (weights.T * centres.T[:, None, :]) @ basis
     slopes -= inputs.T[:, None, :] * (weights.T @ basis)
-    return slopes
-
-
-def _mapping_slopes(
-    density: GPDMDensity, latent: Floats, lengthscale: float, function: PosteriorMean
-) -> Floats:
-    weights = function.weights / lengthscale
-    gaps = [(columns, rows) for columns, rows in density.mapping.targets.groups if len(rows)]
-    if not gaps and weights.shape[1] > len(weights):
-        weights = np.linalg.qr(weights.T, mode="r").T  # the same inner products in fewer columns
-    slopes = _slopes(latent / lengthscale, function.centres, weights)
-    for columns, rows in gaps:
-        slopes[:, columns[:, None], rows] = 0
     return slopes
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from bayesmotion.numerics.compiled import Floats
 from bayesmotion.numerics.gpdm import ChannelMapping, LatentDynamics, lagged
 
-# Draws have exactly the kernel's covariance, and are nearer to Gaussian the more features they have.
+# Draws have exactly the kernel's covariance, and come nearer to Gaussian with more features.
 _N_FEATURES = 256
 _FARTHEST = 1e6  # the prior allows unstable linear dynamics, which a long trial would overflow
 

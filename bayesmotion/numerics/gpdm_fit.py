@@ -4,13 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
 
 from bayesmotion.numerics.compiled import Floats
-from bayesmotion.numerics.gpdm import DYNAMICS, MAPPING, GPDMDensity, log_normal
-from bayesmotion.numerics.gpdm_curvature import banded_variances, precision_factor
+from bayesmotion.numerics.gpdm import GPDMDensity
+from bayesmotion.numerics.gpdm_curvature import banded_variances, factorise
+from bayesmotion.numerics.gpdm_posterior import GPDMPosterior
 from bayesmotion.numerics.gpdm_priors import GPDMPriors
-from bayesmotion.numerics.lbfgs import Preconditioner, maximise
+from bayesmotion.numerics.lbfgs import maximise
 from bayesmotion.numerics.parallel import serial_blas
 
 TOLERANCE = 1e-3  # nats gained in ten iterations: far below any difference that matters
@@ -49,85 +49,6 @@ class GPDMFit:
     log_posterior: float
     n_iterations: int
     converged: bool
-
-
-@dataclass(frozen=True)
-class GPDMPosterior:
-    """The joint log density as a function of one vector: latents, dynamics, then mapping."""
-
-    density: GPDMDensity
-    prior_mean: Floats
-    prior_sd: Floats
-
-    @classmethod
-    def of(cls, density: GPDMDensity, priors: GPDMPriors) -> "GPDMPosterior":
-        """Join `density` and `priors`."""
-        mean, sd = np.hstack([priors.dynamics(), priors.mapping(density)])
-        return cls(density, mean, sd)
-
-    def split(self, point: Floats) -> tuple[Floats, Floats, Floats]:
-        """The latents, the dynamics' logarithms and the mapping's."""
-        start = self.density.start
-        logs = point[start.size :]
-        return (
-            point[: start.size].reshape(start.shape),
-            logs[: len(DYNAMICS)],
-            logs[len(DYNAMICS) :],
-        )
-
-    def start(self) -> Floats:
-        """The principal components, with the noise that a linear mapping from them leaves."""
-        point = np.concatenate([self.density.start.ravel(), self.prior_mean])
-        self.split(point)[2][len(MAPPING) :] = np.log(self.density.start_noise)
-        return point
-
-    def __call__(self, point: Floats) -> tuple[float, Floats]:
-        """The log density and its gradient."""
-        latent, dynamics, mapping = self.split(point)
-        try:
-            moved = self.density.dynamics(latent, dynamics)
-            seen = self.density.mapping(latent, mapping)
-        except np.linalg.LinAlgError:
-            return -np.inf, np.zeros_like(point)
-        prior, d_prior = log_normal(point[latent.size :] - self.prior_mean, self.prior_sd)
-        d_latent = moved.d_latent + seen.d_latent
-        d_logs = np.concatenate([moved.d_logs, seen.d_logs]) + d_prior
-        value = moved.log_density + seen.log_density + prior
-        return value, np.concatenate([d_latent.ravel(), d_logs])
-
-    def latent_factor(self, point: Floats) -> Floats:
-        """The banded Cholesky factor of the latents' precision at `point`."""
-        latent, dynamics, mapping = self.split(point)
-        functions = (
-            self.density.dynamics(latent, dynamics).function,
-            self.density.mapping(latent, mapping).function,
-        )
-        return precision_factor(self.density, latent, dynamics, mapping, functions)
-
-    def precondition(self, point: Floats) -> Preconditioner:
-        """Banded curvature for the latents, and rough Fisher information for the rest."""
-        factor = self.latent_factor(point)
-        latent, dynamics, mapping = self.split(point)
-        n_frames, d = latent.shape
-        counts = self.density.mapping.targets.counts
-        free = np.exp(mapping[len(MAPPING) :]) / self.density.mapping.noise(mapping)
-        process = self.density.dynamics.prediction_error * np.exp(dynamics[-1])
-        process /= self.density.dynamics.noise(dynamics)
-        basis = min(n_frames, 30)
-        information = np.concatenate(
-            [
-                d * np.array([basis, basis, basis, 2 * d, 2 * d, 2 * n_frames * process]),
-                len(counts) * basis * np.array([2, 10]),
-                2 * counts * free,
-            ]
-        )
-        information += self.prior_sd**-2
-
-        def solve(gradient: Floats) -> Floats:
-            step = lapack.dpbtrs(factor, gradient[: latent.size], lower=True)[0]
-            return np.concatenate([step, gradient[latent.size :] / information])
-
-        return solve
 
 
 def fit_gpdm(
@@ -181,7 +102,7 @@ def find_mode(
         )
         latent, dynamics, mapping = posterior.split(found.point)
         latent[:] = latent @ principal_rotation(latent, density.mapping.targets.values)
-        variances = banded_variances(posterior.latent_factor(found.point))
+        variances = banded_variances(factorise(np.add(*posterior.bands(found.point))))
         seen = density.mapping(latent, mapping)
     return GPDMFit(
         latent=latent,

@@ -9,7 +9,8 @@ import xarray as xr
 from bayesmotion.inference.problem import Inference, Mode, Problem
 from bayesmotion.inference.supports import Point
 from bayesmotion.numerics.gpdm import CHANNEL_NOISE_FLOOR, DYNAMICS, MAPPING, GPDMDensity
-from bayesmotion.numerics.gpdm_fit import GPDMFit, GPDMPosterior, find_mode
+from bayesmotion.numerics.gpdm_fit import GPDMFit, find_mode
+from bayesmotion.numerics.gpdm_posterior import GPDMPosterior
 from bayesmotion.trials.scaling import Scaling
 
 if TYPE_CHECKING:
@@ -103,7 +104,7 @@ class GPDMProblem(Problem):
 
     def laplace(self, mode: Mode, shape: tuple[int, int], rng: np.random.Generator) -> Inference:
         raise ValueError(
-            'a GPDM has no Laplace fit, as rotations leave its Hessian singular: use "map" or "nuts"'
+            'a GPDM has no Laplace fit, as rotation makes its Hessian singular: use "map" or "nuts"'
         )
 
     def align(self, draws: Point, mode: Mode) -> Point:
@@ -166,9 +167,13 @@ class GPDMProblem(Problem):
         return notes
 
     def _coords(self) -> dict[str, tuple[str, np.ndarray]]:
+        """Each frame's `trial` and `time` as labels, and as positions in the observed data."""
+        frame_time = self.density.dynamics.time
         return {
             "frame": ("frame", np.arange(len(self.frame_trial))),
-            "frame_trial": ("frame", self.trials["trial"].values[self.frame_trial]),
-            "frame_time": ("frame", self.trials["time"].values[self.density.dynamics.time]),
+            "trial": ("frame", self.trials["trial"].values[self.frame_trial]),
+            "time": ("frame", self.trials["time"].values[frame_time]),
+            "frame_trial": ("frame", self.frame_trial),
+            "frame_time": ("frame", frame_time),
             "latent_dim": ("latent_dim", np.arange(self.density.start.shape[1])),
         }
