@@ -1,0 +1,264 @@
+"""`StrategyMixture`: strategies with continuous variation, as a PyMC model of trial profiles."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+import xarray as xr
+from scipy.linalg import qr
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
+from scipy.special import logsumexp
+
+from bayesmotion.inference.model import Model, check_count
+from bayesmotion.inference.problem import Inference, Mode, Problem
+from bayesmotion.inference.supports import Point, Positive, Simplex
+from bayesmotion.models.strategy_mixture.profiles import N_FRAMES
+from bayesmotion.models.strategy_mixture.split import Profiled, Split, divide, undivided
+from bayesmotion.models.strategy_mixture.study import Study, indivisible
+from bayesmotion.numerics.compiled import Floats
+from bayesmotion.numerics.factor_mixture import LOADING_SD, MEAN_SD, Mixture, fit_mixture
+from bayesmotion.numerics.partitions import CONCENTRATION, RATE, SHAPE
+from bayesmotion.trials.container import trial_coords
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+_TOLERANCE = 1e-13  # nats per value and step: EM creeps along the axes' scale
+
+
+@dataclass(frozen=True)
+class StrategyMixture(Model):
+    """A given number of strategies, within which trials vary along shared continuous axes.
+
+    This is the model that splits each node in `find_strategies`. Its data are the trials'
+    profiles: their means in each channel and each state of an HMM in a GPDM's latent space.
+
+    Parameters
+    ----------
+    n_strategies
+        Number of strategies.
+    n_latent
+        Dimensions of the latent space in which trials are aligned. None aligns the channels.
+    n_states
+        States of the aligning HMM. By default, as many as the movement needs.
+    max_iterations
+        Most EM steps.
+    """
+
+    n_strategies: int = 2
+    n_latent: int | None = 3
+    n_states: int | None = None
+    max_iterations: int = 10_000
+
+    kind: ClassVar[str] = "StrategyMixture"
+
+    def __post_init__(self) -> None:
+        check_count("n_strategies", self.n_strategies)
+        check_count("max_iterations", self.max_iterations)
+        for name in ("n_latent", "n_states"):
+            if getattr(self, name) is not None:
+                check_count(name, getattr(self, name))
+        if (self.n_states or 0) > N_FRAMES // 2:
+            raise ValueError(f"n_states can be at most {N_FRAMES // 2}, not {self.n_states}")
+
+    def bind(self, trials: xr.DataArray) -> "MixtureProblem":
+        """The model on these trials, which have passed through `as_trials`."""
+        return MixtureProblem(self, trials)
+
+
+class MixtureProblem(Problem):
+    """A `StrategyMixture` with its profiles. Outlying trials are not among its observations."""
+
+    def __init__(self, spec: StrategyMixture, trials: xr.DataArray) -> None:
+        super().__init__(trials)
+        self.spec, self.study = spec, Study.of(trials, spec.n_strategies)
+        self.profiled = Profiled.of(
+            self.study.curves, spec.n_latent, spec.n_states, spec.n_strategies
+        )
+        self.observed = np.sort(self.profiled.typical)
+        self.rows = self.profiled.rows[self.observed]
+        self.supports = (
+            {"share": Simplex(), "variance": Positive()}
+            if spec.n_strategies > 1
+            else {"variance": Positive()}
+        )
+
+        # Rotating the axes changes nothing. Zeros above the diagonal, in the rows of features
+        # that tell the axes apart, leave only their signs free.
+        n_axes = self.profiled.n_axes
+        principal = np.linalg.svd(self.rows, full_matrices=False)[2][:n_axes]
+        self._anchors = qr(principal, pivoting=True, mode="r")[1][:n_axes]
+        self._free = np.ones((self.rows.shape[1], n_axes), dtype=bool)
+        self._free[self._anchors] = np.tri(n_axes, dtype=bool)
+        self.log_orbit = math.lgamma(spec.n_strategies + 1) + n_axes * math.log(2)
+
+    def declare(self) -> "pm.Model":
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        def logp(value: Any, *parameters: Any) -> Any:
+            log_joint = Mixture(
+                *(_core(p, n) for p, n in zip(parameters, (1, 2, 2, 2), strict=True))
+            ).log_joint(value, pt)
+            return pt.logsumexp(log_joint, axis=1)
+
+        n_groups, (n_features, n_axes) = self.spec.n_strategies, self._free.shape
+        coords = {
+            "strategy": np.arange(n_groups),
+            "feature": np.arange(n_features),
+            "trial": self.trials["trial"].values[self.observed],
+        }
+        with pm.Model(coords=coords) as model:
+            share = pt.ones(1)
+            if n_groups > 1:
+                share = pm.Dirichlet("share", np.full(n_groups, CONCENTRATION), dims="strategy")
+            location = pm.Normal("location", 0, MEAN_SD, dims=("strategy", "feature"))
+            variance = pm.InverseGamma("variance", SHAPE, RATE, dims=("strategy", "feature"))
+            loading = pm.Normal("loading", 0, LOADING_SD, shape=int(self._free.sum()))
+            loadings = pt.zeros((n_features, n_axes))[np.nonzero(self._free)].set(loading)
+            pm.CustomDist(
+                "profile",
+                share,
+                location,
+                variance,
+                loadings,
+                logp=logp,
+                random=_simulate,
+                signature="(k),(k,f),(k,f),(f,a)->(f)",
+                observed=self.rows,
+                dims=("trial", "feature"),
+            )
+        return model
+
+    @cached_property
+    def split(self) -> Split:
+        """The search's best partition, as `find_strategies` finds it."""
+        if self.spec.n_strategies == 1:
+            return undivided(self.profiled)
+        split = divide(self.profiled, self.spec.n_strategies, self.study.people)
+        if split is None:
+            raise indivisible(self.spec.n_strategies)
+        return split
+
+    def find_mode(self, rng: np.random.Generator, advance: Callable[[float], None]) -> Mode:
+        start = self.split.classifier.mixture
+        advance(0.5)
+        mixture, converged, n_iterations = fit_mixture(
+            self.rows, start, _TOLERANCE, self.spec.max_iterations
+        )
+        advance(0.5)
+        rotation, triangle = np.linalg.qr(mixture.loadings[self._anchors].T)
+        loadings = mixture.loadings @ rotation * np.where(np.diag(triangle) < 0, -1, 1)
+        point = {
+            "location": mixture.means,
+            "variance": mixture.variances,
+            "loading": loadings[self._free],
+        }
+        n_parameters = sum(value.size for value in point.values()) + self.spec.n_strategies - 1
+        if self.spec.n_strategies > 1:
+            point["share"] = mixture.shares
+        log_likelihood = float(self.pointwise(point)[self.observed].sum())
+        return Mode(point, log_likelihood, n_parameters, len(self.rows), converged, n_iterations)
+
+    def pointwise(self, point: Point) -> Floats:
+        mixture = Mixture(
+            point.get("share", np.ones(1)),
+            point["location"],
+            point["variance"],
+            self._loadings(point),
+        )
+        scaling = self.study.scaling
+        units = np.log(self.profiled.profiler.spread * scaling.scale[scaling.kept]).sum()
+        return logsumexp(mixture.log_joint(self.profiled.rows), axis=1) - units
+
+    def align(self, draws: Point, mode: Mode) -> Point:
+        draws = {name: values.copy() for name, values in draws.items()}
+        for i in np.ndindex(draws["location"].shape[:2]):
+            order = linear_sum_assignment(cdist(mode.point["location"], draws["location"][i]))[1]
+            for name in draws.keys() - {"loading"}:
+                draws[name][i] = draws[name][i][order]
+        loadings = self._loadings(draws)
+        agreement = (loadings * self._loadings(mode.point)).sum(axis=-2, keepdims=True)
+        draws["loading"] = (loadings * np.where(agreement < 0, -1, 1))[..., self._free]
+        return draws
+
+    def posterior(self, draws: Point) -> xr.Dataset:
+        scaling, profiler = self.study.scaling, self.profiled.profiler
+        total = draws["variance"] + (self._loadings(draws) ** 2).sum(axis=-1)[:, :, None]
+        spread = profiler.profiles(np.sqrt(total)) - profiler.centre
+        dims = ("chain", "draw", "strategy", "state", "channel")
+        return xr.Dataset(
+            {
+                "share": (dims[:3], draws.get("share", np.ones(total.shape[:3]))),
+                "mean_curve": (dims, scaling.restore(profiler.profiles(draws["location"]))),
+                "sd_curve": (dims, scaling.restore_spread(spread)),
+            },
+            {"strategy": np.arange(self.spec.n_strategies), **self._coords()},
+        )
+
+    def replicates(self, simulated: Point) -> xr.Dataset:
+        return self._profiles(simulated["profile"], ("chain", "draw"))
+
+    def observed_data(self) -> xr.Dataset:
+        return self._profiles(self.rows, ())
+
+    def groups(self, mode: Mode, inference: Inference) -> dict[str, xr.Dataset]:
+        return {
+            "strategies": self.study.labelled(
+                self.study.memberships(self.split, self.profiled.outlier)
+            ),
+            "fit": xr.Dataset({"support": self.split.support, "gap": self.split.gap}),
+            "scaling": self.study.scaling.to_dataset(),
+        }
+
+    def notes(self, mode: Mode) -> list[str]:
+        n_left = len(self.profiled.rows) - len(self.rows)
+        return self.study.notes() + [f"Outlying trials left out of the fit: {n_left}."] * bool(
+            n_left
+        )
+
+    def _loadings(self, point: Point) -> Floats:
+        loadings = np.zeros(point["loading"].shape[:-1] + self._free.shape)
+        loadings[..., self._free] = point["loading"]
+        return loadings
+
+    def _coords(self) -> dict[str, Any]:
+        phase = self.profiled.profiler.phase
+        return {
+            "state": np.arange(len(phase)),
+            "phase": ("state", phase),
+            **self.study.scaling.coords(),
+        }
+
+    def _profiles(self, rows: Floats, leading: tuple[str, ...]) -> xr.Dataset:
+        values = self.study.scaling.restore(self.profiled.profiler.profiles(rows))
+        coords = trial_coords(self.trials.isel(trial=self.observed)) | self._coords()
+        return xr.Dataset({"y": ((*leading, "trial", "state", "channel"), values)}, coords)
+
+
+def _core(parameter: Any, ndim: int) -> Any:
+    """A parameter without the leading axes of length 1 that PyMC adds to broadcast it."""
+    return parameter[(0,) * (parameter.ndim - ndim)]
+
+
+def _simulate(
+    share: Floats,
+    means: Floats,
+    variances: Floats,
+    loadings: Floats,
+    rng: np.random.Generator,
+    size: Any,
+) -> Floats:
+    share, means, variances, loadings = (
+        _core(share, 1),
+        _core(means, 2),
+        _core(variances, 2),
+        _core(loadings, 2),
+    )
+    groups = np.asarray(rng.choice(len(share), size=size, p=share))
+    scores = rng.standard_normal((*groups.shape, loadings.shape[1]))
+    return rng.normal(means[groups] + scores @ loadings.T, np.sqrt(variances[groups]))

@@ -1,0 +1,156 @@
+"""From trials to profiles: each trial's mean in every channel and phase of the movement.
+
+A GPDM gives the trials a latent space, and a left-to-right HMM in that space finds the phases.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+
+from bayesmotion.numerics.compiled import Floats
+from bayesmotion.numerics.curves import RESOLUTION, resample
+from bayesmotion.numerics.gpdm_fit import GPDMFit, fit_gpdm
+from bayesmotion.numerics.hmm_em import Chain, Sequences
+from bayesmotion.trials.container import trial_name
+from bayesmotion.trials.scaling import Scaling
+
+N_FRAMES = 48  # every trial is resampled to this, so that duration alone makes no strategy
+_FRAME_CHOICES = (24, 16, 12, 8)  # per trial in the GPDM; each divides N_FRAMES
+_GPDM_FRAMES = 400  # in all, unless the trials are too many for that
+_GPDM_INDUCING, _GPDM_ITERATIONS = 16, 20  # the latents settle long before the hyperparameters
+_LEAST_STATES, _MOST_STATES = 4, 15
+_EXPLAINED = 0.9  # of the latent motion's variance, by as many steps as there are states
+_STATE_VARIANCE = 0.02  # least, as a share of the latent variance: sharper states fit noise
+_RIDGE = 1e-2  # of the encoder, on standardised channels
+_LEAST_FRAMES = 2
+
+
+def curves_of(trials: xr.DataArray, scaling: Scaling) -> Floats:
+    """Standardised `(trial, N_FRAMES, kept channel)` curves, with NaN in gaps."""
+    sequences = scaling.apply(trials)
+    for i, sequence in enumerate(sequences):
+        if (~np.isnan(sequence)).any(axis=1).sum() < _LEAST_FRAMES:
+            raise ValueError(
+                f"{trial_name(trials, i)} has under {_LEAST_FRAMES} observed frames, "
+                "which is no movement"
+            )
+    return np.array([resample(sequence, N_FRAMES) for sequence in sequences])
+
+
+@dataclass(frozen=True)
+class Profiler:
+    """Turns complete curves into standardised rows with a feature per state and channel."""
+
+    encoder: Floats  # (channel, latent): the linear map that best gives the GPDM's latents
+    chain: Chain
+    phase: Floats  # (state,) when it is visited, from 0 to 1
+    centre: Floats  # (state, channel)
+    spread: Floats  # (state, channel)
+
+    @classmethod
+    def fit(
+        cls, curves: Floats, n_latent: int | None, n_states: int | None = None
+    ) -> tuple["Profiler", GPDMFit | None]:
+        """Learn the phases of `curves`. Without `n_latent`, the HMM sees the channels."""
+        scale = channel_scale(curves)
+        standardised = (curves - curves.mean(axis=(0, 1))) / scale
+        gpdm, encoder = None, np.eye(len(scale))
+        if n_latent is not None:
+            gpdm, encoder = _latent_space(standardised, n_latent)
+        encoder = encoder / scale[:, None]
+        encoder /= max(_encoded(curves, encoder).std(), RESOLUTION)
+        latent = _encoded(curves, encoder)
+        sequences = Sequences(list(latent))
+        chain = sequences.fit(
+            n_states or _enough_states(latent),
+            floor=_STATE_VARIANCE,
+            tolerance=1e-3,
+            max_iterations=15,
+        ).chain
+        weights = _state_weights(sequences, chain)
+        profiles = weights @ curves
+        phase = weights.mean(axis=0) @ ((np.arange(N_FRAMES) + 0.5) / N_FRAMES)
+        spread = np.hypot(profiles.std(axis=0), RESOLUTION)
+        return cls(encoder, chain, phase, profiles.mean(axis=0), spread), gpdm
+
+    def rows(self, curves: Floats) -> Floats:
+        """`(trial, feature)` standardised profiles."""
+        weights = _state_weights(Sequences(list(_encoded(curves, self.encoder))), self.chain)
+        return ((weights @ curves - self.centre) / self.spread).reshape(len(curves), -1)
+
+    def profiles(self, rows: Floats) -> Floats:
+        """Rows `(..., feature)` as `(..., state, kept channel)`, in the units of the curves."""
+        return self.centre + self.spread * rows.reshape(*rows.shape[:-1], *self.centre.shape)
+
+    def to_dataset(self) -> xr.Dataset:
+        """The form in which a result stores it."""
+        return xr.Dataset(
+            {
+                "encoder": (("kept_channel", "latent_dim"), self.encoder),
+                "state_mean": (("state", "latent_dim"), self.chain.means),
+                "state_precision": (
+                    ("state", "latent_dim", "latent_dim_bis"),
+                    self.chain.precisions,
+                ),
+                "stay": ("transition", self.chain.stay),
+                "phase": ("state", self.phase),
+                "profile_centre": (("state", "kept_channel"), self.centre),
+                "profile_spread": (("state", "kept_channel"), self.spread),
+            }
+        )
+
+    @classmethod
+    def from_dataset(cls, stored: xr.Dataset | xr.DataTree) -> "Profiler":
+        """The inverse of `to_dataset`."""
+        chain = Chain(*(stored[name].values for name in ("state_mean", "state_precision", "stay")))
+        rest = (stored[name].values for name in ("phase", "profile_centre", "profile_spread"))
+        return cls(stored["encoder"].values, chain, *rest)
+
+
+def channel_scale(curves: Floats) -> Floats:
+    """Each channel's SD among these curves, kept above what can be resolved."""
+    return np.hypot(curves.std(axis=(0, 1)), RESOLUTION)
+
+
+def _latent_space(curves: Floats, n_latent: int) -> tuple[GPDMFit | None, Floats]:
+    """A GPDM of subsampled curves, and the encoder that extends it to all frames and new trials."""
+    n_trials, _, n_channels = curves.shape
+    n_frames = next((n for n in _FRAME_CHOICES if n * n_trials <= _GPDM_FRAMES), _FRAME_CHOICES[-1])
+    short = curves.reshape(n_trials, n_frames, -1, n_channels).mean(axis=2)
+    frames = short.reshape(-1, n_channels)
+    moments = frames.T @ frames / len(frames)
+    n_latent = min(n_latent, int((np.linalg.eigvalsh(moments) > RESOLUTION**2).sum()))
+    if n_latent == 0:
+        return None, np.ones((n_channels, 1))
+    moving = frames.std(axis=0) > RESOLUTION
+    gpdm = fit_gpdm(
+        list(short[:, :, moving] if moving.sum() >= n_latent else short),
+        n_latent,
+        n_inducing=_GPDM_INDUCING,
+        max_iterations=_GPDM_ITERATIONS,
+    )
+    cross = frames.T @ gpdm.latent / len(frames)
+    return gpdm, np.linalg.solve(moments + _RIDGE * np.eye(n_channels), cross)
+
+
+def _encoded(curves: Floats, encoder: Floats) -> Floats:
+    """Latent curves, each centred so that a posture held throughout does not drive the phases."""
+    latent = curves @ encoder
+    return latent - latent.mean(axis=1, keepdims=True)
+
+
+def _enough_states(latent: Floats) -> int:
+    for n_states in range(_LEAST_STATES, _MOST_STATES):
+        parts = np.array_split(latent, n_states, axis=1)
+        left = sum(part.var(axis=1).sum() * part.shape[1] for part in parts)
+        if left <= (1 - _EXPLAINED) * (latent**2).sum():
+            return n_states
+    return _MOST_STATES
+
+
+def _state_weights(sequences: Sequences, chain: Chain) -> Floats:
+    """`(trial, state, time)` weights that average each trial's frames in each state."""
+    weights = np.array(sequences.occupancy(chain)).transpose(0, 2, 1)
+    weights[:, :, -1] += 1e-6  # a state that a trial never reaches holds its last pose
+    return weights / weights.sum(axis=2, keepdims=True)

@@ -1,0 +1,135 @@
+"""The groups of a result of `find_strategies`."""
+
+import numpy as np
+import xarray as xr
+
+from bayesmotion.inference.jackknife import independent_units
+from bayesmotion.models.strategy_mixture.split import Profiled, Split, undivided
+from bayesmotion.models.strategy_mixture.study import Study
+from bayesmotion.numerics.compiled import Floats
+from bayesmotion.numerics.partitions import principal_scores
+from bayesmotion.strategies.draws import draw_means, draw_shares
+from bayesmotion.strategies.tree import Node
+
+_CHAINS, _DRAWS = 4, 125  # independent draws, laid out as chains for ArviZ's diagnostics
+
+
+def result_groups(
+    study: Study, nodes: list[Node], rng: np.random.Generator
+) -> dict[str, xr.Dataset]:
+    """Every group, by its path."""
+    root, profiled = nodes[0], nodes[0].profiled
+    assert profiled is not None
+    if root.split is not None and nodes[root.children[0]].supported:
+        top, top_nodes = root.split, root.children
+    else:
+        top, top_nodes = undivided(profiled), [0]
+    usual = np.isin(np.arange(len(study.curves)), profiled.typical)
+    weights = top.probability * usual[:, None]
+    strategies = study.memberships(top, profiled.outlier).assign(
+        typical_trial=("strategy", _typical_trials(profiled, top, weights)),
+        strategy_node=("strategy", top_nodes),
+    )
+    groups = {
+        "posterior": _posterior(study, profiled, weights, rng),
+        "strategies": study.labelled(strategies).assign_attrs(notes="\n".join(study.notes())),
+        "tree": study.labelled(_tree(nodes), taken=["strategy"]),
+        "observed_data": study.trials.to_dataset(name="trials"),
+        "scaling": study.scaling.to_dataset(),
+    }
+    for number, node in enumerate(nodes):
+        if node.profiled is not None:
+            groups[f"nodes/{number}"] = _node(study, node, node.profiled)
+    return groups
+
+
+def _typical_trials(profiled: Profiled, top: Split, weights: Floats) -> list[int]:
+    """In each strategy, the position of the trial nearest to its mean."""
+    means = weights.T @ profiled.rows / weights.sum(axis=0)[:, None]
+    distance = np.linalg.norm((profiled.rows - means[top.labels]) * profiled.units, axis=1)
+    return [int(np.where(top.labels == k, distance, np.inf).argmin()) for k in range(len(means))]
+
+
+def _posterior(
+    study: Study, profiled: Profiled, weights: Floats, rng: np.random.Generator
+) -> xr.Dataset:
+    unit, units = independent_units(study.trials)
+    shares = draw_shares(weights, units, _CHAINS * _DRAWS, rng)
+    means = draw_means(profiled.rows, weights, units, _CHAINS * _DRAWS, rng)
+    curves = study.scaling.restore(profiled.profiler.profiles(means))
+    dims = ("chain", "draw", "strategy", "state", "channel")
+    curves = curves.reshape(_CHAINS, _DRAWS, *curves.shape[1:])
+    return xr.Dataset(
+        {"share": (dims[:3], shares.reshape(_CHAINS, _DRAWS, -1)), "mean_curve": (dims, curves)},
+        {
+            **{dim: np.arange(size) for dim, size in zip(dims[:4], curves.shape, strict=False)},
+            "phase": ("state", profiled.profiler.phase),
+            **study.scaling.coords(),
+        },
+        {"independent_unit": unit},
+    )
+
+
+def _tree(nodes: list[Node]) -> xr.Dataset:
+    member = np.zeros((len(nodes), len(nodes[0].members)), dtype=bool)
+    for row, node in zip(member, nodes, strict=True):
+        row[node.members] = True
+    return xr.Dataset(
+        {
+            "member": (("node", "trial"), member),
+            "parent_node": ("node", [node.parent for node in nodes]),
+            "depth": ("node", [node.depth for node in nodes]),
+            "n_trials": ("node", member.sum(axis=1)),
+            "support": ("node", [node.support for node in nodes]),
+            "gap": ("node", [node.split.gap if node.split else np.nan for node in nodes]),
+            "supported": ("node", [node.supported for node in nodes]),
+        },
+        {"node": np.arange(len(nodes))},
+    )
+
+
+def _node(study: Study, node: Node, profiled: Profiled) -> xr.Dataset:
+    if node.split is not None and node.children:
+        group = node.split.classifier.to_dataset().assign(
+            child_probability=(("node_trial", "child"), node.split.probability),
+            mixture_converged=node.split.converged,
+        )
+        group = group.assign_coords(child=node.children)
+    else:
+        group = profiled.profiler.to_dataset()
+    scores, axis = _main_variation(profiled)
+    scaling = study.scaling
+    change = (profiled.profiler.profiles(axis) - profiled.profiler.centre)[:, scaling.source]
+    group = group.assign(
+        outlier=("node_trial", profiled.outlier),
+        variation_score=("node_trial", scores),
+        variation_axis=(("state", "channel"), change * scaling.scale),
+    ).assign_coords(node_trial=node.members, channel=scaling.channel)
+    if (gpdm := profiled.gpdm) is None:
+        return group
+
+    order = np.argsort(profiled.typical)
+    positions = node.members[profiled.typical[order]]
+    shape = (len(order), -1, gpdm.latent.shape[1])
+    latent, latent_sd = (values.reshape(shape)[order] for values in (gpdm.latent, gpdm.latent_sd))
+    n_frames = latent.shape[1]
+    last = study.trials["n_frames"].values[positions, None] - 1
+    times = (last * (np.arange(n_frames) + 0.5) / n_frames).round().astype(np.int64)
+    return group.assign(
+        latent=(("frame", "latent_dim"), np.concatenate(latent)),
+        latent_sd=(("frame", "latent_dim"), np.concatenate(latent_sd)),
+        variance_share=("latent_dim", gpdm.variance_share),
+        gpdm_converged=gpdm.converged,
+    ).assign_coords(
+        frame_trial=("frame", np.repeat(positions, n_frames)), frame_time=("frame", times.ravel())
+    )
+
+
+def _main_variation(profiled: Profiled) -> tuple[Floats, Floats]:
+    """Each trial's score on the first principal axis, and what one SD of it adds to a row."""
+    rows = profiled.rows[profiled.typical]
+    scores, variances = principal_scores(rows * profiled.units, 1)
+    if not len(variances):
+        return np.zeros(len(profiled.rows)), np.zeros(rows.shape[1])
+    axis = scores[:, 0] @ rows / len(rows)
+    return profiled.rows @ (axis * profiled.units**2) / variances[0], axis
