@@ -23,13 +23,14 @@ def describe(result: xr.DataTree) -> str:
     count = "1 strategy" if n_strategies == 1 else f"{n_strategies} strategies"
     given = ", as asked," if settings_of(result)["n_strategies"] else ""
     lines = [
-        f"{count}{given} in {trials.sizes['trial']} trials of {trials.sizes['channel']} channels{source}"
+        f"{count}{given} in {len(trials)} trials of {trials.sizes['channel']} channels{source}"
     ]
     if np.isnan(tree["gap"][0]):
         lines.append("The trials are too few or too alike to test for distinct strategies.")
     else:
         lines.append(
-            f"Probability of distinct strategies, against one that varies continuously: {_probability(support)}"
+            "Probability of distinct strategies, against one that varies continuously: "
+            + _probability(support)
         )
     lines += ["", *_table(result, trials), "", *_differences(result)]
     if tree["supported"].sum() > 1:
@@ -75,7 +76,7 @@ def _differences(result: xr.DataTree) -> Iterator[str]:
     for c in kept[np.argsort(-relative, kind="stable")[:_MOST_CHANNELS]]:
         state = change[:, c].argmax()
         amount = f"{change[state, c]:.3g} {scaling['unit'].values[c]}".strip()
-        when = posterior["phase"].values[state]
+        when = result["strategies"]["phase"].values[state]
         yield f"  {scaling['channel'].values[c]}: {amount}, {when:.0%} through the movement"
 
 

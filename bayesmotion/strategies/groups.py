@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from bayesmotion.inference.jackknife import independent_units
+from bayesmotion.inference.adjustment import independent_units
 from bayesmotion.models.strategy_mixture.split import Profiled, Split, undivided
 from bayesmotion.models.strategy_mixture.study import Study
 from bayesmotion.numerics.compiled import Floats
@@ -29,6 +29,7 @@ def result_groups(
     strategies = study.memberships(top, profiled.outlier).assign(
         typical_trial=("strategy", _typical_trials(profiled, top, weights)),
         strategy_node=("strategy", top_nodes),
+        phase=("state", profiled.profiler.phase),
     )
     groups = {
         "posterior": _posterior(study, profiled, weights, rng),
@@ -63,8 +64,7 @@ def _posterior(
         {"share": (dims[:3], shares.reshape(_CHAINS, _DRAWS, -1)), "mean_curve": (dims, curves)},
         {
             **{dim: np.arange(size) for dim, size in zip(dims[:4], curves.shape, strict=False)},
-            "phase": ("state", profiled.profiler.phase),
-            **study.scaling.coords(),
+            "channel": study.scaling.channel,
         },
         {"independent_unit": unit},
     )

@@ -209,7 +209,9 @@ class MixtureProblem(Problem):
     def groups(self, mode: Mode, inference: Inference) -> dict[str, xr.Dataset]:
         return {
             "strategies": self.study.labelled(
-                self.study.memberships(self.split, self.profiled.outlier)
+                self.study.memberships(self.split, self.profiled.outlier).assign(
+                    phase=("state", self.profiled.profiler.phase)
+                )
             ),
             "fit": xr.Dataset({"support": self.split.support, "gap": self.split.gap}),
             "scaling": self.study.scaling.to_dataset(),
@@ -230,8 +232,7 @@ class MixtureProblem(Problem):
         phase = self.profiled.profiler.phase
         return {
             "state": np.arange(len(phase)),
-            "phase": ("state", phase),
-            **self.study.scaling.coords(),
+            "channel": self.study.scaling.channel,
         }
 
     def _profiles(self, rows: Floats, leading: tuple[str, ...]) -> xr.Dataset:

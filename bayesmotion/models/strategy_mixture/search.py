@@ -8,6 +8,7 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.distance import pdist, squareform
 
 from bayesmotion.numerics.compiled import Flags, Floats, Integers
+from bayesmotion.numerics.curves import RESOLUTION
 from bayesmotion.numerics.gap import DISTINCT_GAP, held_out_scores, measure_gap
 from bayesmotion.numerics.parallel import stop_if_cancelled
 from bayesmotion.numerics.partitions import bisections, climb, hidden_bisections
@@ -40,7 +41,7 @@ class Search:
     """The search among standardised `(trial, feature)` rows."""
 
     rows: Floats
-    units: Floats  # turns each feature into its channel's SDs, in which distances are compared
+    units: Floats  # (state, channel): turns each feature into its channel's SDs
     people: Integers  # who performed each trial
     smallest: int = SMALLEST
 
@@ -108,9 +109,11 @@ class Search:
         if (counts > 1).sum() < _LEAST_PEOPLE or self.smallest < 2:
             return None
         member = np.eye(len(counts))[people]
-        within = self.rows - (member.T @ self.rows / counts[:, None])[people]
-        within /= np.hypot(within.std(axis=0), _LEAST_WITHIN)
-        cuts = bisections(within, self.smallest)[:3] + bisections(self.rows, self.smallest)[:1]
+        within_people = self.rows - (member.T @ self.rows / counts[:, None])[people]
+        within = within_people / np.hypot(within_people.std(axis=0), _LEAST_WITHIN)
+        movement = self._movement(within_people)
+        movement /= np.hypot(movement.std(axis=0), RESOLUTION)
+        cuts = bisections(within, self.smallest)[:3] + bisections(movement, self.smallest)[:1]
         for cut in sorted(cuts, key=self._explained, reverse=True):
             for _ in range(3):  # someone who keeps to one side was cut in half: mend that
                 if np.bincount(cut, minlength=2).min() >= self.smallest:
@@ -150,7 +153,16 @@ class Search:
 
     def _distances(self, labels: Integers) -> Floats:
         means = [self.rows[labels == k].mean(axis=0) for k in range(labels.max() + 1)]
-        return pdist(np.array(means) * self.units)
+        return pdist(self._movement(np.array(means)))
+
+    def _movement(self, rows: Floats) -> Floats:
+        """Rows in their channels' SDs, where a posture held throughout counts as one state.
+
+        Counted in every state, it would outrank any difference in the movement itself.
+        """
+        profiles = rows.reshape(-1, *self.units.shape) * self.units
+        held = profiles.mean(axis=1, keepdims=True)
+        return (profiles - (1 - len(self.units) ** -0.5) * held).reshape(rows.shape)
 
     def _weigh(self, labels: Integers, cost: float = 0.0) -> Partition:
         """Test the gaps between neighbouring groups, along the shortest tree that joins them."""

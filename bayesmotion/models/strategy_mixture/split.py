@@ -1,6 +1,6 @@
 """One set of trials divided into strategies: the fit behind `StrategyMixture` and each node."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
@@ -127,7 +127,9 @@ def divide(profiled: Profiled, n_strategies: int | None, people: Integers) -> Sp
         return None
     chosen = profiled.typical[spaced(len(rows), _MOST_SEARCHED)]
     searched = profiled.rows[chosen]
-    search = Search(searched, profiled.units, people[chosen])
+    search = Search(
+        searched, profiled.units.reshape(profiled.profiler.centre.shape), people[chosen]
+    )
     partition = search.choose_exactly(n_strategies) if n_strategies else search.choose()
     if partition is None:
         return None
