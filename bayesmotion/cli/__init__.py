@@ -44,6 +44,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except ValueError as error:
         _tell("error", error)
         return 1
+    except BrokenPipeError:  # the summary went to a reader such as `head`, which has had enough
+        return 1
     except OSError as error:
         _tell("error", f"{error.filename}: {error.strerror}" if error.filename else error)
         return 1

@@ -45,11 +45,11 @@ def run(arguments: argparse.Namespace) -> None:
         trials, max_depth=MAX_DEPTH, random_seed=arguments.seed, progressbar=not arguments.quiet
     )
     bm.save(found, result)
+    save_figure(found, figure, by="technique")
     print(bm.summary(found))
     print("\nWhat the simulator put in each node, which the analysis did not use:")
     print(*_truth_below(found, 0, indent="  "), sep="\n")
-    print(f"\nSaved the result in {result}")
-    save_figure(found, figure, by="technique")
+    print(f"\nSaved {result} and {figure}")
 
 
 def _truth_below(found: "xr.DataTree", node: int, indent: str) -> Iterator[str]:

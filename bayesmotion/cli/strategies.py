@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 MODEL_OPTIONS = {
     "n_strategies": "strategies at the top level (default: the evidence decides)",
-    "max_depth": "levels of the motion tree (default: no limit)",
+    "max_depth": "levels of the motion tree (default: the evidence decides)",
     "n_latent": "dimensions of each latent space (default: 3)",
 }
 
@@ -47,10 +47,10 @@ def run(arguments: argparse.Namespace) -> None:
     except ValueError as error:
         raise ValueError(f"{describe_files(arguments)}: {error}") from error
     bm.save(found, arguments.output)
-    print(bm.summary(found))
-    print(f"\nSaved the result in {arguments.output}")
     if arguments.figure:
         save_figure(found, arguments.figure)
+    print(bm.summary(found))
+    print("\nSaved", " and ".join(str(p) for p in (arguments.output, arguments.figure) if p))
 
 
 def save_figure(found: "xr.DataTree", path: Path, by: str | None = None) -> None:
@@ -63,4 +63,3 @@ def save_figure(found: "xr.DataTree", path: Path, by: str | None = None) -> None
     bm.plot_latent(found, ax=latent)
     with atomic_write(path) as draft:
         figure.savefig(draft, dpi=150)
-    print(f"Saved the figure in {path}")

@@ -44,7 +44,7 @@ def plot_latent(
     -------
     matplotlib.axes.Axes
     """
-    is_tree = kind_of(result, "strategies", "GPDM") == "strategies"
+    is_tree = kind_of(result, "strategies", "gpdm") == "strategies"
     latent = _node_latent(result, node) if is_tree else _fitted_latent(result)
     n_latent = latent.sizes["latent_dim"]
     if n_latent == 1:
