@@ -63,7 +63,7 @@ def optional_groups(
         return {}
     import pymc as pm
     from pymc.model.transform.conditioning import remove_value_transforms
-    from pymc.sampling.forward import compile_forward_sampling_function
+    from pytensor.graph import graph_replace
 
     model, groups = problem.model, {}
     free, observed = model.free_RVs, model.observed_RVs
@@ -72,13 +72,10 @@ def optional_groups(
         n_chains, n_draws = _shape(given)
         stride = math.ceil(n_chains * n_draws * problem.trials.size / _MAX_PREDICTED)
         given = {name: values[:, ::stride] for name, values in given.items()}
-        simulate, _ = compile_forward_sampling_function(
-            observed,
-            free,
-            basic_rvs=model.basic_RVs,
-            constant_data={data.name: data.get_value() for data in model.data_vars},
-            constant_coords=set(model.coords),
-            random_seed=seed,
+        inputs = {variable: variable.type(name=variable.name) for variable in free}
+        outputs = graph_replace(observed, inputs, strict=False)
+        simulate = pm.compile(
+            list(inputs.values()), outputs, random_seed=seed, on_unused_input="ignore"
         )
         simulated = _stacked([simulate(**point) for point in each_draw(given)], observed, given)
         labels = {"chain": np.arange(n_chains), "draw": np.arange(0, n_draws, stride)}

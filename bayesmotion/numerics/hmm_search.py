@@ -49,6 +49,6 @@ def subset_start(
 
 
 def _costs(data: Sequences, sums: Floats, priors: HMMPriors) -> Floats:
-    """Minus the log-likelihood of each state's frames under their own Gaussian, up to a constant."""
+    """Minus the log-likelihood of each state's frames under its own Gaussian, plus a constant."""
     chain = data.maximise(Expectations(np.empty(0), sums, np.zeros(len(sums))), None, priors)
     return -sums[:, 0] * np.linalg.slogdet(chain.precisions)[1] / 2

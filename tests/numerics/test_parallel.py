@@ -1,0 +1,49 @@
+import threading
+import time
+
+import pytest
+from threadpoolctl import threadpool_info
+
+from bayesmotion.numerics import parallel
+
+
+@pytest.fixture(autouse=True)
+def two_threads(monkeypatch):
+    monkeypatch.setattr(parallel, "n_threads", lambda: 2)
+
+
+def test_nested_maps_keep_order_and_stay_on_their_thread():
+    def outer(i):
+        inner = parallel.map_threads(lambda j: (10 * i + j, threading.get_ident()), range(3))
+        assert {ident for _, ident in inner} == {threading.get_ident()}
+        return [value for value, _ in inner]
+
+    assert parallel.map_threads(outer, range(2)) == [[0, 1, 2], [10, 11, 12]]
+
+
+def test_an_interruption_stops_the_other_workers():
+    finished = []
+
+    def work(i):
+        if i == 0:
+            time.sleep(0.05)
+            raise KeyboardInterrupt
+        for _ in range(3000):
+            parallel.stop_if_cancelled()
+            time.sleep(0.01)
+        finished.append(i)
+
+    with pytest.raises(KeyboardInterrupt):
+        parallel.map_threads(work, range(4))
+    assert not finished
+
+
+def test_blas_threads_are_given_back():
+    def threads():
+        return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
+
+    with parallel.serial_blas():
+        pass
+    before = threads()
+    parallel.map_threads(abs, range(3))
+    assert threads() == before

@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+
+import bayesmotion as bm
+from bayesmotion.trials.scaling import Scaling
+
+
+def standardised(arrays, **options):
+    trials = bm.as_trials(arrays, **options)
+    return np.concatenate(Scaling.fit(trials).apply(trials))
+
+
+def test_constant_missing_and_copied_channels_are_left_out_and_restored():
+    x, y = np.random.default_rng(0).normal(size=(2, 50))
+    values = np.column_stack([np.full(50, 3.1), x, 7 - 1000 * x, y, np.full(50, np.nan)])
+    trials = bm.as_trials(values)
+    scaling = Scaling.from_dataset(Scaling.fit(trials).to_dataset())
+    (z,) = scaling.apply(trials)
+    np.testing.assert_allclose(z, standardised(np.column_stack([x, y])))
+    np.testing.assert_allclose(scaling.restore(z), values)
+    assert "channel_2" in scaling.notes()[1]
+
+
+@pytest.mark.parametrize(
+    ("turn", "unit"), [(360, ""), (360, "deg"), (2 * np.pi, ""), (2 * np.pi, "rad")]
+)
+@pytest.mark.parametrize("lowest", [-0.5, 0.0])
+@pytest.mark.parametrize("swing", [0.1, 0.002], ids=["inside trials", "between trials"])
+def test_wrapping_changes_nothing(turn, unit, lowest, swing):
+    wave = swing * np.sin(np.linspace(0, 5, 60))
+    smooth = [turn * (lowest + offset + wave)[:, None] for offset in (-0.02, -0.005, 0.004, 0.015)]
+    smooth[0][10:14] = np.nan
+    wrapped = [(a - lowest * turn) % turn + lowest * turn for a in smooth]
+    np.testing.assert_allclose(standardised(wrapped, units=unit), standardised(smooth), atol=1e-9)
+
+
+def test_real_steps_and_noise_are_not_taken_for_wraps():
+    rng = np.random.default_rng(1)
+    step = np.repeat([-3.0, 3.0], 100) + 0.01 * rng.normal(size=200)
+    saw = np.linspace(0, 1500, 200) % 360
+    trials = bm.as_trials(
+        np.column_stack([step, rng.uniform(-3.1, 3.1, 200), saw]), units=["", "", "mm"]
+    )
+    assert np.isnan(Scaling.fit(trials).period).all()
+
+
+def test_new_trials_are_matched_by_name_and_unit():
+    trials = bm.as_trials(
+        np.random.default_rng(2).normal(size=(9, 2)), channels=["a", "b"], units="m"
+    )
+    scaling = Scaling.fit(trials)
+    np.testing.assert_array_equal(scaling.apply(trials[..., ::-1]), scaling.apply(trials))
+    with pytest.raises(ValueError, match="lack the channels b"):
+        scaling.apply(trials[..., :1])
+    with pytest.raises(ValueError, match="in mm, but was fitted in m"):
+        scaling.apply(bm.as_trials(trials, units="mm"))
