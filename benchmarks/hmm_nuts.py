@@ -1,4 +1,4 @@
-"""NUTS with its defaults against Laplace, on an HMM of 25 simulated lifts (3 channels, 8 states)."""
+"""Default NUTS against Laplace, on an HMM of 25 simulated lifts (3 channels, 8 states)."""
 
 import argparse
 import time

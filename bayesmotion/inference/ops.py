@@ -72,8 +72,8 @@ class KernelOp(Op):
 
 def _call(kernel: Callable[..., tuple[Any, ...]], inputs: tuple[Any, ...]) -> tuple[Any, ...]:
     """Contiguous, writable arrays in and out, so that one compiled signature serves every call."""
-    results = kernel(*(np.require(item, requirements="CW") for item in inputs))
-    return tuple(np.require(result, float, "CW") for result in results)
+    results = kernel(*(np.require(item, requirements=["C", "W"]) for item in inputs))
+    return tuple(np.require(result, float, ["C", "W"]) for result in results)
 
 
 @cache

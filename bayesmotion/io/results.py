@@ -37,6 +37,13 @@ def kind_of(result: xr.DataTree, *expected: str) -> str:
     return kind
 
 
+def group(result: xr.DataTree, path: str) -> xr.Dataset:
+    """One group of a result, such as `"fit"` or `"nodes/0"`."""
+    node = result[path]
+    assert isinstance(node, xr.DataTree)
+    return node.to_dataset()
+
+
 def settings_of(result: xr.DataTree) -> dict[str, Any]:
     """The arguments and seed that a result was made with."""
     return dict(json.loads(result.attrs["settings"]))

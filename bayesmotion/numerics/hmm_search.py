@@ -7,6 +7,7 @@ from bayesmotion.numerics.hmm_em import Chain, Expectations, HMMPriors, Sequence
 
 _ROUGH = 1e-3  # nats per frame at which EM stops, for a chain that is only a start
 _HALF_ITERATIONS = 5
+_WALK_STEPS, _HEAT = 15, 3.5  # steps of this many posterior SDs cross what NUTS would cross
 
 
 def merged_start(data: Sequences, fine: Chain | int, n_states: int, priors: HMMPriors) -> Chain:
@@ -46,6 +47,24 @@ def subset_start(
     n_trials = len(data.bounds) - 1
     half = data.subset(rng.permutation(n_trials)[: (n_trials + 1) // 2])
     return half.fit(chain, priors, max_iterations=_HALF_ITERATIONS).chain
+
+
+def heated_start(
+    data: Sequences, chain: Chain, priors: HMMPriors, rng: np.random.Generator
+) -> Chain:
+    """EM with noise added to each step, which finds the better modes that are close by."""
+    n_channels = chain.means.shape[1]
+    for _ in range(_WALK_STEPS):
+        expected = data.expect(chain)
+        means, precisions, stay = data.maximise(expected, chain.precisions, priors)
+        step = _HEAT / np.sqrt(expected.sums[:, 0, None, None] + _HEAT**2 * n_channels)
+        factor = np.linalg.cholesky(precisions)
+        shift = np.linalg.solve(factor.mT, step * rng.standard_normal((*means.shape, 1)))
+        noise = np.tril(rng.standard_normal(factor.shape)) * step
+        stretch = np.exp(noise / np.sqrt(2)) * np.eye(n_channels)
+        factor = factor @ (stretch if data.diagonal else stretch + np.tril(noise, -1))
+        chain = Chain(means + shift[..., 0], factor @ factor.mT, stay)
+    return chain
 
 
 def _costs(data: Sequences, sums: Floats, priors: HMMPriors) -> Floats:

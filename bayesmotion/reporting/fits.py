@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from bayesmotion.io.results import settings_of
+from bayesmotion.io.results import group, settings_of
 
 _GOOD_K, _USABLE_K = 0.5, 0.7  # Pareto k, after Yao et al. (2018)
 _METHODS = {
@@ -15,7 +15,7 @@ _METHODS = {
 
 def describe(result: xr.DataTree) -> str:
     """The model, its criteria, its diagnostics and its notes."""
-    settings, fit = settings_of(result), result["fit"].to_dataset()
+    settings, fit = settings_of(result), group(result, "fit")
     lines = [f"{settings['model']}, fitted by {_METHODS[settings['method']]}."]
     lines += describe_data(result)
     criteria = (
@@ -29,7 +29,7 @@ def describe(result: xr.DataTree) -> str:
 
 def describe_data(result: xr.DataTree) -> list[str]:
     """The size and the source of the trials that a result keeps."""
-    kept = result["observed_data"].data_vars.values() if "observed_data" in result else ()
+    kept = group(result, "observed_data").data_vars.values() if "observed_data" in result else ()
     trials = next((values for values in kept if "n_frames" in values.coords), None)
     if trials is None:
         return []

@@ -20,7 +20,7 @@ def wrapping_period(series: list[Floats], unit: str) -> float:
         return np.nan
     observed = [values[~np.isnan(values)] for values in series]
     pooled = np.concatenate(observed)
-    low, high = pooled.min(), pooled.max()
+    low, high = float(pooled.min()), float(pooled.max())
     for period in (known,) if known else (360.0, math.tau):
         slack = 1e-3 * period  # rounding in the file
         in_one_turn = (low >= -slack and high <= period + slack) or (

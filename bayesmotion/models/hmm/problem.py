@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 _START_CONCENTRATION = 4.0  # of a random start's shares of time, which then vary by about half
 _ROUNDS_PER_RESTART = 4  # of two perturbations of the best mode so far
+_BOLD_SHARE = 0.55  # of the rounds go far; the last ones stay near
 # EM stops at this gain in nats per frame: to see where a start leads, to rank it, and for good.
 _GLANCE, _SCREEN, _POLISH = 1e-4, 1e-6, 1e-10
 _NEAR = 2.0  # nats below the best mode within which a glance is followed up
@@ -137,10 +138,12 @@ class HMMProblem(Problem):
 
         fits = map_threads(from_start, range(n_restarts))
         best = screened = max(fits, key=_log_density)
-        for _ in range(n_rounds if best.converged else 0):
-            tasks = zip(
-                (hmm_search.split_start, hmm_search.subset_start), rng.spawn(2), strict=True
-            )
+        bold, near = (
+            (hmm_search.split_start, hmm_search.subset_start),
+            (hmm_search.heated_start,) * 2,
+        )
+        for i in range(n_rounds if best.converged else 0):
+            tasks = zip(bold if i < _BOLD_SHARE * n_rounds else near, rng.spawn(2), strict=True)
             best = max(best, *map_threads(from_best, tasks), key=_log_density)
             advance(1 / (n_restarts + n_rounds))
         n_iterations = best.n_iterations
