@@ -1,15 +1,21 @@
 """Long tables: one row per frame, with columns for the trial, the time and each channel."""
 
+from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from bayesmotion.numerics.compiled import Floats
-from bayesmotion.trials.names import is_frame, is_time
+from bayesmotion.numerics.compiled import Floats, Integers
+from bayesmotion.trials.clock import frame_positions, rate_from_times
+from bayesmotion.trials.names import role_of, split_unit, time_unit, unit_factor
 
-_TRIAL_COLUMNS = ("subject", "session", "condition", "trial", "repetition")
+__all__ = ["Recording", "rate_from_times", "split_table"]
+
+_TAKEN = ("time", "channel", "joint", "unit", "file")  # coordinates that trials already have
+_FEWEST_FRAMES_CONSTANT = 3  # over fewer, a channel can stand still by chance
 
 
 @dataclass(frozen=True)
@@ -20,31 +26,288 @@ class Recording:
     channels: list[str] | None = None
     rate: float = np.nan
     metadata: dict[str, Any] = field(default_factory=dict)
+    units: list[str] | None = None
+    joints: list[str] | None = None
+    notes: tuple[str, ...] = ()  # what was left out or changed on the way
 
 
-def rate_from_times(times: Floats) -> float:
-    """The frame rate of time stamps in seconds."""
-    return (len(times) - 1) / float(times[-1] - times[0]) if len(times) > 1 else np.nan
+def split_table(
+    table: pd.DataFrame,
+    *,
+    time: str | Literal[False] | None = None,
+    trial: Sequence[str] | None = None,
+    channels: Collection[str] = (),
+) -> list[Recording]:
+    """The trials of a table, in the order in which they first appear.
 
+    Parameters
+    ----------
+    table
+        A row per frame, or a row per frame and channel with a column that names the channel.
+    time
+        The column of time stamps, if its name does not say so. With False, rows are taken as
+        consecutive frames, and time and frame columns are left out.
+    trial
+        The columns that tell trials apart, if their names do not say so.
+    channels
+        Columns to keep as channels even where they look like metadata.
+    """
+    table = _flat(table)
+    if time:
+        time = _find(table, time)
+    roles = {name: "time" if name == time else role_of(name) for name in table.columns.tolist()}
+    stamps = [name for name, role in roles.items() if role in ("time", "frame")]
+    roles |= {name: "other" for name in channels if name in roles and name not in stamps}
+    clocks = [] if time is False else [name for name in stamps if table[name].notna().any()]
+    for name in clocks:
+        table = _with_numeric_clock(table, name)
+    kinds = zip(roles, table.dtypes.tolist(), strict=True)
+    texts = [name for name, dtype in kinds if dtype.kind not in "iuf" and name not in stamps]
 
-def split_table(table: pd.DataFrame) -> list[Recording]:
-    """The trials of a table, told apart by its text columns and those named like a trial."""
-    if any(table.index.names):
-        table = table.reset_index()
-    table = table.rename(columns=str)
-    keys = [
-        name
-        for name in table
-        if name.lower() in _TRIAL_COLUMNS or not pd.api.types.is_numeric_dtype(table[name])
-    ]
-    clocks = [name for name in table if is_time(name) or is_frame(name)]
-    channels = [name for name in table if name not in keys + clocks]
-    seconds = next((name for name in clocks if is_time(name)), None)
-    groups = table.groupby(keys, sort=False, dropna=False) if keys else [((), table)]
+    order = _ordering(table, clocks, time)
+    naming = [name for name in texts if roles[name] == "channel name"]
+    if trial is not None:
+        keys = [_find(table, name) for name in trial]
+    else:
+        keys = [name for name, role in roles.items() if role in ("trial", "group")]
+        if naming and order and table.duplicated(keys + order).any():
+            table = _widened(table, naming, keys + stamps + texts, roles)
+            return split_table(table, time=time, channels=channels)
+        traits = [name for name, role in roles.items() if role == "trait" and name not in texts]
+        keys += _further_keys(table, keys, [n for n in texts if n not in keys], traits, order)
+    groups = _groups(table, keys)
+
+    others = [name for name in roles if name not in {*keys, *stamps, *texts}]
+    values = (table if len(others) == len(roles) else table[others]).to_numpy(
+        float, na_value=np.nan
+    )
+    described = _describes_trials(values, groups, [roles[name] == "trait" for name in others])
+    described &= [name not in channels for name in others]
+    measured = [name for name, is_label in zip(others, described, strict=True) if not is_label]
+    if not measured:
+        raise ValueError(f"no column holds a channel's numbers; the columns are {_listed(roles)}")
+    if described.any():
+        values = values[:, ~described]
+
+    labels = [name for name in roles if name not in {*measured, *stamps}]
+    metadata, notes = _metadata(table, labels, groups)
+    clock = {name: table[name].to_numpy(float, na_value=np.nan) for name in clocks}
+    seconds = time or next((name for name in clocks if roles[name] == "time"), None)
     recordings = []
-    for labels, rows in groups:
-        rows = rows.sort_values(clocks[0], kind="stable") if clocks else rows
-        rate = rate_from_times(rows[seconds].to_numpy(float)) if seconds else np.nan
-        metadata = dict(zip(keys, labels, strict=True))
-        recordings.append(Recording(rows[channels].to_numpy(float), channels, rate, metadata))
+    for rows, labelled in zip(groups, metadata, strict=True):
+        frames = values[rows] if len(groups) > 1 else values
+        try:
+            frames, rate = _on_frames(
+                frames, {n: c[rows] for n, c in clock.items()}, order, seconds
+            )
+        except ValueError as error:
+            where = ", ".join(f"{name} {table[name].iloc[rows[0]]}" for name in keys)
+            raise ValueError(f"{where}: {error}" if where else str(error)) from None
+        stated = labelled.pop("rate", np.nan)
+        rate = float(stated) if np.isnan(rate) else rate
+        recordings.append(Recording(frames, measured, rate, labelled, notes=notes))
     return recordings
+
+
+def _flat(table: pd.DataFrame) -> pd.DataFrame:
+    """The table with its index as columns and its headings as distinct text."""
+    if isinstance(table.index, pd.DatetimeIndex | pd.TimedeltaIndex) and not table.index.name:
+        table = table.rename_axis("time")
+    if levels := [name for name in table.index.names if name and name not in table]:
+        table = table.reset_index(levels)
+    headings = table.columns.tolist()
+    parts = (name if isinstance(name, tuple) else (name,) for name in headings)
+    names = ["_".join(str(part) for part in name if part != "") for name in parts]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"column names repeat: {_listed(repeated)}")
+    if table.empty:
+        raise ValueError("the table is empty")
+    table = table if names == headings else table.set_axis(names, axis=1)
+    return table.infer_objects()
+
+
+def _find(table: pd.DataFrame, wanted: str) -> str:
+    for name in table.columns:
+        if wanted.casefold() in (name.casefold(), split_unit(name)[0].casefold()):
+            return str(name)
+    raise ValueError(f"there is no column {wanted!r}; the columns are {_listed(table.columns)}")
+
+
+def _with_numeric_clock(table: pd.DataFrame, name: str) -> pd.DataFrame:
+    """The table with dates, durations or text such as `00:01:02.5` turned into seconds."""
+    column = table[name]
+    if column.dtype.kind in "iuf":
+        return table
+    if column.dtype.kind not in "mM":
+        text = column.astype("string")
+        if text.str.fullmatch(r"\d+:\d\d(:\d\d)?([.,]\d+)?").any():
+            text = text.str.replace(",", ".").str.replace(r"^(\d+:\d\d(\.|$))", r"0:\1", regex=True)
+            parsed = pd.to_timedelta(text, errors="coerce")
+        else:
+            parsed = pd.to_datetime(text, errors="coerce", format="ISO8601", utc=True)
+        if (unread := parsed.isna() & column.notna()).any():
+            raise ValueError(
+                f"{column[unread].iloc[0]!r} in column {name!r} is not a number, a time of day or "
+                "an ISO date; correct it, or rename the column if it does not hold time"
+            )
+        column = parsed
+    seconds = (column - column.min()).dt.total_seconds()
+    return table.assign(**{name: seconds / (unit_factor(time_unit(name), "s") or 1.0)})
+
+
+def _ordering(table: pd.DataFrame, clocks: list[str], time: str | bool | None) -> list[str]:
+    """The columns that put a trial's rows in order: frame numbers, since they are exact."""
+    if isinstance(time, str):
+        return [time]
+    counters = [name for name in clocks if name.casefold().startswith("frame")]
+    within = [name for name in clocks if name.casefold().startswith("sub")]
+    if counters:
+        return counters[:1] + [name for name in within[:1] if table[name].nunique() > 1]
+    return sorted(clocks, key=lambda name: role_of(name) != "time")[:1]
+
+
+def _widened(
+    table: pd.DataFrame, naming: list[str], labels: list[str], roles: dict[str, Any]
+) -> pd.DataFrame:
+    """A row per frame and channel as a row per frame."""
+    numbers = [name for name in table if name not in labels and roles[name] != "trait"]
+    numbers = numbers or [name for name in table if name not in labels]
+    of_channel = [name for name in table if name.casefold() in ("unit", "units")]
+    index = [name for name in table if name not in numbers + naming + of_channel]
+    naming = [name for name in naming if name.casefold() == "channel"] or naming
+    if table.duplicated(index + naming).any():
+        raise ValueError(f"rows repeat the same {_listed(index + naming)}; add a 'trial' column")
+    row = table.groupby(index, sort=False, dropna=False).ngroup().to_numpy()
+    wide = {name: table[name][~table.duplicated(index)].reset_index(drop=True) for name in index}
+    for rows in _groups(table, naming):
+        channel = "_".join(str(table[name].iloc[rows[0]]) for name in naming)
+        for name in numbers:
+            heading = f"{channel}_{name}" if len(numbers) > 1 else channel
+            wide[heading] = pd.Series(table[name].to_numpy()[rows], index=row[rows])
+    return pd.DataFrame(wide)
+
+
+def _further_keys(
+    table: pd.DataFrame, keys: list[str], texts: list[str], traits: list[str], order: list[str]
+) -> list[str]:
+    """The columns that tell trials apart although their names do not say so.
+
+    A label of each frame, such as the phase of a lift, must not cut a trial in pieces. So a column
+    counts only if time would repeat without it.
+    """
+    if not order:
+        full = [name for name in texts if table[name].notna().all()]
+        numbered = any(role_of(name) == "trial" for name in keys)
+        for name in full if numbered else []:
+            if any(
+                np.ptp(r) < len(r) and table[name].iloc[r].nunique() > 1
+                for r in _groups(table, keys)
+            ):
+                raise ValueError(
+                    f"column {name!r} changes within a trial, so it may label either trials or "
+                    "frames; add a time or frame column, or remove this one"
+                )
+        return full
+    if not (texts or traits) or not table.duplicated(keys + order).any():
+        return []
+    changes = {
+        name: np.count_nonzero(np.diff(table[name].factorize()[0])) for name in texts + traits
+    }
+    needed = [n for n in changes if n in texts or table[n].nunique() * 2 <= len(table)]
+    repeats = table.duplicated(keys + needed + order).sum()
+    for name in sorted(needed, key=lambda name: -changes[name]):
+        rest = [other for other in needed if other != name]
+        if table.duplicated(keys + rest + order).sum() == repeats:
+            needed = rest
+    return needed
+
+
+def _groups(table: pd.DataFrame, keys: list[str]) -> list[Integers]:
+    """The row numbers of each trial."""
+    if not keys:
+        return [np.arange(len(table))]
+    codes = table.groupby(keys, sort=False, dropna=False, observed=True).ngroup().to_numpy()
+    sizes = np.bincount(codes)
+    for name in keys:
+        blank = table[name].isna()
+        if blank.any() and not blank.all() and (role_of(name) == "trial" or sizes.min() == 1):
+            raise ValueError(
+                f"column {name!r} is empty in row {blank.argmax() + 1} of the data, so that row's "
+                "trial is unknown; fill it in on every row"
+            )
+    return np.split(np.argsort(codes, kind="stable"), np.cumsum(sizes)[:-1])
+
+
+def _describes_trials(values: Floats, groups: list[Integers], traits: list[bool]) -> np.ndarray:
+    """Which numeric columns are metadata: constant in each trial, and named so or set per trial."""
+    named = np.array(traits, dtype=bool)
+    if len(groups) == 1 and not named.any():
+        return named
+    constant = np.ones(len(named), dtype=bool)
+    for rows in groups:
+        block = values[rows]
+        constant &= (block == block[0]).all(axis=0) | np.isnan(block).all(axis=0)
+    firsts = values[[rows[0] for rows in groups]]
+    differs = np.fmax.reduce(firsts) > np.fmin.reduce(firsts)
+    long_enough = max(map(len, groups)) >= _FEWEST_FRAMES_CONSTANT
+    return constant & (named | (differs & long_enough & ~constant.all()))
+
+
+def _metadata(
+    table: pd.DataFrame, labels: list[str], groups: list[Integers]
+) -> tuple[list[dict[str, Any]], tuple[str, ...]]:
+    """Each trial's metadata, and a note on the columns that label frames instead."""
+    columns, varying = {}, []
+    for heading in labels:
+        codes = table[heading].factorize()[0]
+        if any(np.ptp(codes[rows]) for rows in groups):
+            varying.append(heading)
+            continue
+        name = split_unit(heading)[0]
+        name = (name if role_of(name) == "other" else name.lower()).replace("/", "_")
+        values = table[heading].iloc[[rows[0] for rows in groups]]
+        ambiguous = name == "trial" and not values.is_unique
+        if ambiguous or name in _TAKEN or (name == "rate" and values.dtype.kind not in "iuf"):
+            name += "_label"
+        if name != "n_frames" and not (role_of(name) == "trial" and values.isna().all()):
+            columns[heading if name in columns else name] = values.tolist()
+    metadata = [{name: column[i] for name, column in columns.items()} for i in range(len(groups))]
+    note = f"Left out as labels that change within a trial: {_listed(varying)}."
+    return metadata, (note,) if varying else ()
+
+
+def _on_frames(
+    values: Floats, clock: dict[str, Floats], order: list[str], seconds: str | None
+) -> tuple[Floats, float]:
+    """One trial's rows in order on evenly spaced frames, and its rate."""
+    if not order:
+        return values, np.nan
+    for name in {*order, seconds or order[0]}:
+        if not (known := np.isfinite(clock[name])).all():
+            raise ValueError(f"row {known.argmin() + 1} of the data has no valid {name!r}")
+    stamps = clock[order[0]]
+    if len(order) > 1:
+        stamps = stamps * (np.ptp(clock[order[1]]) + 1) + clock[order[1]]
+    rows = np.argsort(stamps, kind="stable")
+    repeated = np.flatnonzero(np.diff(stamps[rows]) == 0)
+    # Coarsely rounded times repeat on neighbouring rows; a new trial starts again further down.
+    rounded = order[0] == seconds and (np.diff(stamps) >= 0).all() and (stamps % 1).any()
+    if len(repeated) and not rounded:
+        raise ValueError(
+            f"{order[0]!r} is {clock[order[0]][rows[repeated[0]]]:g} on more than one row; remove "
+            "the repeated rows, or tell the trials apart with a 'trial' column"
+        )
+    positions = frame_positions(stamps[rows], order[0])
+    frames = np.full((positions[-1] + 1, values.shape[1]), np.nan)
+    frames[positions] = values[rows]
+    if seconds is None:
+        return frames, np.nan
+    times, unit = clock[seconds][rows], time_unit(seconds)
+    rate = rate_from_times(times * (unit_factor(unit, "s") or 1.0), positions)
+    # Steps of 1 or more with no unit are frames, percent or milliseconds, and hardly seconds.
+    return frames, rate if unit or rate > 1 else np.nan
+
+
+def _listed(names: Collection[str], most: int = 8) -> str:
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(list(names)[:most]) + rest

@@ -1,0 +1,143 @@
+"""Delimited text: one trial in a file, or many in a long table."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from bayesmotion.io.options import ReadOptions
+from bayesmotion.io.table_cells import read_cells
+from bayesmotion.io.table_layout import Layout, find_layout
+from bayesmotion.io.text import line_name, read_lines
+from bayesmotion.trials.names import role_of
+from bayesmotion.trials.tables import Recording, split_table
+
+_STATED_RATE = re.compile(
+    r"\W*(?:(?:sampl(?:e|ing)|frame|data)[ _]?(?:rate|frequency)|rate|frequency|fs|fps)"
+    r"\W*(?:hz\W*)?(\d+(?:\.\d+|,\d{1,2})?)[\s,;\"]*(?:hz|fps)?[\s,;\"]*",
+    re.IGNORECASE,
+)
+# A channel may move steadily for a moment, but only a clock keeps within a tenth of a step of a
+# straight line for ten frames, or lies exactly on one.
+_CLOCK_FRAMES = 10
+_CLOCK_SCATTER = 0.1
+
+
+def read_delimited(path: Path, options: ReadOptions) -> list[Recording]:
+    """The trials of a CSV, TSV or similar file."""
+    lines = read_lines(path, options.encoding)
+    layout = find_layout(lines)
+    recordings = table_recordings(lines, layout, options)
+    stated = [match[1] for i in layout.above if (match := _STATED_RATE.fullmatch(lines[i]))]
+    if stated and (rate := float(stated[0].replace(",", "."))) > 0:
+        return [replace(r, rate=rate) if np.isnan(r.rate) else r for r in recordings]
+    return recordings
+
+
+def table_recordings(lines: list[str], layout: Layout, options: ReadOptions) -> list[Recording]:
+    """The trials of any text table, for this format and those that put a header above one."""
+    if layout.names is None and layout.delimiter == "," and layout.width == 2:
+        if options.decimal == ",":
+            layout = replace(layout, delimiter=";", width=1, units=[""])
+        elif not options.decimal and all(re.fullmatch(r"-?\d+,\d+", lines[i]) for i in layout.rows):
+            raise ValueError(
+                f"{line_name(lines, layout.rows[0])}: {lines[layout.rows[0]]!r} may be one number "
+                "or two; say which with decimal=',' or decimal='.'"
+            )
+    table = read_cells(lines, layout, options.decimal)
+    names = layout.names or [""] * layout.width
+    used = layout.width
+    while used > 1 and not names[used - 1] and table[used - 1].isna().all():
+        used -= 1  # delimiters at the ends of the rows
+    margin = 0
+    while layout.names and margin < used - 1 and not names[margin] and table[margin].isna().all():
+        margin += 1
+    if (margin, used) != (0, layout.width):
+        table = table.iloc[:, margin:used]
+    headings, notes = _headings(table, names[margin:used], options)
+
+    units = {}
+    for i, unit in enumerate(layout.units[margin:used]):
+        if unit and (role_of(headings[i]) == "time" or headings[i] == options.time or unit == "%"):
+            timed = f"{headings[i]} ({unit})"
+            headings[i] = timed if role_of(timed) != "other" or unit != "%" else headings[i]
+        units[headings[i]] = unit
+    table.columns = pd.Index(headings, dtype=object)
+    recordings = split_table(
+        table, time=options.time, trial=options.trial, channels=options.channels
+    )
+    channels = recordings[0].channels or []
+    return [
+        replace(
+            recording,
+            channels=channels if layout.names else None,
+            units=[units.get(name, "") for name in channels],
+            notes=notes + recording.notes,
+        )
+        for recording in recordings
+    ]
+
+
+def _headings(
+    table: pd.DataFrame, names: list[str], options: ReadOptions
+) -> tuple[list[str], tuple[str, ...]]:
+    """A distinct heading for each column, and notes on those that had to be made up."""
+    names, notes = list(names), []
+    named = any(names)
+    for i in range(min(2, len(names) - 1)):
+        if names[i] or (options.time is False and not named):
+            break
+        step = _clock_step(table.iloc[:, i], exact=named)
+        if step is None or (not named and _clock_step(table.iloc[:, -1]) is not None):
+            break
+        # 0 to 1 is more likely a share of the movement than exactly one second.
+        in_seconds = step < 1 and not (table.iloc[0, i] == 0 and table.iloc[-1, i] in (1, 100))
+        names[i] = "time" if in_seconds and not named else ("row", "index")[i]
+        if not named:
+            meaning = "time in seconds" if in_seconds else "a count of frames"
+            notes.append(f"Column {i + 1} has no name and rises evenly: it was taken as {meaning}.")
+    if not named and table.dtypes.iloc[0].kind == "O":
+        raise ValueError(
+            f"its first column holds text ({str(table.iloc[0, 0])[:40]!r}) and there is no header "
+            "to say what it is; add a row of column names"
+        )
+
+    headings: dict[str, None] = {}
+    clocks = sum(name in ("time", "row", "index") for name in names[:2])
+    for i, name in enumerate(names):
+        heading = name or f"channel_{i - clocks}"
+        copy = 1
+        while heading in headings:
+            copy += 1
+            heading = f"{name}_{copy}"
+        if copy > 1 and role_of(name) in ("time", "frame"):  # as where each sensor has a clock
+            first = table.iloc[:, names.index(name)]
+            if not first.equals(table.iloc[:, i]):
+                raise ValueError(f"it has several columns named {name!r}, and they differ")
+            heading = name + "#" * copy
+        elif copy > 1:
+            notes.append(f"A repeated name was changed from {name} to {heading}.")
+        headings[heading] = None
+    return list(headings), tuple(notes)
+
+
+def _clock_step(column: pd.Series, *, exact: bool = False) -> float | None:
+    """The step of a column that rises evenly, or None. `exact` asks for row numbers instead."""
+    if column.dtype.kind not in "iuf" or len(column) < 2:
+        return None
+    values = column.to_numpy(float)
+    if not np.isfinite(values).all():
+        return None
+    if exact:  # an index that pandas or R wrote, perhaps of joined or filtered tables
+        return 1.0 if values.min() >= 0 and not (values % 1).any() else None
+    step = (values[-1] - values[0]) / (len(values) - 1)
+    if step <= 0 or values[0] < 0 or len(values) < 3:
+        return None
+    scatter = np.abs(values - values[0] - step * np.arange(len(values))).max() / step
+    return (
+        float(step)
+        if scatter < (_CLOCK_SCATTER if len(values) >= _CLOCK_FRAMES else 1e-9)
+        else None
+    )

@@ -1,0 +1,105 @@
+"""Saving results as netCDF files, and loading them."""
+
+import os
+from collections.abc import Hashable
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from bayesmotion.io.atomic import atomic_write
+from bayesmotion.io.netcdf_encoding import decode_dataset, encode_dataset, storable_names
+from bayesmotion.io.results import FORMAT
+
+
+def save(result: xr.DataTree, path: str | os.PathLike[str]) -> None:
+    """Write a result to a netCDF file, which `load` and `arviz.from_netcdf` open.
+
+    The file appears whole or not at all: after a failure, an older file of that name is unchanged.
+
+    Parameters
+    ----------
+    result
+        What a fit or a workflow returned, with anything that you have added to it.
+    path
+        The file to write or replace, by convention ending in `.nc`.
+
+    Raises
+    ------
+    ValueError
+        If this is not a result, it holds Python objects that only a pickle could store, or the
+        path cannot be written to.
+    OSError
+        If writing fails, as on a full disk.
+    """
+    if not isinstance(result, xr.DataTree) or "bayesmotion_format" not in result.attrs:
+        raise ValueError(
+            f"save takes a whole result, then a path: this {type(result).__name__} is not one"
+        )
+    # One spelling for the whole tree, since groups share dimensions with their parents.
+    names = storable_names(
+        name for node in result.subtree for name in (*node.variables, *node.dims, *node.children)
+    )
+    groups = {}
+    for where, node in result.subtree_with_keys:
+        stored = "/".join(names[part] for part in where.split("/")) if node is not result else "/"
+        try:
+            dataset = node.to_dataset(inherit=node is result)
+            groups[stored] = encode_dataset(dataset, names, node.children)
+        except TypeError as error:
+            raise ValueError(f"{path}: not saved, since in group {node.path}, {error}") from None
+    tree = xr.DataTree.from_dict(groups)
+    with atomic_write(path) as draft:
+        try:
+            tree.to_netcdf(draft, engine="netcdf4")
+        except RuntimeError as error:  # how the netCDF library reports a full disk
+            raise OSError(f"{path}: not saved, since writing failed ({error})") from error
+
+
+def load(path: str | os.PathLike[str]) -> xr.DataTree:
+    """Read a result that `save` wrote.
+
+    All of it is read into memory and the file is closed. Nothing in the file is run or unpickled.
+
+    Raises
+    ------
+    ValueError
+        If the file is missing or damaged, is not a result, or comes from a newer version.
+    """
+    file = Path(path).expanduser()
+    if not file.is_file():
+        raise ValueError(f"{path}: there is no such file")
+    try:
+        with xr.open_datatree(file.resolve(), engine="netcdf4") as stored:
+            problem = _format_problem(stored.attrs)
+            if not problem:
+                return _decoded(stored.load())
+    except PermissionError as error:
+        problem = str(error.strerror)
+    except (OSError, RuntimeError, ValueError, TypeError, LookupError, AttributeError) as error:
+        cause = " ".join(str(getattr(error, "strerror", None) or error).split())
+        problem = f"it is truncated, damaged or not a netCDF file ({cause[:100]})"
+        problem = problem if file.stat().st_size else "the file is empty"
+    raise ValueError(f"{path}: {problem}")
+
+
+def _format_problem(attrs: dict[Hashable, Any]) -> str | None:
+    version = str(attrs.get("bayesmotion_format"))
+    if not version.isdecimal():
+        return "it is a netCDF file, but not a result of bayesmotion; try xarray.open_datatree"
+    if int(version) > FORMAT:
+        return (
+            f"it was saved by a newer bayesmotion ({attrs.get('bayesmotion_version', 'unknown')}) "
+            f"in format {version}, and this one reads up to format {FORMAT}; upgrade bayesmotion"
+        )
+    return None
+
+
+def _decoded(stored: xr.DataTree) -> xr.DataTree:
+    paths, groups = {"/": ""}, {}
+    for node in stored.subtree:
+        dataset, names = decode_dataset(node.to_dataset(inherit=False))
+        groups[paths[node.path] or "/"] = dataset
+        for name, child in node.children.items():
+            paths[child.path] = f"{paths[node.path]}/{names.get(name, name)}"
+    return xr.DataTree.from_dict(groups)
