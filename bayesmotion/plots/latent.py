@@ -9,7 +9,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
-from bayesmotion.io.results import kind_of
+from bayesmotion.io.results import group, kind_of
 from bayesmotion.plots import style
 from bayesmotion.plots.labels import node_name, trial_values
 
@@ -61,7 +61,7 @@ def plot_latent(
 
     values = None
     if by is not None:
-        values = trial_values(result.children["observed_data"], by)[positions]
+        values = trial_values(group(result, "observed_data"), by)[positions]
     ax = style.styled_axes(ax)
     if values is None:
         _draw_groups(ax, paths, _children(result, node, positions) if is_tree else {}, None)
@@ -87,16 +87,16 @@ def _node_latent(found: xr.DataTree, node: int) -> xr.DataArray:
     fitted = [name for name, fit in found["nodes"].children.items() if "latent" in fit]
     if str(node) not in fitted:
         raise ValueError(f"node {node!r} has no latent space; these have: {', '.join(fitted)}")
-    return found["nodes"][str(node)].to_dataset()["latent"]
+    return group(found, f"nodes/{node}")["latent"]
 
 
 def _fitted_latent(fit: xr.DataTree) -> xr.DataArray:
-    return fit["posterior"].to_dataset()["latent"].mean(("chain", "draw"))
+    return group(fit, "posterior")["latent"].mean(("chain", "draw"))
 
 
 def _children(found: xr.DataTree, node: int, positions: np.ndarray) -> dict[str, np.ndarray]:
     """Which of the trials at `positions` each supported child of `node` holds."""
-    tree = found["tree"].to_dataset()
+    tree = group(found, "tree")
     children = np.flatnonzero((tree["parent_node"].values == node) & tree["supported"].values)
     return {
         node_name(found, child): tree["member"].values[child, positions]
@@ -112,8 +112,8 @@ def _draw_groups(
     _draw(ax, paths, [style.color(g) for g in group_of], [style.line_style(g) for g in group_of])
     handles, labels = [], []
     if len(groups) <= MOST_GROUPS:
-        for group, (name, members) in enumerate(groups.items()):
-            handles.append(Line2D([], [], color=style.color(group), ls=style.line_style(group)))
+        for i, (name, members) in enumerate(groups.items()):
+            handles.append(Line2D([], [], color=style.color(i), ls=style.line_style(i)))
             labels.append(style.literal(f"{name} (n={members.sum()})"))
     else:
         title = f"{title} ({len(groups)} values:\ncolours repeat)"

@@ -8,7 +8,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from bayesmotion.io.results import kind_of
+from bayesmotion.io.results import group, kind_of
 from bayesmotion.plots import style
 from bayesmotion.plots.labels import node_name, trial_values
 
@@ -56,10 +56,10 @@ def plot_tree(
     matplotlib.axes.Axes
     """
     kind_of(found, "strategies")
-    tree = found["tree"].to_dataset()
+    tree = group(found, "tree")
     if node not in range(tree.sizes["node"]):
         raise ValueError(f"there is no node {node!r}: the tree has 0 to {tree.sizes['node'] - 1}")
-    values = None if by is None else trial_values(found.children["strategies"], by)
+    values = None if by is None else trial_values(group(found, "strategies"), by)
     notes = 0.3 if by is None else NOTES
 
     width, height = LARGEST_FIGURE if ax is None else _inches(ax)
@@ -156,7 +156,7 @@ def _rows(children: dict[int, list[int]], root: int) -> dict[int, float]:
 
 def _color(found: xr.DataTree, node: int) -> str:
     labels = np.unique(
-        np.asarray(found["strategies/label"])[np.asarray(found["tree/member"])[node]]
+        group(found, "strategies")["label"].values[group(found, "tree")["member"].values[node]]
     )
     return style.color(labels[0]) if len(labels) == 1 else style.INK
 
