@@ -88,12 +88,16 @@ def _names(recording: Recording) -> list[str]:
 
 
 def _position(names: list[str], wanted: str) -> int | None:
-    """Where a name is, overlooking letter case and a unit unless that leaves a choice."""
+    """Where a name is, overlooking case, `_` for a space and a unit, unless that leaves a choice."""
     if wanted in names:
         return names.index(wanted)
-    loose = split_unit(tidy(wanted))[0].casefold()
-    matches = [i for i, name in enumerate(names) if name.casefold() == loose]
+    loose = _loose(split_unit(tidy(wanted))[0])
+    matches = [i for i, name in enumerate(names) if _loose(name) == loose]
     return matches[0] if len(matches) == 1 else None
+
+
+def _loose(name: str) -> str:
+    return name.casefold().replace(" ", "_")
 
 
 def _advice(recording: Recording, wanted: str) -> str:

@@ -151,7 +151,7 @@ def _decode_variable(stored: xr.Variable, names: Mapping[Hashable, Any]) -> xr.V
         categories, ordered = notes["categories"]
         values = pd.Categorical(values, _from_json(categories), ordered)
     elif "pandas_dtype" in notes:
-        values = pd.array(values, dtype=notes["pandas_dtype"])
+        values = pd.Index(pd.array(values, dtype=notes["pandas_dtype"]))
     elif "dtype" in notes:
         dtype = np.dtype(notes["dtype"])
         all_missing = "cells" in notes and dtype.kind in "mM"

@@ -16,7 +16,7 @@ from bayesmotion.io.text import line_name
 from bayesmotion.trials.names import role_of, tidy
 
 _SUMMARY = re.compile(r"\W*(grand )?(totals?|sum|mean|average|std|sd)\W", re.IGNORECASE)
-_MEASUREMENT = re.compile(r"[-+\u2212]?\d[\d ',]*[.,]\d+\s*[^\d.]*|#[A-Z/0]+[!?]")  # `1.5 mm`
+_MEASUREMENT = re.compile(r"\W{0,3}\d[\d ',]*[.,]\d+\s*[^\d.]*|#[A-Z/0]+[!?]")  # `1.5 mm`, `(1.5)`
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 _FEWEST_ROWS_FIXED = 10  # so many numbers with equal decimals show that the format is fixed
 

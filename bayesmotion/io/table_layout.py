@@ -1,8 +1,10 @@
 """Where the table in a text file starts, how its cells are separated and what its columns are."""
 
 import csv
+import math
 import re
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import zip_longest
@@ -134,6 +136,9 @@ def _kinds(line: str, delimiter: str) -> str:
     """A letter for each cell: `n` for a number, `t` for text and `_` for a missing value."""
     if len(line) > 100 * MAX_COLUMNS or len(cells := split_cells(line, delimiter)) > MAX_COLUMNS:
         raise ValueError(f"it exceeds the limit of {MAX_COLUMNS:,} columns")
+    with suppress(ValueError):  # most rows are plain numbers, which float checks far faster
+        if "_" not in line and math.isfinite(sum(map(float, cells))):
+            return "n" * len(cells)
     number = _NUMBER.fullmatch
     return "".join(["n" if number(c) else "_" if c.lower() in MISSING else "t" for c in cells])
 

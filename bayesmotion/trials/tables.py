@@ -77,7 +77,8 @@ def split_table(
         keys += _further_keys(table, keys, [n for n in texts if n not in keys], traits, order)
     groups = _groups(table, keys)
 
-    others = [name for name in roles if name not in {*keys, *stamps, *texts}]
+    claimed = {*keys, *stamps, *texts}
+    others = [name for name in roles if name not in claimed]
     values = (table if len(others) == len(roles) else table[others]).to_numpy(
         float, na_value=np.nan
     )
@@ -89,7 +90,8 @@ def split_table(
     if described.any():
         values = values[:, ~described]
 
-    labels = [name for name in roles if name not in {*measured, *stamps}]
+    unlabelled = {*measured, *stamps}
+    labels = [name for name in roles if name not in unlabelled]
     metadata, notes = _metadata(table, labels, groups)
     clock = {name: table[name].to_numpy(float, na_value=np.nan) for name in clocks}
     seconds = time or next((name for name in clocks if roles[name] == "time"), None)
@@ -116,9 +118,9 @@ def _flat(table: pd.DataFrame) -> pd.DataFrame:
     if levels := [name for name in table.index.names if name and name not in table]:
         table = table.reset_index(levels)
     headings = table.columns.tolist()
-    parts = (name if isinstance(name, tuple) else (name,) for name in headings)
-    names = ["_".join(str(part) for part in name if part != "") for name in parts]
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+    names = ["_".join(map(str, n)).strip("_") if isinstance(n, tuple) else str(n) for n in headings]
+    if len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
         raise ValueError(f"column names repeat: {_listed(repeated)}")
     if table.empty:
         raise ValueError("the table is empty")

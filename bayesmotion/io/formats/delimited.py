@@ -49,10 +49,10 @@ def table_recordings(lines: list[str], layout: Layout, options: ReadOptions) -> 
     table = read_cells(lines, layout, options.decimal)
     names = layout.names or [""] * layout.width
     used = layout.width
-    while used > 1 and not names[used - 1] and table[used - 1].isna().all():
+    while used > 1 and not names[used - 1] and _is_empty(table, used - 1):
         used -= 1  # delimiters at the ends of the rows
     margin = 0
-    while layout.names and margin < used - 1 and not names[margin] and table[margin].isna().all():
+    while layout.names and margin < used - 1 and not names[margin] and _is_empty(table, margin):
         margin += 1
     if (margin, used) != (0, layout.width):
         table = table.iloc[:, margin:used]
@@ -80,6 +80,10 @@ def table_recordings(lines: list[str], layout: Layout, options: ReadOptions) -> 
     ]
 
 
+def _is_empty(table: pd.DataFrame, column: int) -> bool:
+    return bool(pd.isna(table.iat[0, column]) and table[column].isna().all())
+
+
 def _headings(
     table: pd.DataFrame, names: list[str], options: ReadOptions
 ) -> tuple[list[str], tuple[str, ...]]:
@@ -98,7 +102,7 @@ def _headings(
         if not named:
             meaning = "time in seconds" if in_seconds else "a count of frames"
             notes.append(f"Column {i + 1} has no name and rises evenly: it was taken as {meaning}.")
-    if not named and table.dtypes.iloc[0].kind == "O":
+    if not named and isinstance(table.iat[0, 0], str):
         raise ValueError(
             f"its first column holds text ({str(table.iloc[0, 0])[:40]!r}) and there is no header "
             "to say what it is; add a row of column names"
