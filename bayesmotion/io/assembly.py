@@ -58,7 +58,7 @@ def assemble_files(files: dict[Path, list[Recording]], notes: Sequence[str] = ()
     names = _names(first)
     units = [""] * len(names)
     recordings = []
-    noted = defaultdict(list)
+    noted: dict[str, list[str]] = defaultdict(list)
     for (path, found), label in zip(files.items(), short_names(list(files)), strict=True):
         for recording in found:
             try:
@@ -88,7 +88,7 @@ def _names(recording: Recording) -> list[str]:
 
 
 def _position(names: list[str], wanted: str) -> int | None:
-    """Where a name is, overlooking case, `_` for a space and a unit, unless that leaves a choice."""
+    """Where a name is, overlooking case, spaces and a unit unless that leaves a choice."""
     if wanted in names:
         return names.index(wanted)
     loose = _loose(split_unit(tidy(wanted))[0])
@@ -146,7 +146,8 @@ def _matched(recording: Recording, first: Recording, reference: Path) -> Recordi
 
 
 def _converted(recording: Recording, units: list[str]) -> Recording:
-    factors, changes = np.ones(len(units)), {}
+    factors = np.ones(len(units))
+    changes: dict[str, None] = {}
     for i, (own, unit) in enumerate(zip(recording.units or units, units, strict=True)):
         if own and own != unit:
             (numerator, _, per), (target, _, target_per) = own.partition("/"), unit.partition("/")

@@ -61,7 +61,7 @@ def encode_dataset(
     dataset: xr.Dataset, names: Mapping[Hashable, str], children: Iterable[str]
 ) -> xr.Dataset:
     """Translate one group, given the stored form of its own names and of its children's."""
-    levels = [
+    levels: list[Any] = [
         [dim, list(index.names)]
         for dim, index in dataset.indexes.items()
         if isinstance(index, pd.MultiIndex) and dim in dataset.dims

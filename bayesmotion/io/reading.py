@@ -3,7 +3,6 @@
 import codecs
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import batched
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,11 +14,8 @@ from bayesmotion.io.assembly import Selection, assemble_files, check_values, sel
 from bayesmotion.io.formats import FORMATS, format_of, known_suffixes
 from bayesmotion.io.options import ReadOptions
 from bayesmotion.io.sources import Source, find_files
-from bayesmotion.numerics.parallel import map_threads
 from bayesmotion.trials.container import MAX_VALUES, as_trials
 from bayesmotion.trials.tables import Recording
-
-_FILES_AT_ONCE = 32  # between checks of the size limit
 
 
 def read(
@@ -98,21 +94,16 @@ def read(
     )
     paths, skipped = find_files(source, lambda path: bool(format or format_of(path)))
 
-    def recordings_of(path: Path) -> list[Recording]:
+    files, n_values = {}, 0
+    for path in paths:
         try:
-            return [_chosen(r, wanted, names) for r in _read_file(path, format, options)]
+            files[path] = [_chosen(r, wanted, names) for r in _read_file(path, format, options)]
         except (ValueError, OSError) as error:
             cause = error.strerror if isinstance(error, OSError) and error.strerror else error
             raise ValueError(f"{path}: {' '.join(str(cause).split())}") from None
-
-    files, n_values = {}, 0
-    for batch in batched(paths, _FILES_AT_ONCE):
-        # Decompression and waiting for the disk overlap with parsing.
-        for path, recordings in zip(batch, map_threads(recordings_of, batch), strict=True):
-            files[path] = recordings
-            n_values += sum(recording.values.size for recording in recordings)
-            if n_values > MAX_VALUES:
-                raise ValueError(f"{path}: the files exceed the limit of {MAX_VALUES:,} values")
+        n_values += sum(recording.values.size for recording in files[path])
+        if n_values > MAX_VALUES:
+            raise ValueError(f"{path}: with it the files exceed the limit of {MAX_VALUES:,} values")
     notes = [f"{path.name}: Passed over, since its format is unknown." for path in skipped]
     return as_trials(
         assemble_files(files, notes), rate=rate, joints=joints, units=units, **metadata

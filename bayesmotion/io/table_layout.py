@@ -239,7 +239,7 @@ def _headings(
         )
     parts = [split_unit(name) for name in names]
     units = [standard_unit(unit) for unit in units[: len(names)]]
-    units = [own or unit for (_, own), unit in zip_longest(parts, units, fillvalue="")]
+    units = [own or unit for (_, own), unit in zip(parts, units + [""] * len(parts), strict=False)]
     bare = Counter(name for name, _ in parts)
     names = [
         name if bare[name] == 1 else full for (name, _), full in zip(parts, names, strict=True)
