@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import gammaln, logsumexp
 
 from bayesmotion.numerics.compiled import Floats, Integers
 from bayesmotion.numerics.parallel import stop_if_cancelled
@@ -46,13 +46,43 @@ class Mixture:
         return (xp.log(self.shares) - volume / 2) - distance.T / 2, scores, covariance
 
     def log_prior(self) -> float:
-        """The log prior density, up to a constant."""
+        """The log prior density, up to `log_prior_constant`."""
         return float(
             (CONCENTRATION - 1) * np.log(self.shares).sum()
             - (self.means**2).sum() / (2 * MEAN_SD**2)
             - (self.loadings**2).sum() / (2 * LOADING_SD**2)
             - ((SHAPE + 1) * np.log(self.variances) + RATE / self.variances).sum()
         )
+
+    def log_prior_constant(self, n_loadings: int) -> float:
+        """The priors' normalisers, with that many loadings free."""
+        n_groups = len(self.shares)
+        normal = -np.log(2 * np.pi * np.array([MEAN_SD, LOADING_SD]) ** 2) / 2
+        return float(
+            gammaln(n_groups * CONCENTRATION)
+            - n_groups * gammaln(CONCENTRATION)
+            + self.means.size * (normal[0] + SHAPE * np.log(RATE) - gammaln(SHAPE))
+            + n_loadings * normal[1]
+        )
+
+    def log_posterior(self, rows: Floats) -> tuple[float, "Mixture"]:
+        """The log-likelihood plus `log_prior`, and its gradient in each parameter."""
+        log_joint, scores, covariance = self.condition(rows)
+        log_density = logsumexp(log_joint, axis=1)
+        weights = np.exp(log_joint.T - log_density)[:, :, None]
+        counts, variances = weights.sum(axis=1), self.variances
+        pull = (rows - self.means[:, None] - scores @ self.loadings.T) / variances[:, None]
+        shrunk = self.loadings @ covariance / variances[:, :, None]
+        precision = (1 - (shrunk * self.loadings).sum(axis=2)) / variances
+        gradient = Mixture(
+            (counts[:, 0] + CONCENTRATION - 1) / self.shares,
+            (weights * pull).sum(axis=1) - self.means / MEAN_SD**2,
+            ((weights * pull**2).sum(axis=1) - counts * precision) / 2
+            + (RATE / variances - SHAPE - 1) / variances,
+            ((weights * pull).mT @ scores - counts[:, :, None] * shrunk).sum(axis=0)
+            - self.loadings / LOADING_SD**2,
+        )
+        return float(log_density.sum()) + self.log_prior(), gradient
 
     def reordered(self, order: Integers) -> "Mixture":
         """The same mixture with its groups in another order."""

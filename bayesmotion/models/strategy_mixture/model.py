@@ -164,16 +164,22 @@ class MixtureProblem(Problem):
         log_likelihood = float(self.pointwise(point)[self.observed].sum())
         return Mode(point, log_likelihood, n_parameters, len(self.rows), converged, n_iterations)
 
+    def log_density(self, point: Point) -> tuple[float, Point]:
+        mixture = self._mixture(point)
+        value, slope = mixture.log_posterior(self.rows)
+        gradient = {
+            "share": slope.shares,
+            "location": slope.means,
+            "variance": slope.variances,
+            "loading": slope.loadings[self._free],
+        }
+        value += mixture.log_prior_constant(len(point["loading"]))
+        return value, {name: gradient[name] for name in point}
+
     def pointwise(self, point: Point) -> Floats:
-        mixture = Mixture(
-            point.get("share", np.ones(1)),
-            point["location"],
-            point["variance"],
-            self._loadings(point),
-        )
         scaling = self.study.scaling
         units = np.log(self.profiled.profiler.spread * scaling.scale[scaling.kept]).sum()
-        return logsumexp(mixture.log_joint(self.profiled.rows), axis=1) - units
+        return logsumexp(self._mixture(point).log_joint(self.profiled.rows), axis=1) - units
 
     def align(self, draws: Point, mode: Mode) -> Point:
         draws = {name: values.copy() for name, values in draws.items()}
@@ -222,6 +228,10 @@ class MixtureProblem(Problem):
         return self.study.notes() + [f"Outlying trials left out of the fit: {n_left}."] * bool(
             n_left
         )
+
+    def _mixture(self, point: Point) -> Mixture:
+        shares = point.get("share", np.ones(1))
+        return Mixture(shares, point["location"], point["variance"], self._loadings(point))
 
     def _loadings(self, point: Point) -> Floats:
         loadings = np.zeros(point["loading"].shape[:-1] + self._free.shape)

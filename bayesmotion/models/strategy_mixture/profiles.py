@@ -21,7 +21,7 @@ _GPDM_FRAMES = 400  # in all, unless the trials are too many for that
 _GPDM_INDUCING, _GPDM_ITERATIONS = 16, 20  # the latents settle long before the hyperparameters
 _LEAST_STATES, _MOST_STATES = 4, 15
 _EXPLAINED = 0.9  # of the latent motion's variance, by as many steps as there are states
-_STATE_VARIANCE = 0.02  # least, as a share of the latent variance: sharper states fit noise
+_STATE_VARIANCE = 0.1  # least, as a share of the latent variance: sharper states fit noise
 _RIDGE = 1e-2  # of the encoder, on standardised channels
 _LEAST_FRAMES = 2
 

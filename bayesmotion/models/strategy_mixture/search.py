@@ -9,20 +9,27 @@ from scipy.spatial.distance import pdist, squareform
 
 from bayesmotion.numerics.compiled import Flags, Floats, Integers
 from bayesmotion.numerics.curves import RESOLUTION
-from bayesmotion.numerics.gap import DISTINCT_GAP, held_out_scores, measure_gap
+from bayesmotion.numerics.gap import held_out_scores, measure_gap
 from bayesmotion.numerics.parallel import stop_if_cancelled
 from bayesmotion.numerics.partitions import bisections, climb, hidden_bisections
 
 SMALLEST = 3  # trials in a strategy that the evidence chose: fewer are outliers
-_RUNNERS_UP, _HIDDEN = 2, 2  # further cuts that are tried when the most evident one has no gap
+# One to three against a split: even the first cut tested was chosen because it looked like one.
+_PRIOR_LOG_ODDS = -np.log(3)
+_RUNNERS_UP, _HIDDEN = 4, 2  # cuts that are tried beside the most evident one
 # Nats that each of those pays: it is the sharpest of many directions, and one of several tries.
 _SEARCH_COST = 4.0
+# Among many clusters, the most evident cut can have a gap and still run through one of them. Unless
+# its gap is clean, a sharper cut replaces it that explains at least half as much. Few trials cannot
+# tell which is sharper.
+_CLEAN_GAP, _COMPARABLE, _LEAST_TO_COMPARE = 8.0, 0.5, 30
 _MOST_CHILDREN = 8
 _MOST_UNSUPPORTED = 4  # groups in a row or a ring can show no gap until all are apart
 # Groups are siblings if the nearest two are this share as far apart as the farthest two. The
 # corners of a square (0.71) are two choices of two, and make two levels.
 _EQUIDISTANT = 0.75
 _LEAST_PEOPLE = 3  # who use both sides of a cut, for it to be a choice that people share
+_CARRIED_GAP = 3.0  # pooled SDs among people held out; halves of a Gaussian give 2.7
 _LEAST_WITHIN = 0.1  # SD within people that a feature is credited with, of its total of 1
 
 
@@ -31,7 +38,7 @@ class Partition:
     """Labels, with the evidence for the weakest of the gaps that hold the groups apart."""
 
     labels: Integers
-    log_odds: float  # of distinct strategies against a continuum, from even prior odds
+    log_odds: float  # of distinct strategies against a continuum
     gap: float  # in pooled SDs
     shared: bool = False  # it recurs within people, and carries over to people held out
 
@@ -83,7 +90,7 @@ class Search:
         return replace(self, rows=self.rows[inside], people=self.people[inside])
 
     def _bisect(self) -> Partition | None:
-        """A shared cut, else the most evident one with a gap, else the one that comes nearest."""
+        """A shared cut, else the one with the clearest gap among the larger differences."""
         if len(self.rows) < 2 * self.smallest:
             return None
         if shared := self._shared_cut():
@@ -92,9 +99,12 @@ class Search:
         if not cuts:
             return None
         best = self._weigh(cuts[0])
-        if best.log_odds <= 0:
-            others = cuts[1:] + hidden_bisections(self.rows, self.smallest)[:_HIDDEN]
-            for cut in {cut.tobytes(): cut for cut in others}.values():
+        if best.log_odds > 0 and (best.gap > _CLEAN_GAP or len(self.rows) < _LEAST_TO_COMPARE):
+            return best
+        others = cuts[1:] + hidden_bisections(self.rows, self.smallest)[:_HIDDEN]
+        least = _COMPARABLE * self._explained(cuts[0]) if best.log_odds > 0 else 0.0
+        for cut in {cut.tobytes(): cut for cut in others}.values():
+            if self._explained(cut) >= least:
                 other = self._weigh(cut, _SEARCH_COST)
                 best = other if other.log_odds > best.log_odds else best
         return best
@@ -121,7 +131,7 @@ class Search:
             on_both = (cut @ member > 0) & (cut @ member < counts)
             if on_both.sum() < _LEAST_PEOPLE or np.bincount(cut).min() < self.smallest:
                 continue
-            if measure_gap(self.rows, cut == 1, people).size > DISTINCT_GAP:
+            if measure_gap(self.rows, cut == 1, people).size > _CARRIED_GAP:
                 found = self._weigh(cut)
                 if found.log_odds > _SEARCH_COST:
                     return replace(found, shared=True)
@@ -174,7 +184,7 @@ class Search:
             pair = (labels == a) | (labels == b)
             gaps.append(measure_gap(self.rows[pair], labels[pair] == b))
         weakest = min(gaps, key=lambda gap: gap.log_bayes_factor)
-        return Partition(labels, weakest.log_bayes_factor - cost, weakest.size)
+        return Partition(labels, weakest.log_bayes_factor + _PRIOR_LOG_ODDS - cost, weakest.size)
 
 
 def _divided(labels: Integers, group: int, cut: Integers) -> Integers:

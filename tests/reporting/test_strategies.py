@@ -1,0 +1,18 @@
+import bayesmotion as bm
+
+
+def test_it_names_the_strategies_their_source_and_splits_between_people():
+    text = bm.summary(bm.find_strategies(bm.simulate.lifts(random_seed=0), progressbar=False))
+    assert text.startswith("2 strategies in 60 trials of 21 channels (simulated lifts)")
+    squat = next(line for line in text.splitlines() if "strategy 0" in line)
+    assert "40 trials, split" in squat
+    assert "people" not in squat
+    assert "merely separates people" in text
+
+
+def test_one_strategy_is_given_with_its_axis():
+    trials = bm.simulate.two_link((0.5, 0.95), 0.02, strategy="up", random_seed=4)
+    text = bm.summary(bm.find_strategies(trials, max_depth=1, progressbar=False))
+    assert text.startswith("1 strategy in 100 trials")
+    assert "Main axis of variation" in text
+    assert "Motion tree" not in text

@@ -1,0 +1,181 @@
+import arviz as az
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.metrics import adjusted_rand_score
+
+import bayesmotion as bm
+from bayesmotion.models.strategy_mixture.profiles import curves_of
+from bayesmotion.models.strategy_mixture.split import Classifier
+from bayesmotion.trials.container import unpad
+from bayesmotion.trials.scaling import Scaling
+
+
+def find(trials, **options):
+    return bm.find_strategies(
+        trials, **{"max_depth": 1, "random_seed": 0, "progressbar": False} | options
+    )
+
+
+def labels(found):
+    return found["strategies/label"].values
+
+
+def agreement(found, truth):
+    return adjusted_rand_score(labels(found), np.asarray(truth))
+
+
+def bumps(groups, rng, size=1.5, lengths=None):
+    """Six channels of a shared movement, to which group k adds a bump in channel k."""
+    trials = []
+    for i, group in enumerate(groups):
+        time = np.linspace(0, 1, 50 if lengths is None else lengths[i])[:, None]
+        values = np.sin(np.pi * time + np.arange(6)) * (1 + 0.1 * rng.normal(size=6))
+        values += 0.1 * rng.normal(size=6) + 0.02 * rng.normal(size=values.shape)
+        values[:, group] += size * np.sin(np.pi * time[:, 0]) ** 2
+        trials.append(values)
+    return trials
+
+
+@pytest.fixture(scope="module")
+def arm():
+    return bm.simulate.two_link(0.9, 0.1, n_trials=30, random_seed=0)
+
+
+@pytest.fixture(scope="module")
+def arm_found(arm):
+    return find(arm)
+
+
+def test_lifts_give_squat_and_stoop_with_the_stances_beneath():
+    lifts = bm.simulate.lifts(random_seed=21)
+    found = find(lifts, max_depth=None)
+    assert agreement(found, lifts["strategy"]) == 1
+    tree = found["tree"]
+    squat = found["strategies/strategy_node"].values[0]
+    children = tree["member"].values[(tree["parent_node"] == squat) & tree["supported"]]
+    assert sorted(np.unique(lifts["stance"][m]).tolist() for m in children) == [
+        ["narrow"],
+        ["wide"],
+    ]
+    for node in np.unique(tree["parent_node"][1:]):
+        below = tree["member"].values[tree["parent_node"] == node]
+        np.testing.assert_array_equal(below.sum(axis=0), tree["member"][node])
+
+
+def test_real_squats_split_by_technique(data_dir):
+    trials = bm.read(str(data_dir / "uiprmd" / "m01_s02_*"))
+    assert agreement(find(trials), ["_inc" in name for name in trials["file"].values]) == 1
+
+
+def test_the_hardest_two_link_cell():
+    trials = bm.simulate.two_link(0.99, 0.3, random_seed=3)
+    assert agreement(find(trials), trials["strategy"]) == 1
+
+
+def test_a_continuum_is_one_strategy_with_its_axis():
+    trials = bm.simulate.two_link((0.5, 0.95), 0.02, strategy="up", random_seed=4)
+    found = find(trials)
+    assert found["strategies"].sizes["strategy"] == 1
+    assert not found["tree/supported"][1:].any()
+    last_elbow = trials.values[:, -1, 1]
+    assert abs(np.corrcoef(found["nodes/0/variation_score"], last_elbow)[0, 1]) > 0.9
+
+
+def test_three_equal_strategies_are_siblings_numbered_by_size():
+    groups = np.repeat([0, 1, 2], [12, 20, 16])
+    found = find(bumps(groups, np.random.default_rng(0), size=3))
+    np.testing.assert_array_equal(labels(found), np.array([2, 0, 1])[groups])
+
+
+@pytest.mark.parametrize("n_strategies", [1, 2, 3, 5])
+def test_the_number_can_be_given(arm, n_strategies):
+    found = find(arm, n_strategies=n_strategies)
+    assert set(labels(found)) == set(range(n_strategies))
+    np.testing.assert_allclose(found["strategies/probability"].sum("strategy"), 1)
+
+
+def test_a_wild_trial_is_flagged_and_does_not_take_the_split():
+    groups = np.arange(24) % 2
+    trials = bumps(groups, np.random.default_rng(1))
+    trials[5][:, 4] += 8 * np.random.default_rng(2).normal(size=50)
+    found = find(trials)
+    np.testing.assert_array_equal(np.flatnonzero(found["strategies/outlier"]), [5])
+    assert adjusted_rand_score(np.delete(labels(found), 5), np.delete(groups, 5)) == 1
+
+
+def test_duration_alone_makes_no_strategy():
+    trials = bumps([0] * 40, np.random.default_rng(3), lengths=[30, 150] * 20)
+    assert find(trials)["strategies"].sizes["strategy"] == 1
+
+
+def test_gaps_and_short_trials_keep_their_strategy():
+    groups = np.arange(24) % 2
+    trials = bumps(groups, np.random.default_rng(4), lengths=[4] + [50] * 23)
+    trials[1][:10] = trials[2][20:30, :2] = trials[3][:, 0] = np.nan
+    found = find(trials)
+    assert agreement(found, groups) == 1
+    np.testing.assert_array_equal(np.flatnonzero(found["strategies/filled"]), [1, 2, 3])
+
+
+def test_constant_and_copied_channels_change_nothing(arm, arm_found):
+    padded = [np.column_stack([t, np.full(len(t), 3.0), -t[:, 1]]) for t in unpad(arm)]
+    np.testing.assert_allclose(
+        find(padded)["strategies/probability"], arm_found["strategies/probability"], atol=1e-6
+    )
+
+
+def test_a_wrapping_angle_makes_no_strategy():
+    trials = [40 * t for t in bumps([0] * 30, np.random.default_rng(5))]
+    wrapped = [(t + 360) % 360 - 180 for t in trials]
+    assert find(bm.as_trials(wrapped, units="deg"))["strategies"].sizes["strategy"] == 1
+
+
+@settings(max_examples=4)
+@given(st.integers(0, 1000))
+def test_units_and_orders_change_nothing(arm, arm_found, seed):
+    rng = np.random.default_rng(seed)
+    order = rng.permutation(len(arm))
+    found = find(arm.values[order][:, :, ::-1] * 10 ** rng.uniform(-4, -2, 2))
+    assert agreement(found, labels(arm_found)[order]) == 1
+    assert found["tree/gap"][0].item() == pytest.approx(arm_found["tree/gap"][0].item(), rel=0.02)
+
+
+def test_a_saved_result_classifies_new_trials_and_opens_in_arviz(arm_found, tmp_path):
+    bm.save(arm_found, tmp_path / "found.nc")
+    found = bm.load(tmp_path / "found.nc")
+    new = bm.simulate.two_link(0.9, 0.1, n_trials=20, random_seed=9)
+    classifier = Classifier.from_dataset(found["nodes/0"])
+    rows = classifier.profiler.rows(curves_of(new, Scaling.from_dataset(found["scaling"])))
+    names = found["strategies/given_strategy"].values[found["strategies/typical_trial"].values]
+    np.testing.assert_array_equal(
+        names[classifier.probability(rows).argmax(axis=1)], new["strategy"]
+    )
+    assert az.summary(az.from_netcdf(tmp_path / "found.nc"))["mean"].notna().all()
+
+
+@pytest.mark.parametrize("n_trials", [2, 3, 5])
+def test_a_few_trials_are_one_strategy_unless_told(arm, n_trials):
+    assert not labels(find(arm[:n_trials])).any()
+    found = find(arm[:n_trials], n_strategies=2)
+    assert set(labels(found)) == {0, 1}
+    assert np.isfinite(found["posterior/mean_curve"]).all()
+
+
+def test_identical_trials(arm):
+    copies = [arm.values[0]] * 12
+    assert not labels(find(copies)).any()
+    with pytest.raises(ValueError, match="differ too little"):
+        find(copies, n_strategies=2)
+
+
+def test_bad_input_is_named(arm):
+    with pytest.raises(ValueError, match="at least 2 trials"):
+        find(arm[:1])
+    with pytest.raises(ValueError, match="at least 40 trials"):
+        find(arm, n_strategies=40)
+    with pytest.raises(ValueError, match="max_depth"):
+        find(arm, max_depth=0)
+    with pytest.raises(ValueError, match="trial 1 has under 2"):
+        find([arm.values[0], arm.values[1, :1], arm.values[2]])
