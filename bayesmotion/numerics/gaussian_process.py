@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from bayesmotion.numerics.compiled import Floats, Integers
 
@@ -164,10 +164,11 @@ def _sparse(
     whitening = inverse_factor(among + INDUCING_NOISE * identity[:m, :m])[0]
     transform = identity.copy()
     transform[:m, :m] = amplitude * whitening
-    basis = np.empty((n_features, len(inputs)))
+    # The allocator keeps one large block between calls, where it would page three in afresh.
+    basis, features, d_basis = np.empty((3, n_features, len(inputs)))
     rbf(centres, inputs, out=basis[:m])
     basis[m:] = linear.T
-    features = transform @ basis  # whitening before squaring keeps the precision
+    np.matmul(transform, basis, out=features)  # whitening before squaring keeps the precision
     gram, projected = features @ features.T, features @ targets.values / noise
 
     weights, log_density = np.zeros_like(projected), 0.0
@@ -191,8 +192,8 @@ def _sparse(
     misfit = targets.squares / noise**2 - np.einsum("fc,fc->c", projected, weights)
 
     basis_weights = transform.T @ weights
-    d_basis = (basis_weights / noise) @ targets.values.T
-    d_basis -= (transform.T @ shrinkage) @ features
+    np.matmul(basis_weights / noise, targets.values.T, out=d_basis)
+    blas.dgemm(-1.0, features.T, shrinkage @ transform, 1.0, d_basis.T, overwrite_c=True)
     for missing, correction in corrections:
         d_basis[:, missing] += correction
     d_exponent = np.multiply(d_basis[:m], basis[:m], out=d_basis[:m])
