@@ -102,6 +102,12 @@ def test_an_unnamed_clock_is_no_channel(tmp_path):
     assert trials.rate == 100
 
 
+def test_bare_rows_are_noted_where_no_clock_could_show_a_gap(tmp_path):
+    trials = read(write(tmp_path, "a,b\n1,2\n,\n3,1\n"))
+    assert trials.values[0].tolist() == [[1, 2], [3, 1]]
+    assert "bare delimiters" in trials.attrs["notes"]
+
+
 def test_lost_frames_become_gaps(tmp_path):
     trials = read(write(tmp_path, CLEAN.replace("0.03", "0.04")))
     np.testing.assert_array_equal(trials[0, :, 0], [1.5, 2.5, 0.5, np.nan, 3.5])

@@ -58,6 +58,12 @@ def table_recordings(lines: list[str], layout: Layout, options: ReadOptions) -> 
         table = table.iloc[:, margin:used]
     headings, notes = _headings(table, names[margin:used], options)
 
+    between = set(range(layout.rows[0], layout.rows[-1])).difference(layout.rows)
+    bare = sum(bool(re.fullmatch(r"\s*([,;]\s*)+|\t+", lines[i])) for i in between)
+    if bare and not any(role_of(heading) in ("time", "frame") for heading in headings):
+        # With no clock to show a gap, these could also have been frames that were lost.
+        notes += (f"Rows of bare delimiters were skipped, not taken as missing frames: {bare}.",)
+
     units = {}
     for i, unit in enumerate(layout.units[margin:used]):
         if unit and (role_of(headings[i]) == "time" or headings[i] == options.time or unit == "%"):
