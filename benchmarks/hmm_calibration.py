@@ -6,12 +6,15 @@ python benchmarks/hmm_calibration.py --method laplace --data-sets 200
 import argparse
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
+import nutpie
 import xarray as xr
 from scipy.stats import wishart
 
 import bayesmotion as bm
+from bayesmotion.inference.supports import Coordinates, Interval, PositiveDefinite
 from bayesmotion.numerics import hmm_paths
 from bayesmotion.numerics.hmm_em import Chain
 
@@ -22,25 +25,45 @@ type DataSets = Iterator[tuple[xr.DataArray, np.ndarray]]
 
 
 def from_priors(n_sets: int, rng: np.random.Generator) -> DataSets:
-    """HMMs drawn from fixed priors: states of about 9 frames, with an SD of about 0.5."""
+    """HMMs drawn from fixed priors: states of about 6 frames, with an SD of about 0.5."""
     for _ in range(n_sets):
         precisions = wishart(8, np.eye(3)).rvs(N_STATES, random_state=rng)
-        chain = Chain(rng.normal(size=(N_STATES, 3)), precisions, rng.beta(40, 5, N_STATES - 1))
-        yield bm.as_trials(hmm_paths.sample(chain, N_TRIALS, 100, rng)), chain.means
+        chain = Chain(rng.normal(size=(N_STATES, 3)), precisions, rng.beta(40, 8, N_STATES - 1))
+        yield bm.as_trials(hmm_paths.sample(chain, N_TRIALS, 60, rng)), chain.means
 
 
 def from_lifts(n_sets: int, rng: np.random.Generator) -> DataSets:
-    """One squat each by 25 new people. The truth is the fit to 2,000 others."""
+    """One squat each by 25 new people, at every second frame. The truth is the fit to 2,000 others."""
 
     def squats(n_subjects: int) -> xr.DataArray:
         lifts = bm.simulate.lifts(
             n_subjects=n_subjects, n_repetitions=1, strategy="squat", random_seed=rng
         )
-        return lifts.sel(channel=CHANNELS)
+        return lifts.sel(channel=CHANNELS).isel(time=slice(None, None, 2))
 
     population = bm.HMM(N_STATES).fit(squats(2000), random_seed=rng, progressbar=False)
     for _ in range(n_sets):
         yield squats(N_TRIALS), population["posterior"]["state_mean"].values[0, 0]
+
+
+def compile_once() -> None:
+    """Have `pm.sample` reuse its first compiled model, which saves ten seconds a data set."""
+    compile_model, compiled = nutpie.compile_pymc_model, []
+
+    def reuse(model, initial_points, **options):
+        if not compiled:
+            compiled.append(compile_model(model, initial_points=initial_points, **options))
+        shared = {variable.name for variable in compiled[0].shared_var_keys}
+        data = {
+            v.name: v.get_value()
+            for v in (*model.data_vars, *model.dim_lengths.values())
+            if v.name in shared
+        }
+        supports = {"z_precision": PositiveDefinite(3), "stay": Interval()}
+        start = Coordinates(initial_points, supports).unconstrain(initial_points)
+        return replace(compiled[0].with_data(**data), initial_point_func=lambda seed: start)
+
+    nutpie.compile_pymc_model = reuse
 
 
 def main() -> None:
@@ -52,6 +75,7 @@ def main() -> None:
     # Coverage over many data sets needs no precise interval in any one, so the runs are short.
     options = {"draws": 200} | ({"tune": 150, "chains": 1} if arguments.method == "nuts" else {})
     warnings.simplefilter("ignore", bm.FitWarning)
+    compile_once()
     print("| data | method | adjusted | unadjusted |\n|---|---|---|---|")
     for name, source in {"fixed priors": from_priors, "simulated lifts": from_lifts}.items():
         rng, covered = np.random.default_rng(arguments.seed), []

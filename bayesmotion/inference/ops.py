@@ -1,10 +1,8 @@
 """A kernel that returns log densities with their gradients, as a PyTensor Op."""
 
 import hashlib
-import inspect
 from collections.abc import Callable, Sequence
-from functools import cache
-from pathlib import Path
+from importlib import import_module
 from typing import Any
 
 import numba
@@ -25,8 +23,8 @@ class KernelOp(Op):
     Parameters
     ----------
     kernel
-        A module-level function, so that the compiled graph can be cached. Under NUTS a Numba
-        kernel runs natively and in parallel; any other is called back through Python.
+        A module-level function. Pass the data as `pm.Data`, and the compiled graph is cached for
+        all data. Chains run in parallel while the kernel releases the GIL.
     shared
         For each parameter, whether the units share it.
     """
@@ -76,33 +74,20 @@ def _call(kernel: Callable[..., tuple[Any, ...]], inputs: tuple[Any, ...]) -> tu
     return tuple(np.require(result, float, ["C", "W"]) for result in results)
 
 
-@cache
-def _sources_digest() -> str:
-    """Graphs inline their kernels, so cached ones must go stale when any kernel changes."""
-    files = sorted((Path(__file__).parents[1] / "numerics").rglob("*.py"))
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
-
-
 @register_funcify_and_cache_key(KernelOp)
 def _numba_form(op: KernelOp, node: Apply, **kwargs: Any) -> tuple[Callable[..., Any], str]:
-    kernel = op.kernel
-    if numba.extending.is_jitted(kernel):
+    """Call back through Python. Linking a kernel into the graph would compile it each time."""
+    module, name, n_dims = op.kernel.__module__, op.kernel.__name__, [o.ndim for o in node.outputs]
+    returned = numba.types.Tuple([numba.types.Array(numba.float64, n, "C") for n in n_dims])
 
-        @numba_njit
-        def form(*inputs: Any) -> Any:
-            return kernel(*inputs)
+    @numba_njit
+    def form(*inputs: Any) -> Any:
+        with numba.objmode(results=returned):
+            results = _call_by_name(module, name, inputs)
+        return results  # noqa: RET504  (objmode types its result by this name)
 
-    else:
-        returned = numba.types.Tuple(
-            [numba.types.Array(numba.float64, output.ndim, "C") for output in node.outputs]
-        )
+    return form, hashlib.sha256(repr((module, name, n_dims)).encode()).hexdigest()
 
-        @numba_njit
-        def form(*inputs: Any) -> Any:
-            with numba.objmode(results=returned):
-                results = _call(kernel, inputs)
-            return results  # noqa: RET504  (objmode types its result by this name)
 
-    source = inspect.getsource(getattr(kernel, "py_func", kernel))
-    identity = (kernel.__module__, source, [o.ndim for o in node.outputs], _sources_digest())
-    return form, hashlib.sha256(repr(identity).encode()).hexdigest()
+def _call_by_name(module: str, name: str, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+    return _call(getattr(import_module(module), name), inputs)

@@ -57,18 +57,22 @@ def LeftToRightHMM(
     pairs = pairs_for(n_channels, diagonal=precision.ndim == 2)
     if precision.ndim == 2:
         precision = precision[:, :, None] * np.eye(n_channels)
-    mean = pt.broadcast_to(mean, (n_trials, mean.shape[-2], n_channels))
-    seen = ~np.isnan(values)
+    # As data rather than constants, so that one compiled graph serves any trials. PyMC would impute
+    # NaN, so gaps are stored as zeros that `seen` hides.
+    seen = pm.Data(f"{name}_seen", (~np.isnan(values)).astype(float))
+    filled = pm.Data(f"{name}_values", np.nan_to_num(values))
+    constants = (seen, pt.cast(pm.Data(f"{name}_lengths", frames), "int64"), pairs)
+    mean = pt.broadcast_to(mean, (filled.shape[0], mean.shape[-2], n_channels))
     return pm.CustomDist(
         name,
         mean,
         precision,
         stay,
-        np.zeros(n_frames),  # tells PyMC the length of the time axis
-        logp=partial(_logp, constants=(seen, frames, pairs)),
+        pt.zeros((filled.shape[1],)),  # tells PyMC the length of the time axis
+        logp=partial(_logp, constants=constants),
         random=_random,
         signature="(k,d),(k,d,d),(m),(t)->(t,d)",
-        observed=np.where(seen, values, 0.0),  # PyMC would impute NaN; `seen` hides these zeros
+        observed=filled,
         dims=dims,
     )
 

@@ -71,6 +71,10 @@ class HMMProblem(Problem):
             "transition": np.arange(self.n_states - 1),
         }
         with pm.Model(coords=coords) as model:
+            centre, scale = (
+                pm.Data("centre", centre, dims="channel"),
+                pm.Data("scale", scale, dims="channel"),
+            )
             z_mean = pm.Normal("z_mean", 0, priors.mean_sd, dims=("state", "channel"))
             if self.data.diagonal:
                 freedom, scatter = priors.wishart(1)
@@ -87,7 +91,7 @@ class HMMProblem(Problem):
                     scale_chol=pm.Data("prior_scale", np.eye(self.n_channels) / np.sqrt(scatter)),
                     dims=("state", "channel", "channel_bis"),
                 )
-                precision = z_precision / np.outer(scale, scale)
+                precision = z_precision / (scale[:, None] * scale)
             stay = np.empty(0)
             if self.n_states > 1:
                 stay = pm.Beta("stay", priors.stay, priors.leave, dims="transition")
