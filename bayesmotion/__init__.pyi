@@ -9,9 +9,11 @@ from .models import hmm as hmm
 from .models.gpdm import GPDM as GPDM
 from .models.hmm import HMM as HMM
 from .models.strategy_mixture import StrategyMixture as StrategyMixture
+from .numerics.gpdm_priors import GPDMPriors as GPDMPriors
 from .numerics.hmm_em import HMMPriors as HMMPriors
 from .plots.latent import plot_latent as plot_latent
 from .plots.tree import plot_tree as plot_tree
 from .reporting.summary import summary as summary
 from .strategies import find_strategies as find_strategies
 from .trials.container import as_trials as as_trials
+from .trials.skeleton import Skeleton as Skeleton

@@ -33,7 +33,7 @@ def from_priors(n_sets: int, rng: np.random.Generator) -> DataSets:
 
 
 def from_lifts(n_sets: int, rng: np.random.Generator) -> DataSets:
-    """One squat each by 25 new people, at every second frame. The truth is the fit to 2,000 others."""
+    """A squat by each of 25 new people, at half rate. The truth is the fit to 2,000 others."""
 
     def squats(n_subjects: int) -> xr.DataArray:
         lifts = bm.simulate.lifts(

@@ -6,6 +6,7 @@ import xarray as xr
 from bayesmotion.io.results import group, settings_of
 
 _GOOD_K, _USABLE_K = 0.5, 0.7  # Pareto k, after Yao et al. (2018)
+_MOST_NOTES = 4
 _METHODS = {
     "map": "MAP: one point, with no uncertainty",
     "laplace": "the Laplace approximation",
@@ -37,7 +38,11 @@ def describe_data(result: xr.DataTree) -> list[str]:
     frames = f"{shortest:,}" if shortest == longest else f"{shortest:,} to {longest:,}"
     source = f" ({trials.attrs['source']})" if "source" in trials.attrs else ""
     size = f"{counted(trials.sizes['trial'], 'trial')} of {frames} frames"
-    return [f"Data: {size}, {counted(trials.sizes['channel'], 'channel')}{source}."]
+    notes = trials.attrs.get("notes", "").splitlines()
+    if len(notes) > _MOST_NOTES:
+        rest = f"{len(notes) - _MOST_NOTES} more notes are in the attributes of the observed data."
+        notes = [*notes[:_MOST_NOTES], rest]
+    return [f"Data: {size}, {counted(trials.sizes['channel'], 'channel')}{source}.", *notes]
 
 
 def counted(number: int, noun: str) -> str:

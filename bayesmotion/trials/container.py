@@ -55,7 +55,10 @@ def as_trials(
     elif isinstance(data, list | tuple) and data and all(isinstance(d, xr.DataArray) for d in data):
         trials = _joined([_from_labelled(item) for item in data])
     else:
-        trials = assemble(_recordings(data))
+        recordings = _recordings(data)
+        trials = assemble(recordings)
+        if notes := dict.fromkeys(note for recording in recordings for note in recording.notes):
+            trials.attrs["notes"] = "\n".join(notes)
 
     if reserved := [name for name in metadata if name in _RESERVED]:
         raise ValueError(
@@ -72,7 +75,8 @@ def as_trials(
     if rate is not None:
         metadata["rate"] = np.asarray(rate, dtype=float)
     for name, value in metadata.items():
-        coords[name] = ("trial", _one_each(value, trials, "trial", name))
+        # A DataTree reads a slash as a path, so no result could hold such a name.
+        coords[name.replace("/", "_")] = ("trial", _one_each(value, trials, "trial", name))
     trials = trials.assign_coords(coords)
     if not trials.indexes["trial"].is_unique:  # sets that were joined each count from 0
         trials = trials.assign_coords(trial=np.arange(trials.sizes["trial"]))
