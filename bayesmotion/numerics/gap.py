@@ -13,8 +13,8 @@ from scipy.special import betaincinv, logsumexp, ndtr, ndtri, stdtr
 
 from bayesmotion.numerics.compiled import Flags, Floats, Integers
 
-# Gaps are in SDs within the groups. The halves of a flat continuum lie 3.5 apart, so distinct groups
-# start at 4; beyond 30 a wider gap says nothing more.
+# Gaps are in SDs within the groups. The halves of a flat continuum lie 3.5 apart, so distinct
+# groups start at 4; beyond 30 a wider gap says nothing more.
 _LEAST_GAP, _DISTINCT_GAP, _MOST_GAP = 1.0, 4.0, 30.0
 _SPREAD_RATIO_SD = 0.7  # of the log ratio of the groups' SDs: one is often twice the other
 _MOST_SKEW = 0.8  # log-scale SD of the most skewed single peak

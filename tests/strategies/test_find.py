@@ -126,10 +126,10 @@ def test_constant_and_copied_channels_change_nothing(arm, arm_found):
     )
 
 
-def test_a_wrapping_angle_makes_no_strategy():
+def test_a_wrapping_angle_changes_nothing():
     trials = [40 * t for t in bumps([0] * 30, np.random.default_rng(5))]
-    wrapped = [(t + 360) % 360 - 180 for t in trials]
-    assert find(bm.as_trials(wrapped, units="deg"))["strategies"].sizes["strategy"] == 1
+    wrapped = find(bm.as_trials([(t + 360) % 360 - 180 for t in trials], units="deg"))
+    np.testing.assert_allclose(wrapped["tree/support"], find(trials)["tree/support"], atol=1e-4)
 
 
 @settings(max_examples=4)

@@ -19,9 +19,10 @@ N_FRAMES = 48  # every trial is resampled to this, so that duration alone makes 
 _FRAME_CHOICES = (24, 16, 12, 8)  # per trial in the GPDM; each divides N_FRAMES
 _GPDM_FRAMES = 400  # in all, unless the trials are too many for that
 _GPDM_INDUCING, _GPDM_ITERATIONS = 16, 20  # the latents settle long before the hyperparameters
+_REMAINDER = 5  # directions of the channels that the HMM sees beside the latents
 _LEAST_STATES, _MOST_STATES = 4, 15
 _EXPLAINED = 0.9  # of the latent motion's variance, by as many steps as there are states
-_STATE_VARIANCE = 0.1  # least, as a share of the latent variance: sharper states fit noise
+_STATE_VARIANCE = 0.05  # least, as a share of the latent variance: sharper states fit noise
 _RIDGE = 1e-2  # of the encoder, on standardised channels
 _LEAST_FRAMES = 2
 
@@ -42,7 +43,7 @@ def curves_of(trials: xr.DataArray, scaling: Scaling) -> Floats:
 class Profiler:
     """Turns complete curves into standardised rows with a feature per state and channel."""
 
-    encoder: Floats  # (channel, latent): the linear map that best gives the GPDM's latents
+    encoder: Floats  # (channel, aligned): to the GPDM's latents, then what they leave out
     chain: Chain
     phase: Floats  # (state,) when it is visited, from 0 to 1
     centre: Floats  # (state, channel)
@@ -58,6 +59,7 @@ class Profiler:
         gpdm, encoder = None, np.eye(len(scale))
         if n_latent is not None:
             gpdm, encoder = _latent_space(standardised, n_latent)
+            encoder = _with_remainder(standardised, encoder)
         encoder = encoder / scale[:, None]
         encoder /= max(_encoded(curves, encoder).std(), RESOLUTION)
         latent = _encoded(curves, encoder)
@@ -87,10 +89,10 @@ class Profiler:
         """The form in which a result stores it."""
         return xr.Dataset(
             {
-                "encoder": (("kept_channel", "latent_dim"), self.encoder),
-                "state_mean": (("state", "latent_dim"), self.chain.means),
+                "encoder": (("kept_channel", "aligned_dim"), self.encoder),
+                "state_mean": (("state", "aligned_dim"), self.chain.means),
                 "state_precision": (
-                    ("state", "latent_dim", "latent_dim_bis"),
+                    ("state", "aligned_dim", "aligned_dim_bis"),
                     self.chain.precisions,
                 ),
                 "stay": ("transition", self.chain.stay),
@@ -132,6 +134,23 @@ def _latent_space(curves: Floats, n_latent: int) -> tuple[GPDMFit | None, Floats
     )
     cross = frames.T @ gpdm.latent / len(frames)
     return gpdm, np.linalg.solve(moments + _RIDGE * np.eye(n_channels), cross)
+
+
+def _with_remainder(curves: Floats, encoder: Floats) -> Floats:
+    """Add the principal directions of the movement that the latents leave unexplained.
+
+    A GPDM spends dimensions on how trials differ, and what is left can be too little to time them.
+    """
+    frames = _encoded(curves, np.eye(curves.shape[2])).reshape(-1, curves.shape[2])
+    covariance = frames.T @ frames / len(frames)
+    cross = covariance @ encoder
+    remainder = np.eye(len(encoder)) - encoder @ np.linalg.pinv(encoder.T @ cross) @ cross.T
+    variances, axes = np.linalg.eigh(remainder.T @ covariance @ remainder)
+    leading = np.flatnonzero(variances > RESOLUTION**2)[::-1][:_REMAINDER]
+    # The latents are given the variance that they explain, so that both count alike.
+    explained = np.trace(covariance) - variances.sum()
+    gain = np.sqrt(max(explained, 0) / max(np.trace(encoder.T @ cross), 1e-12))
+    return np.hstack([gain * encoder, remainder @ axes[:, leading]])
 
 
 def _encoded(curves: Floats, encoder: Floats) -> Floats:

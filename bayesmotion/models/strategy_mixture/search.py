@@ -14,8 +14,6 @@ from bayesmotion.numerics.parallel import stop_if_cancelled
 from bayesmotion.numerics.partitions import bisections, climb, hidden_bisections
 
 SMALLEST = 3  # trials in a strategy that the evidence chose: fewer are outliers
-# One to three against a split: even the first cut tested was chosen because it looked like one.
-_PRIOR_LOG_ODDS = -np.log(3)
 _RUNNERS_UP, _HIDDEN = 4, 2  # cuts that are tried beside the most evident one
 # Nats that each of those pays: it is the sharpest of many directions, and one of several tries.
 _SEARCH_COST = 4.0
@@ -28,6 +26,7 @@ _MOST_UNSUPPORTED = 4  # groups in a row or a ring can show no gap until all are
 # Groups are siblings if the nearest two are this share as far apart as the farthest two. The
 # corners of a square (0.71) are two choices of two, and make two levels.
 _EQUIDISTANT = 0.75
+_DECISIVE = 10.0  # nats; a finer partition needs this or half the evidence of the coarser
 _LEAST_PEOPLE = 3  # who use both sides of a cut, for it to be a choice that people share
 _CARRIED_GAP = 3.0  # pooled SDs among people held out; halves of a Gaussian give 2.7
 _LEAST_WITHIN = 0.1  # SD within people that a feature is credited with, of its total of 1
@@ -38,7 +37,7 @@ class Partition:
     """Labels, with the evidence for the weakest of the gaps that hold the groups apart."""
 
     labels: Integers
-    log_odds: float  # of distinct strategies against a continuum
+    log_odds: float  # of distinct strategies against a continuum, from even prior odds
     gap: float  # in pooled SDs
     shared: bool = False  # it recurs within people, and carries over to people held out
 
@@ -69,7 +68,7 @@ class Search:
             if supported and (best.shared or distances.min() < _EQUIDISTANT * distances.max()):
                 break
             latest = self._weigh(labels, 0.0 if supported else _SEARCH_COST)
-            if latest.log_odds > (best.log_odds / 2 if supported else 0):
+            if latest.log_odds > (min(best.log_odds / 2, _DECISIVE) if supported else 0):
                 best = latest
         return best
 
@@ -184,7 +183,7 @@ class Search:
             pair = (labels == a) | (labels == b)
             gaps.append(measure_gap(self.rows[pair], labels[pair] == b))
         weakest = min(gaps, key=lambda gap: gap.log_bayes_factor)
-        return Partition(labels, weakest.log_bayes_factor + _PRIOR_LOG_ODDS - cost, weakest.size)
+        return Partition(labels, weakest.log_bayes_factor - cost, weakest.size)
 
 
 def _divided(labels: Integers, group: int, cut: Integers) -> Integers:
