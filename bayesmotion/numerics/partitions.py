@@ -18,9 +18,9 @@ _TRIALS_PER_AXIS = 5  # with fewer, some direction shows a gap by chance
 
 
 @kernel
-def _group_evidence(n: int, sums: Floats, squares: Floats, row: Floats, sign: int) -> float:
+def _group_evidence(n: int, sums: Floats, squares: Floats, row: Floats, sign: np.int64) -> float:
     """Log evidence of a group of `n` after `row` is added (1), removed (-1) or ignored (0)."""
-    n += sign
+    n += int(sign)
     log_rates, product = 0.0, 1.0
     for j in range(len(row)):
         total = sums[j] + sign * row[j]

@@ -49,7 +49,7 @@ def _probability(value: float) -> str:
 
 
 def _table(result: xr.DataTree, trials: xr.DataArray) -> Iterator[str]:
-    strategies, shares = result["strategies"].to_dataset(), result["posterior"]["share"].values
+    strategies, shares = result["strategies"].to_dataset(), np.asarray(result["posterior/share"])
     yield "strategy  trials  share (90% interval)  most typical"
     for k, typical in enumerate(strategies["typical_trial"].values):
         low, high = np.quantile(shares[..., k], [0.05, 0.95])
@@ -68,7 +68,7 @@ def _differences(result: xr.DataTree) -> Iterator[str]:
             "Largest differences between the strategies' means:",
         )
     else:
-        change = np.abs(result["nodes/0"]["variation_axis"].values)
+        change = np.abs(np.asarray(result["nodes/0/variation_axis"]))
         heading = "Main axis of variation, per SD of the trials along it:"
     kept = np.flatnonzero(scaling["kept"].values)
     relative = change[:, kept].max(axis=0) / scaling["scale"].values[kept]
@@ -76,7 +76,7 @@ def _differences(result: xr.DataTree) -> Iterator[str]:
     for c in kept[np.argsort(-relative, kind="stable")[:_MOST_CHANNELS]]:
         state = change[:, c].argmax()
         amount = f"{change[state, c]:.3g} {scaling['unit'].values[c]}".strip()
-        when = result["strategies"]["phase"].values[state]
+        when = np.asarray(result["strategies/phase"])[state]
         yield f"  {scaling['channel'].values[c]}: {amount}, {when:.0%} through the movement"
 
 
@@ -103,7 +103,11 @@ def _branch(tree: xr.Dataset, top: list[int], node: int, own: str, below: str) -
     for child in children:
         last = child == children[-1]
         yield from _branch(
-            tree, top, child, below + ("`- " if last else "|- "), below + ("   " if last else "|  ")
+            tree,
+            top,
+            int(child),
+            below + ("`- " if last else "|- "),
+            below + ("   " if last else "|  "),
         )
 
 

@@ -34,7 +34,7 @@ def draw_means(
         n_units = len(np.unique(units[weight > 0.5]))
         if n_units < _LEAST_UNITS:
             totals, noise = residuals, rng.standard_normal((n, len(rows)))
-            n_units = np.count_nonzero(weight > 0.5)
+            n_units = int(np.count_nonzero(weight > 0.5))
         if n_units < 2:  # one trial shows no spread, so that of all trials stands in
             totals, n_units = (rows - rows.mean(axis=0)) / np.sqrt(len(rows)), len(rows)
         scale = np.sqrt(n_units / rng.chisquare(n_units - 1, (n, 1)))

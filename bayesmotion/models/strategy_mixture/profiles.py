@@ -105,9 +105,11 @@ class Profiler:
     @classmethod
     def from_dataset(cls, stored: xr.Dataset | xr.DataTree) -> "Profiler":
         """The inverse of `to_dataset`."""
-        chain = Chain(*(stored[name].values for name in ("state_mean", "state_precision", "stay")))
-        rest = (stored[name].values for name in ("phase", "profile_centre", "profile_spread"))
-        return cls(stored["encoder"].values, chain, *rest)
+        chain = Chain(
+            *(np.asarray(stored[name]) for name in ("state_mean", "state_precision", "stay"))
+        )
+        rest = (np.asarray(stored[name]) for name in ("phase", "profile_centre", "profile_spread"))
+        return cls(np.asarray(stored["encoder"]), chain, *rest)
 
 
 def channel_scale(curves: Floats) -> Floats:

@@ -186,7 +186,7 @@ class Search:
         return Partition(labels, weakest.log_bayes_factor - cost, weakest.size)
 
 
-def _divided(labels: Integers, group: int, cut: Integers) -> Integers:
+def _divided(labels: Integers, group: np.integer, cut: Integers) -> Integers:
     finer = labels.copy()
     finer[np.flatnonzero(labels == group)[cut == 1]] = labels.max() + 1
     return finer

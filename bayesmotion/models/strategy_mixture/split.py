@@ -49,15 +49,15 @@ class Classifier:
     @classmethod
     def from_dataset(cls, stored: xr.Dataset | xr.DataTree) -> "Classifier":
         """The inverse of `to_dataset`."""
-        shares = stored["mixture_share"].values
-        means = stored["mixture_mean"].values.reshape(len(shares), -1)
+        shares = np.asarray(stored["mixture_share"])
+        means = np.asarray(stored["mixture_mean"]).reshape(len(shares), -1)
         mixture = Mixture(
             shares,
             means,
-            stored["mixture_variance"].values.reshape(means.shape),
-            stored["mixture_loading"].values.reshape(means.shape[1], -1),
+            np.asarray(stored["mixture_variance"]).reshape(means.shape),
+            np.asarray(stored["mixture_loading"]).reshape(means.shape[1], -1),
         )
-        return cls(Profiler.from_dataset(stored), mixture, float(stored["temperature"].values))
+        return cls(Profiler.from_dataset(stored), mixture, float(np.asarray(stored["temperature"])))
 
 
 @dataclass(frozen=True)
