@@ -65,7 +65,7 @@ def _differences(result: xr.DataTree) -> Iterator[str]:
     if len(curves) > 1:
         change, heading = (
             np.ptp(curves, axis=0),
-            "Largest differences between the strategies' means:",
+            "Largest differences, relative to each channel's SD:",
         )
     else:
         change = np.abs(np.asarray(result["nodes/0/variation_axis"]))
