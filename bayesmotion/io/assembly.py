@@ -79,6 +79,8 @@ def assemble_files(files: dict[Path, list[Recording]], notes: Sequence[str] = ()
         joint=("channel", first.joints or [joint_of(name) for name in names]),
         unit=("channel", units),
     )
+    if first.skeleton:
+        trials.attrs["skeleton"] = first.skeleton.to_json()
     lines = [*notes, *(f"{_listed(where, 3)}: {note}" for note, where in noted.items())]
     return trials.assign_attrs(notes="\n".join(lines)) if lines else trials
 

@@ -1,6 +1,7 @@
 """What the caller of `read` says about the files, as every format's reader receives it."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 
@@ -13,3 +14,5 @@ class ReadOptions:
     time: str | Literal[False] | None = None
     trial: tuple[str, ...] | None = None
     channels: tuple[str, ...] = ()  # those that were asked for by name
+    block: str | None = None
+    skeleton: Path | None = None

@@ -5,6 +5,8 @@ import re
 import zlib
 from pathlib import Path
 
+import numpy as np
+
 MAX_CHARACTERS = 1_000_000_000  # after decompression: about 2.5 hours of 117 channels at 100 Hz
 _CHUNK = 1 << 22
 _QUOTED_CELL = re.compile(r'(?<![^,;\t|\n])"[^"]*(?:""[^"]*)*"(?![^,;\t|\n])')
@@ -36,6 +38,14 @@ def read_lines(path: Path, encoding: str) -> list[str]:
     if '"' in text:
         text = _QUOTED_CELL.sub(lambda cell: cell[0].replace("\n", _BREAK_IN_CELL), text)
     return text.split("\n")
+
+
+def numbers(words: list[str], where: str) -> np.ndarray:
+    """Words as numbers, for the formats that are not tables. `where` starts the error message."""
+    try:
+        return np.array(words, dtype=float)
+    except ValueError as error:
+        raise ValueError(f"{where}: {str(error).partition(': ')[2][:40]} is not a number") from None
 
 
 def line_name(lines: list[str], position: int) -> str:

@@ -11,6 +11,7 @@ import pandas as pd
 from bayesmotion.numerics.compiled import Floats, Integers
 from bayesmotion.trials.clock import frame_positions, rate_from_times
 from bayesmotion.trials.names import role_of, split_unit, time_unit, unit_factor
+from bayesmotion.trials.skeleton import Skeleton
 
 __all__ = ["Recording", "rate_from_times", "split_table"]
 
@@ -29,6 +30,8 @@ class Recording:
     units: list[str] | None = None
     joints: list[str] | None = None
     notes: tuple[str, ...] = ()  # what was left out or changed on the way
+    events: tuple[tuple[str, float], ...] = ()  # labels, and seconds from the first frame
+    skeleton: Skeleton | None = None
 
 
 def split_table(

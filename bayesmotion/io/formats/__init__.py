@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from bayesmotion.io.formats.acclaim import read_amc
 from bayesmotion.io.formats.delimited import read_delimited
 from bayesmotion.io.formats.opensim import read_opensim
 from bayesmotion.io.options import ReadOptions
@@ -25,6 +26,7 @@ class Format:
 FORMATS = {
     "delimited": Format(read_delimited, (".csv", ".tsv", ".txt", ".dat", ".tab")),
     "opensim": Format(read_opensim, (".mot", ".sto")),
+    "amc": Format(read_amc, (".amc",)),
 }
 
 
