@@ -9,14 +9,14 @@ many modes too little.
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 from scipy.special import ndtri, stdtrit
 
 from bayesmotion.inference.problem import Mode, Problem
-from bayesmotion.inference.supports import Coordinates, Point
+from bayesmotion.inference.supports import Coordinates, Point, Real
 from bayesmotion.numerics.compiled import Floats, Integers
 from bayesmotion.numerics.parallel import map_threads
+from bayesmotion.trials.container import subjects_of
 
 _MIN_SUBJECTS = 5  # with fewer, their spread says too little: intervals are about these people
 _MIN_UNITS = 3
@@ -26,12 +26,37 @@ _LEVEL = 0.95  # the quantile at which the draws match Student's t: the end of a
 _RESIDUAL = 0.3
 
 
+class PrecisionBySpread(Real):
+    """Precision matrices by their log SDs and the matrix logarithm of their correlations.
+
+    Stretching a Cholesky factor instead makes it nearly singular, and the SDs explode.
+    """
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self._rows, self._columns = np.tril_indices(size)
+
+    def unconstrain(self, value: Floats) -> Floats:
+        covariance = np.linalg.inv(value)
+        sd = np.sqrt(np.diagonal(covariance, axis1=-2, axis2=-1))
+        lengths, axes = np.linalg.eigh(covariance / sd[..., None] / sd[..., None, :])
+        logarithm = axes * np.log(lengths)[..., None, :] @ axes.mT
+        return np.concatenate([np.log(sd), logarithm[..., self._rows, self._columns]], axis=-1)
+
+    def constrain(self, free: Floats) -> Floats:
+        logarithm = np.zeros((*free.shape[:-1], self.size, self.size))
+        logarithm[..., self._rows, self._columns] = free[..., self.size :]
+        logs, axes = np.linalg.eigh(logarithm)
+        implied_sd = np.sqrt((axes**2 * np.exp(logs)[..., None, :]).sum(axis=-1))
+        axes = axes * (implied_sd / np.exp(free[..., : self.size]))[..., None]
+        return axes * np.exp(-logs)[..., None, :] @ axes.mT
+
+
 def independent_units(trials: xr.DataArray) -> tuple[str, Integers]:
     """What counts as one independent observation, and the number of each trial's unit."""
-    if "subject" in trials.coords:
-        units, names = pd.factorize(trials["subject"].values, sort=True, use_na_sentinel=False)
-        if len(names) >= _MIN_SUBJECTS:
-            return "subject", units
+    subjects = subjects_of(trials)
+    if subjects is not None and subjects.max() + 1 >= _MIN_SUBJECTS:
+        return "subject", subjects
     return "trial", np.arange(trials.sizes["trial"])
 
 
@@ -45,7 +70,7 @@ def adjust_draws(
     n_units = int(units.max()) + 1
     if n_units < _MIN_UNITS:
         return draws, {"adjustment": f"none, since it takes {_MIN_UNITS} trials"}
-    coordinates = Coordinates(mode.point, problem.supports)
+    coordinates = Coordinates(mode.point, problem.adjustment_supports())
     n_kept = (n_units + 1) // 2
 
     def on_half(order: Integers) -> Floats:
@@ -59,8 +84,11 @@ def adjust_draws(
     factor *= stdtrit(n_units - 1, _LEVEL) / ndtri(_LEVEL)
     vectors = coordinates.unconstrain(draws)
     stretched, inflation = stretch(vectors.reshape(-1, coordinates.size), factor)
+    scope = ""
+    if unit == "trial" and (subjects := subjects_of(problem.trials)) is not None and subjects.any():
+        scope = f", so they are about these {subjects.max() + 1} people alone"
     record = {
-        "adjustment": f"half-sampling of {n_units} {unit}s",
+        "adjustment": f"half-sampling of {n_units} {unit}s{scope}",
         "sd_inflation": float(np.median(inflation)),
     }
     return coordinates.constrain(stretched.reshape(vectors.shape)), record

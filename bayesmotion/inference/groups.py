@@ -43,6 +43,25 @@ def numbered(group: xr.Dataset) -> xr.Dataset:
     return group.assign_coords({dim: np.arange(group.sizes[dim]) for dim in ("chain", "draw")})
 
 
+def for_arviz(draws: xr.Dataset) -> xr.Dataset:
+    """Without the extra coordinates that only some variables have, on which `az.summary` fails."""
+    variables = draws.data_vars.values()
+    partial = [
+        c for c in draws.coords if c not in draws.dims and not all(c in v.coords for v in variables)
+    ]
+    return draws.drop_vars(partial)
+
+
+def sample_groups(name: str, problem: Problem, draws: Point) -> dict[str, xr.Dataset]:
+    """The group `name`, and `<name>_hyperparameters` if the model keeps some variables apart."""
+    labelled = numbered(problem.posterior(draws))
+    if not problem.main_variables:
+        return {name: for_arviz(labelled)}
+    rest = [variable for variable in labelled.data_vars if variable not in problem.main_variables]
+    main = labelled[list(problem.main_variables)]
+    return {name: for_arviz(main), f"{name}_hyperparameters": for_arviz(labelled[rest])}
+
+
 def log_likelihood_group(problem: Problem, inference: Inference) -> xr.Dataset | None:
     """One value per draw and trial, or None where a trial's latents cannot be integrated out."""
     values = inference.pointwise
@@ -93,7 +112,7 @@ def optional_groups(
         n_draws = _shape(draws)[1] if _shape(draws)[1] > 1 else 500
         samples = pm.draw(free, draws=n_draws, random_seed=seed + 1)
         prior = {variable.name: value[None] for variable, value in zip(free, samples, strict=True)}
-        groups["prior"] = numbered(problem.posterior(prior))
+        groups |= sample_groups("prior", problem, prior)
         if "prior_predictive" in wanted:
             groups["prior_predictive"] = predicted(prior)
     if "posterior_predictive" in wanted:

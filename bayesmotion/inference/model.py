@@ -125,10 +125,8 @@ class Model(ABC):
             ):
                 reported, record = adjusted
                 statistics |= record
-                tree["unadjusted_posterior"] = arviz_groups.numbered(
-                    problem.posterior(inference.draws)
-                )
-            tree["posterior"] = arviz_groups.numbered(problem.posterior(reported))
+                tree |= arviz_groups.sample_groups("unadjusted_posterior", problem, inference.draws)
+            tree |= arviz_groups.sample_groups("posterior", problem, reported)
             tree["posterior"].attrs["method"] = method
             tree["observed_data"] = problem.observed_data()
             if (pointwise := arviz_groups.log_likelihood_group(problem, inference)) is not None:

@@ -49,6 +49,9 @@ class Problem(ABC):
     """
 
     supports: Mapping[str, Real] = {}  # of the free variables that are constrained
+    # Where the posterior must keep coordinates that only these variables have, the others go into a
+    # group of their own, since `az.summary` fails on the mixture.
+    main_variables: tuple[str, ...] = ()
     log_orbit = 0.0  # the log of the number, or volume, of modes equivalent to the one found
 
     def __init__(self, trials: xr.DataArray) -> None:
@@ -127,6 +130,10 @@ class Problem(ABC):
         None where the model has effects of its own for the variation between trials.
         """
         return None
+
+    def adjustment_supports(self) -> Mapping[str, Real]:
+        """The coordinates in which intervals are stretched."""
+        return self.supports
 
     def unconstrained_density(
         self, coordinates: Coordinates, vector: Floats

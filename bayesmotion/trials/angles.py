@@ -1,6 +1,7 @@
 """Angles that wrap around, within a trial or between trials."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -64,3 +65,19 @@ def unwrap(values: Floats, period: float, centre: float) -> Floats:
         smooth = np.unwrap(values[observed], period=period)
         result[observed] = smooth - period * np.round((np.median(smooth) - centre) / period)
     return result
+
+
+def unwrap_channels(sequences: list[Floats], units: Iterable[str]) -> tuple[list[Floats], Floats]:
+    """Copies of trials in which no channel wraps, and the period of each that did (else NaN)."""
+    frames = np.concatenate(sequences)
+    result = np.split(frames, np.cumsum([len(values) for values in sequences])[:-1])
+    span = np.fmax.reduce(frames) - np.fmin.reduce(frames)
+    period = np.full(len(span), np.nan)
+    for c, unit in enumerate(units):
+        if span[c] > np.pi:  # half a turn in radians: less cannot be a wrap
+            period[c] = wrapping_period([values[:, c] for values in result], str(unit))
+        if not np.isnan(period[c]):
+            middle = circular_centre(frames[:, c], period[c])
+            for values in result:
+                values[:, c] = unwrap(values[:, c], period[c], middle)
+    return result, period

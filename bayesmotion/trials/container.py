@@ -1,7 +1,8 @@
 """Trials: one `(trial, time, channel)` array, padded with NaN."""
 
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,8 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from bayesmotion.numerics.compiled import Floats
+from bayesmotion.numerics.compiled import Floats, Integers
+from bayesmotion.trials.events import encode_events, events_of
 from bayesmotion.trials.names import joint_of
 from bayesmotion.trials.tables import Recording, rate_from_times, split_table
 
@@ -17,6 +19,8 @@ type TrialsLike = xr.DataArray | pd.DataFrame | ArrayLike | Sequence[Any]
 
 DIMS = ("trial", "time", "channel")
 MAX_VALUES = 500_000_000  # padding included: 4 GB, about 10 hours of 117 channels at 120 Hz
+_PERSON = re.compile(r"(subj(ect)?|participant|patient|person)[ _-]?(id|no|number|code)?", re.I)
+_RESULT_NAMES = ("y", "chain", "draw")  # that a fit's observed and predicted data use themselves
 _RESERVED = ("time", "channel", "joint", "unit", "n_frames")
 
 
@@ -78,6 +82,9 @@ def as_trials(
         # A DataTree reads a slash as a path, so no result could hold such a name.
         coords[name.replace("/", "_")] = ("trial", _one_each(value, trials, "trial", name))
     trials = trials.assign_coords(coords)
+    trials = trials.rename(
+        {name: f"given_{name}" for name in _RESULT_NAMES if name in trials.coords}
+    )
     if not trials.indexes["trial"].is_unique:  # sets that were joined each count from 0
         trials = trials.assign_coords(trial=np.arange(trials.sizes["trial"]))
     _validate(trials)
@@ -101,6 +108,30 @@ def trial_coords(trials: xr.DataArray) -> dict[str, xr.DataArray]:
     return {str(name): coord for name, coord in trials["trial"].coords.items()}
 
 
+def subjects_of(trials: xr.DataArray | xr.Dataset) -> Integers | None:
+    """Each trial's person, numbered from 0, if a coordinate such as `subject` names them."""
+    names = [name for name in trials["trial"].coords if _PERSON.fullmatch(str(name))]
+    if not names:
+        return None
+    labels = trials["subject" if "subject" in names else names[0]].values
+    return pd.factorize(
+        np.broadcast_to(labels, trials["trial"].shape), sort=True, use_na_sentinel=False
+    )[0]
+
+
+def with_trial_coords(
+    group: xr.Dataset, trials: xr.DataArray, taken: Collection[str] = ()
+) -> xr.Dataset:
+    """Label a result's group. Metadata whose name is in use there gets the prefix `given_`."""
+    used = {*group.variables, *group.dims, *taken} - {"trial"}
+    return group.assign_coords(
+        {
+            f"given_{name}" if name in used else name: (coord.dims, coord.values)
+            for name, coord in trial_coords(trials).items()
+        }
+    )
+
+
 def assemble(recordings: Sequence[Recording]) -> xr.DataArray:
     """Pad recordings to one length, matching their channels by name where they have names."""
     if not recordings:
@@ -109,7 +140,7 @@ def assemble(recordings: Sequence[Recording]) -> xr.DataArray:
     names = first.channels or [f"channel_{i}" for i in range(first.values.shape[1])]
     lengths = np.array([len(recording.values) for recording in recordings])
     shape = (len(recordings), int(lengths.max()), len(names))
-    _check_size(shape)
+    check_size(shape)
     padded = np.full(shape, np.nan)
     for i, recording in enumerate(recordings):
         values = recording.values
@@ -176,9 +207,15 @@ def _from_labelled(array: xr.DataArray) -> xr.DataArray:
     else:
         stride = max(int(np.gcd.reduce(np.diff(times))), 1)
         if times[-1] - times[0] != stride * (len(times) - 1):  # frames were dropped: they are gaps
-            _check_size((len(array), int(times[-1] - times[0]) // stride, array.shape[2]))
+            check_size((len(array), int(times[-1] - times[0]) // stride, array.shape[2]))
             times = np.arange(times[0], times[-1] + 1, stride)
             array = array.reindex(time=times)
+        if times[0] and "events" in array.coords:  # their times count from the first frame
+            moved = zip(events_of(array), times[0] / rates, strict=True)
+            events = [
+                encode_events([(label, t - shift) for label, t in own]) for own, shift in moved
+            ]
+            array = array.assign_coords(events=("trial", events))
         rates = rates / stride
         if "n_frames" in array.coords:
             lengths = np.searchsorted(times, np.broadcast_to(array["n_frames"], len(array)))
@@ -264,7 +301,8 @@ def _one_each(value: Any, trials: xr.DataArray, dim: str, name: str) -> np.ndarr
     return np.broadcast_to(array, size).copy()
 
 
-def _check_size(shape: tuple[int, int, int]) -> None:
+def check_size(shape: tuple[int, int, int]) -> None:
+    """Refuse trials of this shape if they pass the limit, before any memory is taken."""
     if shape[0] * shape[1] * shape[2] > MAX_VALUES:
         raise ValueError(
             "{:,} trials of up to {:,} frames and {:,} channels".format(*shape)

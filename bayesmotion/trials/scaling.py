@@ -6,12 +6,12 @@ import numpy as np
 import xarray as xr
 
 from bayesmotion.numerics.compiled import Flags, Floats, Integers
-from bayesmotion.trials.angles import circular_centre, unwrap, wrapping_period
+from bayesmotion.trials.angles import unwrap, unwrap_channels, wrapping_period
 from bayesmotion.trials.container import unpad
 
 _CONSTANT = 1e-10  # an SD this small beside the values is rounding error
-_COPY = 1e-4  # RMS difference, in SDs, of copies that were rounded separately in a file
-_MIN_FRAMES_FOR_COPY = 4  # on fewer, unrelated channels can be proportional by chance
+_COPY = 1e-3  # RMS difference, in SDs, of copies that were rounded separately in a file
+_MIN_FRAMES_FOR_COPY = 8  # on fewer, unrelated channels can be proportional by chance
 
 
 @dataclass(frozen=True)
@@ -35,19 +35,10 @@ class Scaling:
     @classmethod
     def fit(cls, trials: xr.DataArray) -> "Scaling":
         """Learn the scaling of `trials`, which must have passed through `as_trials`."""
-        sequences, units = unpad(trials), trials["unit"].values
+        units = trials["unit"].values
+        sequences, period = unwrap_channels(unpad(trials), units)
         frames = np.concatenate(sequences)
         seen = ~np.isnan(frames).all(axis=0)
-        period = np.full(len(units), np.nan)
-        ends = np.cumsum([len(sequence) for sequence in sequences])[:-1]
-        span = np.fmax.reduce(frames) - np.fmin.reduce(frames)
-        for c in np.flatnonzero(span > np.pi):  # half a turn in radians: less cannot be a wrap
-            series = np.split(frames[:, c], ends)
-            period[c] = wrapping_period(series, str(units[c]))
-            if not np.isnan(period[c]):
-                middle = circular_centre(frames[:, c], period[c])
-                frames[:, c] = np.concatenate([unwrap(s, period[c], middle) for s in series])
-
         centre, scale = np.full(len(units), np.nan), np.zeros(len(units))
         centre[seen], scale[seen] = np.nanmean(frames[:, seen], 0), np.nanstd(frames[:, seen], 0)
         varies = scale > _CONSTANT * np.abs(centre)
@@ -56,8 +47,9 @@ class Scaling:
                 "every channel is constant or missing, so there is no movement to model"
             )
         scale[~varies] = 0
-        original, sign = _originals((frames[:, varies] - centre[varies]) / scale[varies])
-        scale[varies] *= sign
+        original, slope, shift = _originals((frames[:, varies] - centre[varies]) / scale[varies])
+        centre[varies] += scale[varies] * shift
+        scale[varies] *= slope
         kept = varies.copy()
         kept[varies] = original == np.arange(len(original))
         source = np.zeros(len(units), dtype=np.int64)
@@ -79,13 +71,17 @@ class Scaling:
                     f"channel {names[column]} is in {unit}, but was fitted in {expected}"
                 )
         centre, scale, period = (a[self.kept] for a in (self.centre, self.scale, self.period))
-        sequences = []
-        for recorded in unpad(trials):
-            values = np.ascontiguousarray(recorded[:, columns])
+        sequences = [np.ascontiguousarray(recorded[:, columns]) for recorded in unpad(trials)]
+        frames = np.concatenate(sequences)
+        # New trials can wrap where the fitted ones did not: inside a trial, or as a whole.
+        reach = np.fmax(np.fmax.reduce(frames), centre) - np.fmin(np.fmin.reduce(frames), centre)
+        for c in np.flatnonzero((reach > np.pi) & np.isnan(period)):
+            series = [centre[c, None], *(values[:, c] for values in sequences)]
+            period[c] = wrapping_period(series, str(self.unit[self.kept][c]))
+        for values in sequences:
             for c in np.flatnonzero(~np.isnan(period)):
                 values[:, c] = unwrap(values[:, c], period[c], centre[c])
-            sequences.append((values - centre) / scale)
-        return sequences
+        return [(values - centre) / scale for values in sequences]
 
     def restore(self, standardised: Floats) -> Floats:
         """Values `(..., kept channel)` as `(..., channel)` in the user's units."""
@@ -128,20 +124,34 @@ class Scaling:
         return cls(**{field.name: np.asarray(stored[field.name].values) for field in fields(cls)})
 
 
-def _originals(z: Floats) -> tuple[Integers, Floats]:
-    """For each standardised column, the first column that it copies (or itself), and the sign."""
-    original, sign = np.arange(z.shape[1]), np.ones(z.shape[1])
-    gaps = np.isnan(z)
-    counts = len(z) - gaps.sum(axis=0)
-    filled = np.where(gaps, 0.0, z) / np.sqrt(counts)
-    correlation = filled.T @ filled
-    alike = np.tril(1 - np.abs(correlation) < _COPY**2 / 2, k=-1)
-    for copy, first in zip(*np.nonzero(alike), strict=True):
-        unclaimed = original[copy] == copy and original[first] == first
-        enough = counts[copy] >= _MIN_FRAMES_FOR_COPY
-        if unclaimed and enough and np.array_equal(gaps[:, copy], gaps[:, first]):
-            original[copy], sign[copy] = first, np.sign(correlation[copy, first])
-    return original, sign
+def _originals(z: Floats) -> tuple[Integers, Floats, Floats]:
+    """For each standardised column, the one that it copies (or itself), with the slope and shift.
+
+    A copy has no frame that its original lacks, and is compared on the frames that it has.
+    """
+    size = z.shape[1]
+    seen, filled = (~np.isnan(z)).astype(float), np.nan_to_num(z)
+    counts, products = seen.sum(axis=0), filled.T @ filled
+    # [i, j]: over the frames of column i, how many j has, their mean and their variance
+    shared, means, variances = (
+        np.tile(counts, (size, 1)),
+        np.zeros((size, size)),
+        np.ones((size, size)),
+    )
+    if not seen.all():
+        shared, means = seen.T @ seen, seen.T @ filled / counts[:, None]
+        variances = np.maximum(seen.T @ filled**2 / counts[:, None] - means**2, _CONSTANT)
+    slopes = products / counts[:, None] / variances
+    alike = (1 - slopes**2 * variances < _COPY**2) & (shared == counts[:, None])
+    alike &= (counts >= _MIN_FRAMES_FOR_COPY)[:, None]
+    original, slope, shift = np.arange(size), np.ones(size), np.zeros(size)
+    fullest_first = np.argsort(-counts, kind="stable")
+    for rank, copy in enumerate(fullest_first):
+        earlier = fullest_first[:rank]
+        for first in earlier[alike[copy, earlier] & (original[earlier] == earlier)][:1]:
+            original[copy], slope[copy] = first, slopes[copy, first]
+            shift[copy] = -slope[copy] * means[copy, first]
+    return original, slope, shift
 
 
 def _listed(names: np.ndarray, most: int = 6) -> str:

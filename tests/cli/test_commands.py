@@ -4,10 +4,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import xarray as xr
 
 import bayesmotion as bm
 from bayesmotion.cli import main
-from bayesmotion.io.results import settings_of
+from bayesmotion.io.results import make_result, settings_of
 
 
 @pytest.fixture
@@ -52,7 +53,7 @@ def test_help_imports_nothing_heavy():
 
 
 def test_files_become_a_result_a_summary_and_a_figure(reaches, capsys):
-    Path("out.nc").write_text("an older result")
+    bm.save(make_result("older", {}, {}), "out.nc")
     options = "-o out.nc --figure out.png --n-strategies 2 --max-depth 1 --rate 30 --seed 7 -q"
     assert run(f"strategies reach_*.csv {options}") == 0
     found = bm.load("out.nc")
@@ -117,9 +118,9 @@ def test_ctrl_c_keeps_the_old_result(reaches, monkeypatch):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(bm, "find_strategies", interrupt)
-    Path("out.nc").write_text("an older result")
+    bm.save(make_result("older", {}, {}), "out.nc")
     assert run("strategies reach_*.csv -o out.nc") == 130
-    assert Path("out.nc").read_text() == "an older result"
+    assert bm.load("out.nc").attrs["kind"] == "older"
 
 
 def test_the_demo_finds_squat_and_stoop_with_the_stances_beneath_squat(tmp_path, capsys):
@@ -139,3 +140,9 @@ def test_real_squats_separate_by_technique(data_dir, tmp_path):
     assert main(["strategies", *files, "-o", str(tmp_path / "squats.nc"), "-q"]) == 0
     top = bm.load(tmp_path / "squats.nc")["strategies"]
     assert same_partition(top["label"].values, ["_inc" in name for name in top["file"].values])
+
+
+def test_a_netcdf_file_that_is_not_a_result_is_not_replaced(reaches):
+    xr.Dataset({"raw": ("t", [1.0, 2.0])}).to_netcdf("mine.nc")
+    assert run("strategies reach_*.csv -o mine.nc") == 1
+    assert "raw" in xr.load_dataset("mine.nc")

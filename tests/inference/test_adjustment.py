@@ -29,3 +29,22 @@ def test_a_mean_gets_the_standard_error_of_its_independent_units(repetitions):
     assert fit["posterior"]["state_mean"].std("draw").mean() == pytest.approx(expected, rel=0.2)
     assert fit["unadjusted_posterior"]["state_mean"].std("draw").mean() < expected / 5
     assert f"30 {'subjects' if metadata else 'trials'}" in bm.summary(fit)
+
+
+def test_stretched_covariances_keep_their_size():
+    lifts = bm.simulate.lifts(n_subjects=1, n_repetitions=10, random_seed=0)[:, ::3, :12]
+    fit = bm.HMM(4, n_restarts=1).fit(lifts, "laplace", draws=100, random_seed=0)
+    adjusted, plain = (
+        fit[g]["state_sd"].mean("draw") for g in ("posterior", "unadjusted_posterior")
+    )
+    assert (adjusted / plain).max() < 2 and (adjusted / plain).min() > 0.5
+
+
+def test_people_count_under_any_usual_name():
+    values = np.random.default_rng(0).normal(size=(10, 20, 1))
+    fit = bm.HMM(1).fit(
+        bm.as_trials(values, Participant_ID=list("aabbccddee")), "laplace", draws=50
+    )
+    assert "5 subjects" in bm.summary(fit)
+    fit = bm.HMM(1).fit(bm.as_trials(values, subject=list("aaaaabbbbb")), "laplace", draws=50)
+    assert "these 2 people alone" in bm.summary(fit)

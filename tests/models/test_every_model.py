@@ -45,7 +45,7 @@ def test_a_model_goes_from_its_prior_to_a_saved_posterior(name, tmp_path):
             np.isfinite(fit["fit"][v]) for v in ("log_likelihood", "n_parameters", "aic", "bic")
         )
         assert ("log_likelihood" in fit) == is_pointwise
-        assert np.isfinite(az.summary(fit, var_names=variable, round_to="none")["mean"]).all()
+        assert np.isfinite(az.summary(fit, kind="stats", round_to="none")["mean"]).all()
         assert type(model).__name__ in bm.summary(fit)
         bm.save(fit, tmp_path / "fit.nc")
         xr.testing.assert_identical(bm.load(tmp_path / "fit.nc"), fit)

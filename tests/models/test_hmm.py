@@ -191,3 +191,10 @@ def test_the_distribution_serves_a_users_own_model_with_means_per_trial():
     found = model.compile_logp(model["y"], sum=False, mode="FAST_COMPILE")({"offset": offsets})[0]
     expected = hmm_paths.Sequences(list(trials.values - offsets)).log_likelihoods(TRUTH)
     np.testing.assert_allclose(found, expected)
+
+
+def test_metadata_may_have_the_names_of_results():
+    fit = bm.HMM(3).fit(bm.as_trials(simulated(), duration=1.5, path="a", y=2, state="rested"))
+    assert (fit["states"]["given_duration"] == 1.5).all()
+    assert fit["states"]["duration"].dims == ("trial", "state")
+    assert len(az.summary(fit, kind="stats")) > 20

@@ -54,3 +54,23 @@ def test_new_trials_are_matched_by_name_and_unit():
         scaling.apply(trials[..., :1])
     with pytest.raises(ValueError, match="in mm, but was fitted in m"):
         scaling.apply(bm.as_trials(trials, units="mm"))
+
+
+def test_a_copy_that_was_rounded_or_has_gaps_is_still_a_copy():
+    x = 30 * np.random.default_rng(3).normal(size=60)
+    gapped = np.where(np.arange(60) < 20, np.nan, 5 - x)
+    trials = bm.as_trials(np.column_stack([gapped, x, x.round(2)]))
+    scaling = Scaling.fit(trials)
+    assert list(scaling.kept) == [False, True, False]
+    restored = scaling.restore(scaling.apply(trials)[0])
+    np.testing.assert_allclose(restored, np.column_stack([5 - x, x, x]), atol=0.01)
+
+
+@pytest.mark.parametrize(("unit", "shift"), [("deg", 4), ("", 4), ("deg", 40)])
+def test_new_trials_may_wrap_where_the_fitted_ones_did_not(unit, shift):
+    fitted = bm.as_trials(165 + 14 * np.sin(np.linspace(0, 6, 50)), units=unit)
+    scaling = Scaling.fit(fitted)
+    wrapped = (fitted + shift + 180) % 360 - 180
+    np.testing.assert_allclose(
+        scaling.apply(wrapped)[0], scaling.apply(fitted)[0] + shift / scaling.scale
+    )

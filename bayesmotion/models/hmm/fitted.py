@@ -15,7 +15,8 @@ from bayesmotion.models.hmm import parameters
 from bayesmotion.numerics import hmm_paths
 from bayesmotion.numerics.compiled import Floats
 from bayesmotion.numerics.hmm_em import Chain, Sequences
-from bayesmotion.trials.container import TrialsLike, as_trials, trial_coords
+from bayesmotion.trials.container import TrialsLike, as_trials, with_trial_coords
+from bayesmotion.trials.prepare.timing import on_one_clock
 from bayesmotion.trials.scaling import Scaling
 
 
@@ -33,9 +34,8 @@ def states_of(data: Sequences, chain: Chain, trials: xr.DataArray) -> xr.Dataset
         "path": (("trial", "time"), path),
         "duration": (("trial", "state"), frames, {"units": "frames"}),
     }
-    return xr.Dataset(
-        variables, {**trial_coords(trials), "time": trials["time"], "state": np.arange(n_states)}
-    )
+    coords = {"time": trials["time"].values, "state": np.arange(n_states)}
+    return with_trial_coords(xr.Dataset(variables, coords), trials, taken=["log_likelihood"])
 
 
 def decode(fit: xr.DataTree, trials: TrialsLike) -> xr.Dataset:
@@ -48,7 +48,7 @@ def decode(fit: xr.DataTree, trials: TrialsLike) -> xr.Dataset:
         expected `duration(trial, state)` in frames, and `log_likelihood(trial)`.
     """
     chain, scaling = _restored(fit)
-    trials = as_trials(trials)
+    trials = on_one_clock(as_trials(trials), like=group(fit, "observed_data")["y"])
     sequences = scaling.apply(trials)
     data = Sequences(sequences)
     log_likelihood = data.log_likelihoods(chain) + scaling.log_jacobian(sequences)
@@ -106,6 +106,9 @@ def distance(
     """
     check_count("n_trials", n_trials, least=2)
     (chain_a, scaling_a), (chain_b, scaling_b) = _restored(first), _restored(second)
+    rate_a, rate_b = (group(fit, "states")["rate"].values for fit in (first, second))
+    if rate_a.min() > 1.01 * rate_b.max() or rate_b.min() > 1.01 * rate_a.max():
+        raise ValueError("the two fits have different frame rates: resample their trials to one")
     names_a, names_b = (list(s.channel[s.kept]) for s in (scaling_a, scaling_b))
     shared = [name for name in names_a if name in names_b]
     channels = shared if channels is None else list(channels)

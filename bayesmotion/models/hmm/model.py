@@ -9,6 +9,7 @@ from bayesmotion.inference.model import Model, check_choice, check_count
 from bayesmotion.models.hmm.problem import HMMProblem
 from bayesmotion.models.hmm.selection import choose_states
 from bayesmotion.numerics.hmm_em import HMMPriors
+from bayesmotion.trials.prepare.timing import on_one_clock
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,7 @@ class HMM(Model):
             raise ValueError(f"covariance_floor must be 0 or more, not {self.covariance_floor}")
 
     def bind(self, trials: xr.DataArray) -> HMMProblem:
+        trials = on_one_clock(trials)
         if self.n_states == "auto":
             return choose_states(self, trials)
         return HMMProblem(self, trials, self.n_states)

@@ -1,15 +1,23 @@
 """The HMM on given trials: its PyMC declaration, and the fast fit of the same density."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
 
+from bayesmotion.inference.adjustment import PrecisionBySpread
 from bayesmotion.inference.curvature import Curvature, DenseCurvature, check_dense
 from bayesmotion.inference.problem import Inference, Mode, Problem
-from bayesmotion.inference.supports import Coordinates, Interval, Point, Positive, PositiveDefinite
+from bayesmotion.inference.supports import (
+    Coordinates,
+    Interval,
+    Point,
+    Positive,
+    PositiveDefinite,
+    Real,
+)
 from bayesmotion.models.hmm import fitted, parameters
 from bayesmotion.models.hmm.hessian import negative_hessian
 from bayesmotion.numerics import hmm_search
@@ -175,6 +183,11 @@ class HMMProblem(Problem):
         lead = self.data.log_likelihoods(warm) - self.data.log_likelihoods(fresh)
         is_clear = lead.mean() > _CLEAR_LEAD * lead.std(ddof=1) / np.sqrt(len(lead))
         return parameters.to_point(warm if is_clear else fresh, data.diagonal)
+
+    def adjustment_supports(self) -> Mapping[str, Real]:
+        if self.data.diagonal:
+            return self.supports
+        return {**self.supports, "z_precision": PrecisionBySpread(self.n_channels)}
 
     def pointwise(self, point: Point) -> Floats:
         return self.data.log_likelihoods(parameters.to_chain(point)) + self.log_jacobian
