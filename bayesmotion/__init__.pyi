@@ -15,5 +15,7 @@ from .plots.latent import plot_latent as plot_latent
 from .plots.tree import plot_tree as plot_tree
 from .reporting.summary import summary as summary
 from .strategies import find_strategies as find_strategies
+from .trials import prepare as prepare
 from .trials.container import as_trials as as_trials
+from .trials.events import events_of as events_of
 from .trials.skeleton import Skeleton as Skeleton
