@@ -1,7 +1,7 @@
 """The ArviZ groups of a fit."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from bayesmotion.trials.container import trial_coords
 
 OPTIONAL_GROUPS = ("log_prior", "prior", "prior_predictive", "posterior_predictive")
 _SAME_MODE = 0.5  # nats between restarts that count as having found one mode
+_UNCOMPILED = "FAST_COMPILE"  # these graphs run once a draw, which takes less than compiling them
 _MAX_PREDICTED = 50_000_000  # values in a predictive group (400 MB); draws are thinned to fit
 
 
@@ -87,36 +88,47 @@ def optional_groups(
     model, groups = problem.model, {}
     free, observed = model.free_RVs, model.observed_RVs
 
-    def predicted(given: Point) -> xr.Dataset:
-        n_chains, n_draws = _shape(given)
-        stride = math.ceil(n_chains * n_draws * problem.trials.size / _MAX_PREDICTED)
-        given = {name: values[:, ::stride] for name, values in given.items()}
+    def by_pymc(given: Point) -> Point:
         inputs = {variable: variable.type(name=variable.name) for variable in free}
         outputs = graph_replace(observed, inputs, strict=False)
         simulate = pm.compile(
-            list(inputs.values()), outputs, random_seed=seed, on_unused_input="ignore"
+            list(inputs.values()),
+            outputs,
+            random_seed=seed,
+            on_unused_input="ignore",
+            mode=_UNCOMPILED,
         )
-        simulated = _stacked([simulate(**point) for point in each_draw(given)], observed, given)
+        return _stacked([simulate(**point) for point in each_draw(given)], observed, given)
+
+    def predicted(given: Point, simulate: Callable[[Point], Point]) -> xr.Dataset:
+        n_chains, n_draws = _shape(given)
+        stride = math.ceil(n_chains * n_draws * problem.trials.size / _MAX_PREDICTED)
+        simulated = simulate({name: values[:, ::stride] for name, values in given.items()})
         labels = {"chain": np.arange(n_chains), "draw": np.arange(0, n_draws, stride)}
         return problem.replicates(simulated).assign_coords(labels)
 
     if "log_prior" in wanted:
         plain = remove_value_transforms(model)
         terms = plain.logp([plain[variable.name] for variable in free], sum=False)
-        density = plain.compile_fn([term.sum() for term in terms], inputs=plain.value_vars)
+        density = plain.compile_fn(
+            [term.sum() for term in terms], inputs=plain.value_vars, mode=_UNCOMPILED
+        )
         values = _stacked([density(point) for point in each_draw(draws)], free, draws)
         groups["log_prior"] = numbered(
             xr.Dataset({name: (("chain", "draw"), value) for name, value in values.items()})
         )
     if "prior" in wanted or "prior_predictive" in wanted:
         n_draws = _shape(draws)[1] if _shape(draws)[1] > 1 else 500
-        samples = pm.draw(free, draws=n_draws, random_seed=seed + 1)
+        samples = pm.draw(free, draws=n_draws, random_seed=seed + 1, mode=_UNCOMPILED)
         prior = {variable.name: value[None] for variable, value in zip(free, samples, strict=True)}
         groups |= sample_groups("prior", problem, prior)
         if "prior_predictive" in wanted:
-            groups["prior_predictive"] = predicted(prior)
+            groups["prior_predictive"] = predicted(prior, by_pymc)
     if "posterior_predictive" in wanted:
-        groups["posterior_predictive"] = predicted(draws)
+        rng = np.random.default_rng(seed)
+        groups["posterior_predictive"] = predicted(
+            draws, lambda given: problem.posterior_predictive(given, rng) or by_pymc(given)
+        )
     return groups
 
 

@@ -27,20 +27,21 @@ def nuts(
     """
     import pymc as pm
 
+    model, start, restore = problem.sampling_form(mode)
     arguments = {
         "chains": shape[0],
         "draws": shape[1],
         "nuts_sampler": "nutpie",
-        "initvals": dict(mode.point),
+        "initvals": dict(start),
         "compile_kwargs": {"jitter_rvs": set()},
-        "var_names": list(mode.point),
+        "var_names": list(start),
         "compute_convergence_checks": False,
         "progressbar": progressbar,
         "quiet": not progressbar,
         "random_seed": seed,
     }
-    trace = pm.sample(model=problem.model, **arguments | problem.nuts_options() | options)
-    draws = problem.align({name: trace["posterior"][name].values for name in mode.point}, mode)
+    trace = pm.sample(model=model, **arguments | problem.nuts_options() | options)
+    draws = problem.align(restore({name: trace["posterior"][name].values for name in start}), mode)
     sample_stats = trace["sample_stats"].to_dataset()
     statistics, problems = convergence(problem.identified(problem.posterior(draws)), sample_stats)
     return Inference(draws, statistics, problems, {"sample_stats": sample_stats})

@@ -116,6 +116,14 @@ class Problem(ABC):
         """Arguments of `pm.sample` that suit the model's geometry."""
         return {}
 
+    def sampling_form(self, mode: Mode) -> tuple["pm.Model", Point, Callable[[Point], Point]]:
+        """The model that NUTS samples, its start, and the way from its draws to `model`'s."""
+        return self.model, mode.point, lambda draws: draws
+
+    def posterior_predictive(self, draws: Point, rng: np.random.Generator) -> Point | None:
+        """Draws of the observed variables, if they depend on the data beyond `draws`."""
+        return None
+
     def align(self, draws: Point, mode: Mode) -> Point:
         """Move each draw, along the model's symmetries, to the copy nearest the mode."""
         return draws

@@ -1,6 +1,5 @@
 """Simulated movements whose truth is known, for trying methods and for testing them."""
 
-from bayesmotion.simulate.arm import two_link
-from bayesmotion.simulate.lifting import lifts
+import lazy_loader
 
-__all__ = ["lifts", "two_link"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -33,7 +33,8 @@ def wrapping_period(series: list[Floats], unit: str) -> float:
         jumps = steps > _WRAP_JUMP * period
         if jumps.any():
             ordinary = steps[~jumps]
-            smooth = np.count_nonzero(ordinary > period / 4) <= max(jumps.sum(), len(steps) // 100)
+            n_large = int(np.sum(ordinary > period / 4))
+            smooth = n_large <= max(int(jumps.sum()), len(steps) // 100)
             remainder = np.median(np.abs(period - steps[jumps]))
             if known or (smooth and remainder <= _STEP_MARGIN * ordinary.max(initial=0)):
                 return period

@@ -27,7 +27,9 @@ MODELS = {
 def test_a_model_goes_from_its_prior_to_a_saved_posterior(name, tmp_path):
     make_model, make_data, variable, is_pointwise = MODELS[name]
     model, trials = make_model(), make_data()
-    prior = pm.sample_prior_predictive(5, model=model.build(trials), random_seed=0)
+    prior = pm.sample_prior_predictive(
+        5, model=model.build(trials), random_seed=0, compile_kwargs={"mode": "FAST_COMPILE"}
+    )
     assert prior["prior_predictive"].data_vars
     assert all(np.isfinite(values).all() for values in prior["prior_predictive"].data_vars.values())
 

@@ -72,17 +72,26 @@ def test_the_structured_hessian_matches_finite_differences(covariance, gaps):
     np.testing.assert_allclose(found, expected, atol=1e-6 * abs(expected).max())
 
 
-def test_lap_is_close_to_the_evidence_by_heavy_tailed_importance_sampling():
+def test_lap_is_close_to_bridge_sampling_from_a_metropolis_chain():
     problem, mode, coordinates = at_mode(bm.HMM(3), simulated())
-    inference = problem.laplace(mode, (1, 500), np.random.default_rng(0))
+    rng, n = np.random.default_rng(0), 4000
+    inference = problem.laplace(mode, (1, 500), rng)
     vectors = coordinates.unconstrain(inference.draws)[0]
     proposal = stats.multivariate_t(vectors.mean(axis=0), 1.2 * np.cov(vectors.T), df=8, seed=0)
-    proposed = proposal.rvs(3000)
-    densities = densities_at(problem, coordinates.constrain(proposed[None]))[0]
-    densities += [coordinates.log_jacobian(v) for v in proposed] - proposal.logpdf(proposed)
-    assert inference.statistics["lap"] == pytest.approx(
-        logsumexp(densities) - np.log(3000), abs=0.7
-    )
+    proposed = proposal.rvs(2 * n)
+    ratios = densities_at(problem, coordinates.constrain(proposed[None]))[0]
+    ratios += [coordinates.log_jacobian(v) for v in proposed] - proposal.logpdf(proposed)
+    chain = [ratios[0]]
+    for ratio in ratios[1:n]:
+        chain.append(ratio if np.log(rng.random()) < ratio - chain[-1] else chain[-1])
+    evidence = np.median(chain)
+    for _ in range(30):  # Meng and Wong's iteration
+        forth, back = (
+            ratios[n:] - np.logaddexp(ratios[n:], evidence),
+            -np.logaddexp(chain, evidence),
+        )
+        evidence = logsumexp(forth) - logsumexp(back)
+    assert inference.statistics["lap"] == pytest.approx(evidence, abs=0.7)
 
 
 def test_the_truth_is_recovered_and_map_does_not_look_like_a_sample(fit):

@@ -32,8 +32,8 @@ def LeftToRightHMM(
     Parameters
     ----------
     name
-        Of the observed variable. Its log-likelihood has one value per trial. PyMC's copy of the data
-        has zeros for NaN, which the likelihood ignores; `<name>_seen` tells them apart.
+        Of the observed variable. Its log-likelihood has one value per trial. PyMC's copy of the
+        data has zeros for NaN, which the likelihood ignores; `<name>_seen` tells them apart.
     mean
         `(state, channel)`, or `(trial, state, channel)` where trials or subjects have their own.
     precision

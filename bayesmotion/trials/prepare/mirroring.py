@@ -29,13 +29,13 @@ def mirror(
     Parameters
     ----------
     negate
-        The channels that change sign, as names or patterns: `["*_y"]` for markers whose y axis points
-        sideways, or the trunk's bending and rotation for anatomical angles. Conventions differ
-        between labs, so there is no default; `[]` negates none.
+        The channels that change sign, as names or patterns: `["*_y"]` for markers whose y axis
+        points sideways, or the trunk's bending and rotation for anatomical angles. Conventions
+        differ between labs, so there is no default; `[]` negates none.
     where
         Which trials to mirror, such as `trials["side"] == "left"`. By default all.
     pairs
-        Channels to exchange, beyond those whose names differ only in `left` and `right`, `L` and `R`.
+        Channels to exchange, beyond those whose names differ only in left and right, or L and R.
 
     Returns
     -------
@@ -60,7 +60,8 @@ def mirror(
     sequences = [
         v[:, source] * sign if flip else v for v, flip in zip(unpad(trials), chosen, strict=True)
     ]
-    note = f"Mirrored {chosen.sum()} trials: {n_pairs} pairs of channels exchanged, {np.sum(sign < 0)} negated."
+    changes = f"{n_pairs} pairs of channels exchanged, {np.sum(sign < 0)} negated"
+    note = f"Mirrored {chosen.sum()} trials: {changes}."
     return rebuilt(
         trials, sequences, note, mirrored=chosen ^ np.asarray(trials.coords.get("mirrored", False))
     )

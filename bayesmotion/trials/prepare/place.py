@@ -49,8 +49,8 @@ def remove_place(
     if up not in (None, *AXES):
         raise ValueError(f"up must be x, y or z, not {up!r}")
     if root := Root.of(trials):
-        sequences, removed = zip(*map(root.placed, unpad(trials)), strict=True)
-        return _recorded(trials, list(sequences), np.array(removed), root.up)
+        placed, removed = zip(*map(root.placed, unpad(trials)), strict=True)
+        return _recorded(trials, list(placed), np.array(removed), root.up)
     if like is not None and "place" not in like.attrs:
         return trials
     stance = _Stance.fit(trials, up) if like is None else _Stance.from_json(like.attrs["place"])

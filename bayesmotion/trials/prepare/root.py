@@ -29,7 +29,7 @@ class Root:
 
     @classmethod
     def of(cls, trials: xr.DataArray) -> "Root | None":
-        """The root of the trials' skeleton, or OpenSim's pelvis, if the trials have its channels."""
+        """The skeleton's root, or OpenSim's pelvis, if the trials have its channels."""
         skeleton = (
             Skeleton.of(trials)
             if "skeleton" in trials.attrs

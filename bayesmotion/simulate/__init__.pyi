@@ -1,0 +1,3 @@
+from .arm import two_link as two_link
+from .lifting import lifts as lifts
+from .mixtures import mixture as mixture
