@@ -1,0 +1,75 @@
+"""The baselines' trials as points on an MDS map."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.axes import Axes
+
+from bayesmotion.io.results import group, kind_of
+from bayesmotion.plots import style
+from bayesmotion.plots.labels import trial_values
+
+_MARKERS = "os^D"  # for each round of the palette
+_MOST_GROUPS = len(style.PALETTE) * len(_MARKERS)
+_TITLES = {"jcv": "Joint contribution vectors", "kinematic_synergies": "Kinematic synergies"}
+
+
+def plot_embedding(result: xr.DataTree, *, by: str | None = None, ax: Axes | None = None) -> Axes:
+    """Draw each trial where multidimensional scaling puts it. Only distances mean anything.
+
+    Parameters
+    ----------
+    result
+        A result of `jcv` or `kinematic_synergies`.
+    by
+        A coordinate of the trials to colour by, such as ``"subject"``. By default, the clusters.
+    ax
+        Axes to draw on. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    kind = kind_of(result, *_TITLES)
+    strategies = group(result, "strategies")
+    points = strategies["embedding"].values
+    values = strategies["label"].values if by is None else trial_values(strategies, by)
+    codes, levels = pd.factorize(values, sort=True, use_na_sentinel=False)
+    ax = style.styled_axes(ax)
+    look = {"s": 12 + 30 * style.opacity(len(points)), "edgecolors": "white", "linewidths": 0.4}
+    most = len(style.PALETTE) if values.dtype.kind == "f" else _MOST_GROUPS
+    if by is not None and values.dtype.kind in "iuf" and len(levels) > most:
+        dots = ax.scatter(*points.T, c=values, cmap=style.COLORMAP, **look)
+        ax.figure.colorbar(dots, ax=ax, label=style.literal(by))
+    else:
+        handles, labels = [], []
+        for i, level in enumerate(levels):
+            own, marker = points[codes == i], _MARKERS[i // len(style.PALETTE) % len(_MARKERS)]
+            handles.append(ax.scatter(*own.T, color=style.color(i), marker=marker, **look))
+            name = f"{level:g}" if isinstance(level, float) else level
+            labels.append(style.literal(f"{'' if by else 'strategy '}{name} (n={len(own)})"))
+        title = by
+        if len(levels) > _MOST_GROUPS:
+            handles, labels, title = (
+                [],
+                [],
+                f"{by or 'strategy'} ({len(levels)} values:\ncolours repeat)",
+            )
+        ax.legend(
+            handles,
+            labels,
+            title=title and style.literal(title),
+            loc="upper left",
+            bbox_to_anchor=(1, 1),
+            ncols=1 + len(labels) // 20,
+            frameon=False,
+            fontsize=style.SMALL,
+            title_fontsize=style.SMALL,
+        )
+    ax.set_aspect("equal", adjustable="datalim")
+    stress = float(np.asarray(strategies["stress"]))
+    ax.set(
+        xlabel=f"MDS dimension 0 (distances distorted by {stress:.0%})", ylabel="MDS dimension 1"
+    )
+    style.set_title(ax, _TITLES[kind], result)
+    return ax
