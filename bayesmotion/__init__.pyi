@@ -10,11 +10,15 @@ from .models.gpdm import GPDM as GPDM
 from .models.hmm import HMM as HMM
 from .models.strategy_mixture import StrategyMixture as StrategyMixture
 from .numerics.gpdm_priors import GPDMPriors as GPDMPriors
+from .numerics.hmm_divisive import PublishedMethod as PublishedMethod
 from .numerics.hmm_em import HMMPriors as HMMPriors
+from .plots.embedding import plot_embedding as plot_embedding
 from .plots.latent import plot_latent as plot_latent
 from .plots.tree import plot_tree as plot_tree
 from .reporting.summary import summary as summary
 from .strategies import find_strategies as find_strategies
+from .strategies.joint_contributions import jcv as jcv
+from .strategies.synergies import kinematic_synergies as kinematic_synergies
 from .trials import prepare as prepare
 from .trials.container import as_trials as as_trials
 from .trials.events import events_of as events_of

@@ -7,7 +7,13 @@ import xarray as xr
 from bayesmotion.io.results import kind_of
 
 # The module of this package that describes each workflow. Any other kind is a model's fit.
-_DESCRIBED_BY = {"strategies": "strategies"}
+_DESCRIBED_BY = {
+    "strategies": "strategies",
+    "jcv": "baselines",
+    "kinematic_synergies": "baselines",
+    "segments": "segments",
+    "selection": "primitives",
+}
 
 
 class Summary(str):
