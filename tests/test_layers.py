@@ -25,9 +25,7 @@ def imports_of(file):
 
 def test_each_package_imports_only_from_those_before_it():
     wrong = []
-    for file in PACKAGE.glob("*/**/*.py*"):
-        if file.suffix == ".pyc":
-            continue
+    for file in [*PACKAGE.glob("*/**/*.py"), *PACKAGE.glob("*/**/*.pyi")]:
         own = file.relative_to(PACKAGE).parts[0]
         for top, other, *_ in ([*parts, ""] for parts in imports_of(file)):
             if (
