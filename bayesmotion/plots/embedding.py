@@ -1,5 +1,7 @@
 """The baselines' trials as points on an MDS map."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -36,10 +38,14 @@ def plot_embedding(result: xr.DataTree, *, by: str | None = None, ax: Axes | Non
     values = strategies["label"].values if by is None else trial_values(strategies, by)
     codes, levels = pd.factorize(values, sort=True, use_na_sentinel=False)
     ax = style.styled_axes(ax)
-    look = {"s": 12 + 30 * style.opacity(len(points)), "edgecolors": "white", "linewidths": 0.4}
+    look: dict[str, Any] = {
+        "s": 12 + 30 * style.opacity(len(points)),
+        "edgecolors": "white",
+        "linewidths": 0.4,
+    }
     most = len(style.PALETTE) if values.dtype.kind == "f" else _MOST_GROUPS
     if by is not None and values.dtype.kind in "iuf" and len(levels) > most:
-        dots = ax.scatter(*points.T, c=values, cmap=style.COLORMAP, **look)
+        dots = ax.scatter(points[:, 0], points[:, 1], c=values, cmap=style.COLORMAP, **look)
         ax.figure.colorbar(dots, ax=ax, label=style.literal(by))
     else:
         handles, labels = [], []
