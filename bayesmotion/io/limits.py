@@ -3,6 +3,7 @@
 from bayesmotion.trials.container import MAX_VALUES
 
 MAX_CHANNELS = 20_000
+MAX_CHARACTERS = 1_000_000_000  # of text, once decompressed: 2.5 hours of 117 channels at 100 Hz
 MAX_BYTES = 4_000_000_000  # of a binary file, once decompressed
 
 

@@ -15,4 +15,5 @@ class ReadOptions:
     trial: tuple[str, ...] | None = None
     channels: tuple[str, ...] = ()  # those that were asked for by name
     block: str | None = None
+    dims: tuple[str, ...] = ()
     skeleton: Path | None = None

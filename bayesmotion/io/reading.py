@@ -1,6 +1,8 @@
 """Reading recordings from files."""
 
 import codecs
+import os
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,40 +12,63 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from bayesmotion.io.assembly import Selection, assemble_files, check_values, select_channels
-from bayesmotion.io.formats import FORMATS, format_of, known_suffixes
+from bayesmotion.io.assembly import (
+    Selection,
+    assemble_files,
+    check_values,
+    select_channels,
+    without_unlabelled,
+)
+from bayesmotion.io.formats import FORMATS, format_of, read_file, suffix_of
+from bayesmotion.io.formats.netcdf import is_result
+from bayesmotion.io.metadata import Files, Table, join_table, labelled, labels_from_names
 from bayesmotion.io.options import ReadOptions
 from bayesmotion.io.sources import Source, find_files
-from bayesmotion.trials.container import MAX_VALUES, as_trials
-from bayesmotion.trials.tables import Recording
+from bayesmotion.trials.container import DIMS, MAX_VALUES, as_trials
+from bayesmotion.trials.recording import Recording
 
 
 def read(
     source: Source,
     *,
     channels: str | int | Iterable[str | int] | None = None,
+    block: str | None = None,
+    pattern: str | re.Pattern[str] | None = None,
+    metadata: Table | None = None,
     names: Sequence[str] | None = None,
     rate: ArrayLike | None = None,
     joints: Sequence[str] | None = None,
     units: str | Sequence[str] | None = None,
     time: str | Literal[False] | None = None,
     trial: str | Sequence[str] | None = None,
+    dims: str | Sequence[str] | None = None,
+    skeleton: str | os.PathLike[str] | None = None,
     format: str | None = None,
     decimal: Literal[".", ","] | None = None,
     encoding: str = "utf-8-sig",
-    **metadata: Any,
+    **labels: Any,
 ) -> xr.DataArray:
     """Read recordings as trials.
 
     Parameters
     ----------
     source
-        A file, a folder, a glob such as `"lifts/*.mot"`, or a list of these. Delimited text and
-        OpenSim MOT and STO files are read, gzipped or not. A folder or a glob is taken in natural
-        order (`trial2` before `trial10`), and a list in its own order.
+        A file, a folder, a glob such as `"lifts/*.mot"`, or a list of these. The formats are
+        C3D, BVH, ASF/AMC, TRC, MOT and STO, the exports of Vicon Nexus, Qualisys and Visual3D,
+        delimited text, Excel, NumPy, MATLAB and netCDF. Text may be gzipped. A folder or a glob is
+        taken in natural order (`trial2` before `trial10`), and a list in its own order.
     channels
-        The channels to keep, by name or by position from 0. Time, frame and metadata columns do
-        not count as positions.
+        The channels to keep, by name, by joint or marker, or by position from 0. Time, frame and
+        metadata columns do not count as positions.
+    block
+        What to read from a file that holds several things, if not the motion: `"markers"`,
+        `"angles"` or `"analog"`, or the name of a sheet or a variable.
+    pattern
+        Labels to take from each file's name, such as `"{subject}_lift{repetition:d}"`, or a regular
+        expression with named groups. `*` stands for any text, and `/` reaches into folders' names.
+    metadata
+        A DataFrame, or a CSV or Excel file, with a row of labels for each `file`, or for each value
+        of a label that the trials have, such as `subject`.
     names
         Names for the channels of files without a header: for all of them, or for those that
         `channels` selects by position.
@@ -56,20 +81,26 @@ def read(
         frame whatever its stamp, and no unnamed column is taken for time.
     trial
         The column or columns that tell a long table's trials apart, if their names do not say so.
+    dims
+        The axes of a NumPy or MATLAB array, such as `"time,channel,trial"`, if they are not
+        `(time, channel)` or `(trial, time, channel)`.
+    skeleton
+        The ASF file of AMC files, if it does not lie beside them.
     format
-        `"delimited"` or `"opensim"`, if the suffix does not say so.
+        The format's name, such as `"delimited"` or `"c3d"`, if the suffix does not say so.
     decimal
         The decimal mark, needed only where a number such as `1,234` can be read in two ways.
     encoding
         The encoding of text files. The default is UTF-8, with or without a byte-order mark.
-    **metadata
+    **labels
         One value for all trials or one for each, such as `subject=ids`.
 
     Returns
     -------
     xarray.DataArray
-        Trials as from `as_trials`, each with its `file`. Channels are matched across files by
-        name. Whatever was left out, renamed or converted is listed in `attrs["notes"]`.
+        Trials as from `as_trials`, each with its `file` and any `events`. Channels are matched
+        across files by name. Whatever was left out, renamed or converted is listed in
+        `attrs["notes"]`.
 
     Raises
     ------
@@ -77,9 +108,9 @@ def read(
         If any file cannot be read whole. The message names the file and the cause.
     """
     if format is not None and format not in FORMATS:
-        raise ValueError(f"format must be one of {', '.join(FORMATS)}, not {format!r}")
+        raise ValueError(f"format= must be one of {', '.join(FORMATS)}, not {format!r}")
     if decimal not in (None, ".", ","):
-        raise ValueError(f"decimal must be '.' or ',', not {decimal!r}")
+        raise ValueError(f"decimal= must be '.' or ',', not {decimal!r}")
     try:
         codecs.lookup(encoding)
     except LookupError:
@@ -91,33 +122,68 @@ def read(
         time=time,
         trial=None if trial is None else (trial,) if isinstance(trial, str) else tuple(trial),
         channels=tuple(item for item in wanted or () if isinstance(item, str)),
+        block=None if block is None else str(block),
+        dims=_dims(dims),
+        skeleton=None if skeleton is None else Path(skeleton).expanduser(),
     )
-    paths, skipped = find_files(source, lambda path: bool(format or format_of(path)))
+    paths, skipped = recording_files(source, format, metadata)
+    named = {} if pattern is None else labels_from_names(paths, pattern)
 
     files, n_values = {}, 0
     for path in paths:
         try:
-            files[path] = [_chosen(r, wanted, names) for r in _read_file(path, format, options)]
+            found = read_file(path, format, options)
+            if len(paths) > 1 and wanted is None:
+                found = [without_unlabelled(recording) for recording in found]
+            found = [_chosen(recording, wanted, names) for recording in found]
+            files[path] = [labelled(r, named[path]) for r in found] if named else found
         except (ValueError, OSError) as error:
             cause = error.strerror if isinstance(error, OSError) and error.strerror else error
             raise ValueError(f"{path}: {' '.join(str(cause).split())}") from None
         n_values += sum(recording.values.size for recording in files[path])
         if n_values > MAX_VALUES:
             raise ValueError(f"{path}: with it the files exceed the limit of {MAX_VALUES:,} values")
-    notes = [f"{path.name}: Passed over, since its format is unknown." for path in skipped]
-    return as_trials(
-        assemble_files(files, notes), rate=rate, joints=joints, units=units, **metadata
+    if metadata is not None:
+        files = join_table(files, metadata, options)
+    if rate is not None:
+        files = _at_rates(files, np.asarray(rate, dtype=float))
+    notes = [f"{path.name}: Passed over, since it is not a recording to read." for path in skipped]
+    return as_trials(assemble_files(files, notes), joints=joints, units=units, **labels)
+
+
+def recording_files(
+    source: Source, format: str | None = None, metadata: Table | None = None
+) -> tuple[list[Path], list[Path]]:
+    """The files that `read` takes, and those in a folder or a glob that it passes over."""
+    table = (
+        Path(metadata).expanduser().resolve() if isinstance(metadata, str | os.PathLike) else None
     )
 
+    def is_recording(path: Path) -> bool:
+        usual = format_of(path)
+        if (table and path.resolve() == table) or (usual is FORMATS["netcdf"] and is_result(path)):
+            return False
+        if format is None:
+            return usual is not None
+        return suffix_of(path) in FORMATS[format].suffixes
 
-def _read_file(path: Path, format: str | None, options: ReadOptions) -> list[Recording]:
-    chosen = FORMATS[format] if format else format_of(path)
-    if chosen is None:
-        raise ValueError(
-            f"its suffix is none of {known_suffixes()}; if it is in one of these formats, "
-            f"say which with format={' or '.join(map(repr, FORMATS))}"
-        )
-    return chosen.read(path, options)
+    paths, skipped = find_files(source, is_recording)
+    return paths, [path for path in skipped if suffix_of(path) != ".asf"]
+
+
+def _dims(dims: str | Sequence[str] | None) -> tuple[str, ...]:
+    names = tuple(re.findall(r"\w+", dims) if isinstance(dims, str) else dims or ())
+    if dims is not None and ("time" not in names or len(set(names) & set(DIMS)) < len(names)):
+        raise ValueError(f"dims= must name time, and may name trial and channel, not {dims!r}")
+    return names
+
+
+def _at_rates(files: Files, rates: np.ndarray) -> Files:
+    count = sum(map(len, files.values()))
+    if rates.shape not in ((), (count,)):
+        raise ValueError(f"rate= has {rates.size} values for {count} trials")
+    each = iter(np.broadcast_to(rates, count).tolist())
+    return {path: [r.at_rate(next(each)) for r in found] for path, found in files.items()}
 
 
 def _selection(channels: str | int | Iterable[str | int] | None) -> Selection | None:
@@ -130,7 +196,7 @@ def _selection(channels: str | int | Iterable[str | int] | None) -> Selection | 
         item.item() if isinstance(item, np.generic) else item for item in np.array(items, object)
     ]
     if not items or any(type(item) not in (str, int) for item in items):
-        raise ValueError("channels must list at least one name or whole-number position")
+        raise ValueError("channels= must list at least one name or whole-number position")
     return items
 
 

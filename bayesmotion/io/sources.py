@@ -35,8 +35,9 @@ def find_files(source: Source, readable: Callable[[Path], bool]) -> tuple[list[P
         if path.is_dir() or not path.exists():
             listed = _expand(path)
             # With nothing readable, the first file's error says why.
-            found = [file for file in listed if readable(file)] or listed
-            skipped += [file for file in listed if not readable(file)]
+            kept = dict.fromkeys(filter(readable, listed))
+            found = list(kept) or listed
+            skipped += [file for file in listed if kept and file not in kept]
         for file in found:
             if not file.is_file():
                 raise ValueError(f"{file}: it is a broken link, or not an ordinary file")

@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from bayesmotion.io.spreadsheet import from_text
 from bayesmotion.io.table_layout import MISSING, SPACES, Layout, is_number, split_cells
 from bayesmotion.io.text import line_name
 from bayesmotion.trials.names import role_of, tidy
@@ -21,12 +22,17 @@ _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 _FEWEST_ROWS_FIXED = 10  # so many numbers with equal decimals show that the format is fixed
 
 
-def read_cells(lines: list[str], layout: Layout, decimal: str | None) -> pd.DataFrame:
-    """The table's rows, in columns numbered from 0. A missing value is NaN."""
+def read_cells(
+    lines: list[str], layout: Layout, decimal: str | None, *, labelled: bool = True
+) -> pd.DataFrame:
+    """The table's rows, in columns numbered from 0. A missing value is NaN.
+
+    With `labelled`, columns that are named as trials or subjects keep their text.
+    """
     rows = [lines[i] for i in layout.rows]
     _check_ending(lines, layout)
     roles = [role_of(name) for name in layout.names or []]
-    labels = [i for i, role in enumerate(roles) if role in ("trial", "group")]
+    labels = [i for i, role in enumerate(roles) if labelled and role in ("trial", "group")]
     spaced = layout.delimiter == SPACES
     if not labels and decimal != ",":
         with suppress(ValueError):  # twice as fast as pandas, but only for nothing but numbers
@@ -60,7 +66,7 @@ def read_cells(lines: list[str], layout: Layout, decimal: str | None) -> pd.Data
         raise ValueError("a quote is not closed, so that rows run together")
     for i, dtype in enumerate(table.dtypes):
         if i in labels:
-            table[i] = _identifiers(table[i])
+            table[i] = identifiers(table[i])
         elif dtype.kind not in "iufb":
             table[i] = _numbers_or_text(table[i], decimal, partial(_cell_name, lines, layout, i))
     return table
@@ -126,9 +132,9 @@ def _decimal_mark(lines: list[str], layout: Layout, labels: list[int]) -> str:
     return "."
 
 
-def _identifiers(column: pd.Series) -> pd.Series:
+def identifiers(column: pd.Series) -> pd.Series:
     """Labels as integers if nothing is lost by that, so that `007` and `1.10` stay as written."""
-    labels = {cell: tidy(cell) or np.nan for cell in column.dropna().unique()}
+    labels = {cell: tidy(from_text(cell)) or np.nan for cell in column.dropna().unique()}
     if all(re.fullmatch(r"(0|-?[1-9]\d{0,14})(\.0)?", str(label)) for label in labels.values()):
         return column.map({cell: int(float(label)) for cell, label in labels.items()})
     return column.map(labels)
@@ -138,7 +144,7 @@ def _numbers_or_text(column: pd.Series, decimal: str, name: Callable[[int], str]
     """A column that pandas could not read as numbers: one with odd cells, or one of labels."""
     cells = {cell: tidy(str(cell)) for cell in column.dropna().unique()}
     present = {cell: text for cell, text in cells.items() if text.lower() not in MISSING}
-    numbers = {cell: _number(text, decimal) for cell, text in present.items()}
+    numbers = {cell: number_of(text, decimal) for cell, text in present.items()}
     odd = [cell for cell, number in numbers.items() if number is None]
     if not odd:
         return column.map(numbers).astype(float)
@@ -157,10 +163,11 @@ def _numbers_or_text(column: pd.Series, decimal: str, name: Callable[[int], str]
             f"{name(int((column == odd[0]).argmax()))}: {text[:40]!r} {cause}; correct it, or "
             "leave the cell empty if the value is missing"
         )
-    return column.map({cell: text or np.nan for cell, text in cells.items()})
+    return column.map({cell: from_text(text) or np.nan for cell, text in cells.items()})
 
 
-def _number(text: str, decimal: str) -> float | None:
+def number_of(text: str, decimal: str) -> float | None:
+    """The number in a cell with this decimal mark, if it holds one."""
     text = unicodedata.normalize("NFKC", text).replace("\u2212", "-")
     if decimal == ",":
         if "," not in text and "." in text:  # 1.234 may be a thousand times 1,234

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import zip_longest
 
+from bayesmotion.io.limits import MAX_CHANNELS
+from bayesmotion.io.spreadsheet import from_text
 from bayesmotion.io.text import line_name
 from bayesmotion.trials.names import is_unit, role_of, split_unit, standard_unit, tidy
 
-MAX_COLUMNS = 20_000
 MISSING = frozenset(
     {
         "",
@@ -65,6 +66,11 @@ def split_cells(line: str, delimiter: str) -> list[str]:
     except csv.Error as error:
         raise ValueError(f"it is not a table ({error})") from None
     return [cell.strip() for cell in cells]
+
+
+def has_content(line: str) -> bool:
+    """Whether a line holds more than spaces, delimiters and quotes."""
+    return _CONTENT.search(line) is not None
 
 
 def is_number(cell: str) -> bool:
@@ -134,8 +140,8 @@ def _is_comment(line: str) -> bool:
 @lru_cache(maxsize=32)
 def _kinds(line: str, delimiter: str) -> str:
     """A letter for each cell: `n` for a number, `t` for text and `_` for a missing value."""
-    if len(line) > 100 * MAX_COLUMNS or len(cells := split_cells(line, delimiter)) > MAX_COLUMNS:
-        raise ValueError(f"it exceeds the limit of {MAX_COLUMNS:,} columns")
+    if len(line) > 100 * MAX_CHANNELS or len(cells := split_cells(line, delimiter)) > MAX_CHANNELS:
+        raise ValueError(f"it exceeds the limit of {MAX_CHANNELS:,} columns")
     with suppress(ValueError):  # most rows are plain numbers, which float checks far faster
         if "_" not in line and math.isfinite(sum(map(float, cells))):
             return "n" * len(cells)
@@ -205,7 +211,7 @@ def _headings(
         # Some programs put tabs between the names and spaces between the numbers, or the reverse.
         own = "\t" if delimiter == SPACES and "\t" in line.strip() else delimiter
         own = SPACES if own == "\t" and own not in line else own
-        return [tidy(cell) for cell in split_cells(line, own)]
+        return [tidy(from_text(cell)) for cell in split_cells(line, own)]
 
     k = end = filled.index(last)
     units: list[str] = []

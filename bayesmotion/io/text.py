@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-MAX_CHARACTERS = 1_000_000_000  # after decompression: about 2.5 hours of 117 channels at 100 Hz
+from bayesmotion.io.limits import MAX_CHARACTERS
+
 _CHUNK = 1 << 22
 _QUOTED_CELL = re.compile(r'(?<![^,;\t|\n])"[^"]*(?:""[^"]*)*"(?![^,;\t|\n])')
 _BREAK_IN_CELL = "\v"  # counts as a space in a cell, and as a line in a message

@@ -7,7 +7,7 @@ from bayesmotion.numerics.compiled import Floats, Integers
 _WHOLE_STEP = 0.25  # how far from a whole number of frames a step between stamps may be
 _JITTER = 0.75  # how far from its frame, in frames, rounding or a loose clock may put a stamp
 _FEWEST_ROUNDED = 3  # so many evenly spread long steps come from rounding, not from lost frames
-_MOST_FRAMES_PER_ROW = 20  # beyond this, filling the gaps would make a trial of mostly nothing
+MOST_FRAMES_PER_ROW = 20  # beyond this, filling the gaps would make a trial of mostly nothing
 
 
 def frame_positions(stamps: Floats, name: str) -> Integers:
@@ -24,7 +24,7 @@ def frame_positions(stamps: Floats, name: str) -> Integers:
         counts = np.rint(steps / usual)
         whole = counts.min() >= 1 and np.abs(steps / usual - counts).max() < _WHOLE_STEP
         if whole and not (on_a_line and np.count_nonzero(counts > 1) >= _FEWEST_ROUNDED):
-            if counts.sum() > _MOST_FRAMES_PER_ROW * len(stamps):
+            if counts.sum() > MOST_FRAMES_PER_ROW * len(stamps):
                 i = steps.argmax()
                 raise ValueError(
                     f"{name!r} jumps from {stamps[i]:g} to {stamps[i + 1]:g}, which is too long "

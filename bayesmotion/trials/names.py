@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections.abc import Collection
 from functools import lru_cache
 from typing import Literal
 
@@ -73,6 +74,12 @@ _SIDES = ("l", "r", "left", "right")
 def tidy(text: str) -> str:
     """Text without stray spaces, and with accents in one form on every system."""
     return unicodedata.normalize("NFC", " ".join(text.split()))
+
+
+def listed(names: Collection[str], most: int = 6) -> str:
+    """The first few names, for a message."""
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(list(names)[:most]) + rest
 
 
 def standard_unit(unit: str) -> str:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any, Literal
 
 import numpy as np
@@ -10,28 +10,13 @@ import pandas as pd
 
 from bayesmotion.numerics.compiled import Floats, Integers
 from bayesmotion.trials.clock import frame_positions, rate_from_times
-from bayesmotion.trials.names import role_of, split_unit, time_unit, unit_factor
-from bayesmotion.trials.skeleton import Skeleton
+from bayesmotion.trials.names import listed, role_of, split_unit, time_unit, unit_factor
+from bayesmotion.trials.recording import Recording
 
 __all__ = ["Recording", "rate_from_times", "split_table"]
 
 _TAKEN = ("time", "channel", "joint", "unit", "file")  # coordinates that trials already have
 _FEWEST_FRAMES_CONSTANT = 3  # over fewer, a channel can stand still by chance
-
-
-@dataclass(frozen=True)
-class Recording:
-    """One trial before it joins the others."""
-
-    values: Floats  # (time, channel)
-    channels: list[str] | None = None
-    rate: float = np.nan
-    metadata: dict[str, Any] = field(default_factory=dict)
-    units: list[str] | None = None
-    joints: list[str] | None = None
-    notes: tuple[str, ...] = ()  # what was left out or changed on the way
-    events: tuple[tuple[str, float], ...] = ()  # labels, and seconds from the first frame
-    skeleton: Skeleton | None = None
 
 
 def split_table(
@@ -85,11 +70,14 @@ def split_table(
     values = (table if len(others) == len(roles) else table[others]).to_numpy(
         float, na_value=np.nan
     )
-    described = _describes_trials(values, groups, [roles[name] == "trait" for name in others])
+    # What stands between a trial's name and its time describes the trial.
+    leading = set(takewhile(lambda name: name not in stamps, roles)) if keys and stamps else set()
+    named = [roles[name] == "trait" or name in leading for name in others]
+    described = _describes_trials(values, groups, named)
     described &= [name not in channels for name in others]
     measured = [name for name, is_label in zip(others, described, strict=True) if not is_label]
     if not measured:
-        raise ValueError(f"no column holds a channel's numbers; the columns are {_listed(roles)}")
+        raise ValueError(f"no column holds a channel's numbers; the columns are {listed(roles)}")
     if described.any():
         values = values[:, ~described]
 
@@ -124,7 +112,7 @@ def _flat(table: pd.DataFrame) -> pd.DataFrame:
     names = ["_".join(map(str, n)).strip("_") if isinstance(n, tuple) else str(n) for n in headings]
     if len(set(names)) < len(names):
         repeated = [name for name, count in Counter(names).items() if count > 1]
-        raise ValueError(f"column names repeat: {_listed(repeated)}")
+        raise ValueError(f"column names repeat: {listed(repeated)}")
     if table.empty:
         raise ValueError("the table is empty")
     table = table if names == headings else table.set_axis(names, axis=1)
@@ -135,7 +123,7 @@ def _find(table: pd.DataFrame, wanted: str) -> str:
     for name in table.columns:
         if wanted.casefold() in (name.casefold(), split_unit(name)[0].casefold()):
             return str(name)
-    raise ValueError(f"there is no column {wanted!r}; the columns are {_listed(table.columns)}")
+    raise ValueError(f"there is no column {wanted!r}; the columns are {listed(table.columns)}")
 
 
 def _with_numeric_clock(table: pd.DataFrame, name: str) -> pd.DataFrame:
@@ -181,7 +169,7 @@ def _widened(
     index = [name for name in table if name not in numbers + naming + of_channel]
     naming = [name for name in naming if name.casefold() == "channel"] or naming
     if table.duplicated(index + naming).any():
-        raise ValueError(f"rows repeat the same {_listed(index + naming)}; add a 'trial' column")
+        raise ValueError(f"rows repeat the same {listed(index + naming)}; add a 'trial' column")
     row = table.groupby(index, sort=False, dropna=False).ngroup().to_numpy()
     wide = {name: table[name][~table.duplicated(index)].reset_index(drop=True) for name in index}
     for rows in _groups(table, naming):
@@ -277,7 +265,7 @@ def _metadata(
         if name != "n_frames" and not (role_of(name) == "trial" and values.isna().all()):
             columns[heading if name in columns else name] = values.tolist()
     metadata = [{name: column[i] for name, column in columns.items()} for i in range(len(groups))]
-    note = f"Left out as labels that change within a trial: {_listed(varying)}."
+    note = f"Left out as labels that change within a trial: {listed(varying)}."
     return metadata, (note,) if varying else ()
 
 
@@ -311,8 +299,3 @@ def _on_frames(
     rate = rate_from_times(times * (unit_factor(unit, "s") or 1.0), positions)
     # Steps of 1 or more with no unit are frames, percent or milliseconds, and hardly seconds.
     return frames, rate if unit or rate > 1 else np.nan
-
-
-def _listed(names: Collection[str], most: int = 8) -> str:
-    rest = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(list(names)[:most]) + rest

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
+from bayesmotion.io.fixed_table import on_frames
 from bayesmotion.io.limits import check_counts
 from bayesmotion.io.options import ReadOptions
 from bayesmotion.io.text import numbers, read_lines
 from bayesmotion.numerics.compiled import Floats
-from bayesmotion.trials.clock import frame_positions
+from bayesmotion.trials.recording import Recording
 from bayesmotion.trials.skeleton import AXES, Dof, Joint, Skeleton, rotation
-from bayesmotion.trials.tables import Recording
 
 _ROOT_DOFS = ("tx", "ty", "tz", "rx", "ry", "rz")
 
@@ -56,7 +56,7 @@ def read_amc(path: Path, options: ReadOptions) -> list[Recording]:
         units=["" if dof[0] in "tl" else angle for _, dof in columns],
         joints=[name for name, _ in columns],
         notes=notes,
-        skeleton=_skeleton(bones, angle) if asf else None,
+        attrs={"skeleton": _skeleton(bones, angle).to_json(), "up": "y"} if asf else {},
     )
     return [recording]
 
@@ -79,6 +79,7 @@ def _frames(lines: list[str]) -> tuple[Floats, dict[str, int]]:
     if not frames or not any(frames[0].values()):
         raise ValueError("it has no frames, so it is truncated or not an AMC file")
     widths = {name: len(cells) for name, cells in frames[0].items()}
+    check_counts(len(frames), sum(widths.values()))
     rows = []
     for stamp, frame in zip(stamps, frames, strict=True):
         if {name: len(cells) for name, cells in frame.items()} != widths:
@@ -94,15 +95,7 @@ def _frames(lines: list[str]) -> tuple[Floats, dict[str, int]]:
         rows.append(
             numbers([cell for name in widths for cell in frame[name]], f"frame {stamp:.0f}")
         )
-    if (backwards := np.flatnonzero(np.diff(stamps) <= 0)).size:
-        raise ValueError(f"its frame numbers stop rising after {stamps[backwards[0]]:.0f}")
-    positions = np.array(stamps) - stamps[0]
-    if positions[-1] >= len(positions):
-        positions = frame_positions(np.array(stamps), "frame")
-    check_counts(int(positions[-1]) + 1, len(rows[0]))
-    values = np.full((int(positions[-1]) + 1, len(rows[0])), np.nan)
-    values[positions.astype(int)] = rows
-    return values, widths
+    return on_frames(np.array(rows), np.array(stamps))[0], widths
 
 
 def _find_asf(path: Path, first_line: str) -> Path | None:

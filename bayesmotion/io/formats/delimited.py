@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,9 +9,10 @@ import pandas as pd
 from bayesmotion.io.options import ReadOptions
 from bayesmotion.io.table_cells import read_cells
 from bayesmotion.io.table_layout import Layout, find_layout
-from bayesmotion.io.text import line_name, read_lines
+from bayesmotion.io.text import line_name
 from bayesmotion.trials.names import role_of
-from bayesmotion.trials.tables import Recording, split_table
+from bayesmotion.trials.recording import Recording
+from bayesmotion.trials.tables import split_table
 
 _STATED_RATE = re.compile(
     r"\W*(?:(?:sampl(?:e|ing)|frame|data)[ _]?(?:rate|frequency)|rate|frequency|fs|fps)"
@@ -25,9 +25,8 @@ _CLOCK_FRAMES = 10
 _CLOCK_SCATTER = 0.1
 
 
-def read_delimited(path: Path, options: ReadOptions) -> list[Recording]:
+def read_delimited(lines: list[str], options: ReadOptions) -> list[Recording]:
     """The trials of a CSV, TSV or similar file."""
-    lines = read_lines(path, options.encoding)
     layout = find_layout(lines)
     recordings = table_recordings(lines, layout, options)
     stated = [match[1] for i in layout.above if (match := _STATED_RATE.fullmatch(lines[i]))]

@@ -10,7 +10,7 @@ from bayesmotion.io.options import ReadOptions
 from bayesmotion.io.table_layout import find_layout
 from bayesmotion.io.text import read_lines
 from bayesmotion.trials.names import joint_of
-from bayesmotion.trials.tables import Recording
+from bayesmotion.trials.recording import Recording
 
 _END = re.compile(r"\W*endheader\W*", re.IGNORECASE)
 _SETTING = re.compile(r"\W*(\w+)\s*[= \t]\s*([\w.]+)[\s,;\"]*")

@@ -1,0 +1,131 @@
+"""Labelled arrays in netCDF: trials that xarray saved, or any variable along `time`."""
+
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+
+from bayesmotion.io.binary import library_errors
+from bayesmotion.io.channels import choose_block, other_blocks
+from bayesmotion.io.limits import check_bytes, check_counts
+from bayesmotion.io.options import ReadOptions
+from bayesmotion.io.storage import load
+from bayesmotion.trials.container import DIMS, as_trials, trial_coords, unpad
+from bayesmotion.trials.names import listed, role_of, standard_unit
+from bayesmotion.trials.recording import Recording
+
+_KIND = "a netCDF file"
+
+
+def is_result(path: Path) -> bool:
+    """Whether this is a saved result, which among recordings must not count as more trials."""
+    try:
+        with _opened(path) as stored:
+            return "bayesmotion_format" in stored.attrs
+    except (ValueError, OSError):
+        return False
+
+
+def read_netcdf(path: Path, options: ReadOptions) -> list[Recording]:
+    """The trials in a file's main variable, or those that a saved result was fitted to."""
+    with _opened(path) as stored:
+        if "bayesmotion_format" in stored.attrs:
+            observed = load(path).children.get("observed_data")
+            stored = xr.Dataset() if observed is None else observed.to_dataset()
+        array, notes = _chosen(_with_time(stored, options), options.block)
+        check_counts(array.size, 1)
+        check_bytes(sum(8 * coord.size for coord in array.coords.values()))
+        with library_errors(_KIND):
+            array = array.load()
+    trials = as_trials(_with_channels(array))
+    check_counts(0, trials.sizes["channel"])
+    coords = trial_coords(trials)
+    channels, units, joints = (
+        trials[name].values.tolist() for name in ("channel", "unit", "joint")
+    )
+    attrs = {str(key): value for key, value in trials.attrs.items() if isinstance(value, str)}
+    notes += tuple(attrs.pop("notes", "").splitlines())
+    labels = [name for name in coords if name not in ("n_frames", "rate")]
+    return [
+        Recording(
+            values,
+            channels,
+            float(coords["rate"].values[i]),
+            {name: coords[name].values[i] for name in labels},
+            units,
+            joints,
+            notes,
+            attrs=attrs,
+        )
+        for i, values in enumerate(unpad(trials))
+    ]
+
+
+def _opened(path: Path) -> xr.Dataset:
+    with path.open("rb") as file:
+        signature = file.read(4)
+    # In the classic formats, the C library reads zeros past the end of a truncated file.
+    if signature == b"CDF\x05":
+        raise ValueError("it is in the CDF-5 format, whose length cannot be checked; use netCDF-4")
+    with library_errors(_KIND):
+        if signature.startswith(b"CDF"):
+            check_bytes(path.stat().st_size)
+            return xr.open_dataset(path.read_bytes(), engine="scipy", create_default_indexes=False)
+        return xr.open_dataset(path.resolve(), engine="netcdf4", create_default_indexes=False)
+
+
+def _with_time(stored: xr.Dataset, options: ReadOptions) -> xr.Dataset:
+    dims = [str(dim) for dim in stored.dims]
+    clocks = [d for d in dims if d == options.time or role_of(d) in ("time", "frame")]
+    if not clocks:
+        raise ValueError(
+            f"none of its dimensions ({listed(dims)}) is time or frame; name that one with time="
+        )
+    clock = next((name for name in (options.time, "time") if name in clocks), clocks[0])
+    if clock == "time":
+        return stored
+    if "time" in stored.variables and stored["time"].dims == (clock,):
+        return stored.swap_dims({clock: "time"})
+    return stored.rename({clock: "time"})
+
+
+def _chosen(stored: xr.Dataset, wanted: str | None) -> tuple[xr.DataArray, tuple[str, ...]]:
+    """The variable with the most dimensions, or all of them if each is one channel."""
+    timed = {
+        str(name): variable
+        for name, variable in stored.data_vars.items()
+        if "time" in variable.dims and variable.dtype.kind in "iuf"
+    }
+    names = sorted(timed, key=lambda name: (-timed[name].ndim, name not in ("trials", "position")))
+    name = choose_block(names, wanted)
+    if not set(timed[name].dims) <= {"trial", "time"}:
+        names = [name] if wanted else names
+        check_counts(timed[name].size, len(names))
+        units = [standard_unit(str(timed[name].attrs.get("units", ""))) for name in names]
+        with library_errors(_KIND):
+            array = stored[names].to_dataarray("channel")
+        return array.assign_coords(unit=("channel", units)), ()
+    return timed[name], other_blocks(names, name, wanted)
+
+
+def _with_channels(array: xr.DataArray) -> xr.DataArray:
+    """Further dimensions, such as a marker and an axis, joined into `channel`."""
+    array = array.set_xindex("time") if "time" in array.coords else array
+    unit = standard_unit(str(array.attrs.get("units", "")))
+    if others := [dim for dim in array.dims if dim not in DIMS]:
+        others += ["channel"] * ("channel" in array.dims)
+        others.sort(key=lambda dim: dim in ("axis", "space", "component"))
+        several = [dim for dim in others if array.sizes[dim] > 1] or others[:1]
+        names = ["_".join(map(str, key)) for key in product(*(array[d].values for d in several))]
+        array = array.transpose(..., "time", *others)
+        outer = array.dims[: -len(others)]
+        array = xr.DataArray(
+            np.reshape(array.values, (*array.shape[: len(outer)], -1)),
+            {n: c.variable for n, c in array.coords.items() if set(c.dims) <= set(outer)},
+            (*outer, "channel"),
+            attrs=array.attrs,
+        ).assign_coords(channel=names)
+    if unit and "unit" not in array.coords:
+        array = array.assign_coords(unit=("channel", [unit] * array.sizes["channel"]))
+    return array

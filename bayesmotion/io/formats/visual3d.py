@@ -1,0 +1,129 @@
+"""Visual3D's ASCII export: signals of many trials side by side, under five rows of headings."""
+
+import re
+from collections import Counter, defaultdict
+from dataclasses import replace
+from pathlib import PureWindowsPath
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesmotion.io.channels import choose_block, distinct, other_blocks
+from bayesmotion.io.fixed_table import (
+    HEAD,
+    delimiter_of,
+    filled_lines,
+    find_line,
+    on_frames,
+    read_rows,
+)
+from bayesmotion.io.options import ReadOptions
+from bayesmotion.io.table_layout import split_cells
+from bayesmotion.numerics.compiled import Floats
+from bayesmotion.trials.clock import rate_from_times
+from bayesmotion.trials.recording import Recording
+
+_ITEM = re.compile(r'[\s"]*ITEM[ "]*[\t,;|]', re.IGNORECASE)
+_NOT_CHANNELS = ("frame_numbers", "event_label", "metric")
+_AT_ANALOG_RATE = ("analog", "force", "cofp", "freemoment")
+_MARKERS = ("target", "landmark")
+_DERIVATIVE = re.compile(r"vel|acc|moment|power|torque|force", re.IGNORECASE)
+
+
+class _Signal(NamedTuple):
+    source: str
+    name: str
+    kind: str
+    folder: str
+    component: str
+
+
+def is_visual3d(lines: list[str]) -> bool:
+    """Whether these first lines of a file hold the export's headings."""
+    item = find_line(lines, _ITEM)
+    above = [] if item is None else filled_lines(lines, 0, item)[-4:]
+    return len(above) == 4 and all(re.match(r'[ "]*[\t,;|]', lines[i]) for i in above)
+
+
+def read_visual3d(lines: list[str], options: ReadOptions) -> list[Recording]:
+    """A recording for each source file, or for each cycle where its signals repeat."""
+    item = find_line(lines, _ITEM)
+    if item is None or not is_visual3d(lines[:HEAD]):
+        raise ValueError("it lacks the five rows of headings that end with ITEM")
+    delimiter = delimiter_of(lines[item])
+    head = [split_cells(lines[i], delimiter)[1:] for i in filled_lines(lines, 0, item + 1)[-5:]]
+    head[2] = [kind.lower() for kind in head[2]]
+    signals = [_Signal(*cells) for cells in zip(*head, strict=False) if cells[1]]
+    if not signals or any(sum(map(bool, head[row])) != len(signals) for row in (1, 2, 4)):
+        raise ValueError("its rows of headings differ in length, so it is truncated or damaged")
+    names = ["ITEM", *(f"{signal.name} {signal.component}" for signal in signals)]
+    rows = filled_lines(lines, item + 1)
+    table = read_rows(lines, rows, delimiter, names, options.decimal, may_end_at=range(len(names)))
+    values, _ = on_frames(table[:, 1:], table[:, 0])
+
+    kinds = list(dict.fromkeys(s.kind for s in signals if s.kind not in _NOT_CHANNELS))
+    blocks = {
+        "motion": [s for s in signals if s.kind in kinds and s.kind not in _AT_ANALOG_RATE],
+        **{kind: [s for s in signals if s.kind == kind] for kind in kinds},
+        "markers": [s for s in signals if s.kind in _MARKERS],
+        "angles": [s for s in signals if _unit(s) == "deg"],
+    }
+    block = choose_block([name for name in blocks if blocks[name]], options.block)
+    chosen = set(blocks[block])
+    left_out = [kind for kind in kinds if kind not in {signal.kind for signal in chosen}]
+    notes = other_blocks(left_out, block, options.block)
+
+    seen: Counter[_Signal] = Counter()
+    trials: dict[tuple[str, int], dict[_Signal, Floats]] = defaultdict(dict)
+    for signal, column in zip(signals, values.T, strict=True):
+        seen[signal] += 1
+        trials[signal.source, seen[signal]][signal] = column
+    recordings = []
+    for (source, cycle), columns in trials.items():
+        if not chosen.isdisjoint(columns):
+            metadata: dict[str, Any] = {"recording": PureWindowsPath(source).name}
+            metadata |= {"cycle": cycle} if max(seen.values()) > 1 else {}
+            recording = _recording(columns, [signal for signal in columns if signal in chosen])
+            recordings.append(replace(recording, metadata=metadata, notes=recording.notes + notes))
+    return recordings
+
+
+def _recording(columns: dict[_Signal, Floats], signals: list[_Signal]) -> Recording:
+    values = np.column_stack([columns[signal] for signal in signals])
+    values = values[: np.flatnonzero(~np.isnan(values).all(axis=1)).max(initial=0) + 1]
+    versions = Counter(name for name, *_ in {(s.name, s.kind, s.folder) for s in signals})
+    parts = Counter((s.name, s.kind, s.folder) for s in signals)
+    joints = [s.name if versions[s.name] == 1 else f"{s.name}_{s.folder}" for s in signals]
+    channels, notes = distinct(
+        joint
+        if parts[s[1:4]] == 1 and s.component.isdecimal()
+        else f"{joint}_{s.component.lower()}"
+        for joint, s in zip(joints, signals, strict=True)
+    )
+
+    clock = "ANALOGTIME" if signals[0].kind in _AT_ANALOG_RATE else "TIME"
+    rate, start, events = np.nan, 0.0, []
+    for signal, column in columns.items():
+        frames = np.flatnonzero(~np.isnan(column))
+        if signal.kind == "event_label":
+            events += [(signal.name, time) for time in column[frames]]
+        elif signal.kind == "frame_numbers" and signal.name.upper() == clock and len(frames) > 1:
+            rate = rate_from_times(column[frames], frames - frames[0])
+            start = column[frames[0]] - frames[0] / rate
+    return Recording(
+        values,
+        channels,
+        rate,
+        units=[_unit(signal) for signal in signals],
+        joints=joints,
+        notes=notes,
+        events=tuple((label, time - start) for label, time in events),
+    )
+
+
+def _unit(signal: _Signal) -> str:
+    """The export states no units. Visual3D's own are metres and degrees."""
+    if signal.kind in _MARKERS:
+        return "m"
+    is_angle = "angle" in signal.name.lower() and not _DERIVATIVE.search(signal.name)
+    return "deg" if is_angle and signal.kind == "link_model_based" else ""
