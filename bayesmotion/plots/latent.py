@@ -12,6 +12,10 @@ from matplotlib.lines import Line2D
 from bayesmotion.io.results import group, kind_of
 from bayesmotion.plots import style
 from bayesmotion.plots.labels import node_name, trial_values
+from bayesmotion.plots.latent_view import draw_poses, draw_regions, separating_view
+from bayesmotion.plots.stick_figures import can_draw
+from bayesmotion.trials.container import subjects_of
+from bayesmotion.trials.skeleton import Skeleton
 
 MOST_GROUPS = len(style.PALETTE) * len(style.LINE_STYLES)  # more cannot be told apart in a key
 
@@ -20,8 +24,10 @@ def plot_latent(
     result: xr.DataTree,
     *,
     node: int = 0,
-    dims: tuple[int, int] = (0, 1),
+    dims: tuple[int, int] | None = None,
     by: str | None = None,
+    boundaries: bool = True,
+    poses: bool | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw each trial's mean path through a latent space, with a dot where it starts.
@@ -33,10 +39,18 @@ def plot_latent(
     node
         The node of the motion tree whose latent space is drawn. Each node has its own.
     dims
-        The two latent dimensions, counted from 0. A space of one dimension is drawn against time.
+        Two latent dimensions, counted from 0. By default, a node with strategies is seen in the
+        plane that best shows them and their movement, and without each person's own offset if
+        people use several. Any other space is seen in its first two dimensions, and a space of one
+        dimension is drawn against time.
     by
         A coordinate of the trials to colour by, such as ``"subject"``. By default, trials are
         coloured by the node's children, if its split is supported.
+    boundaries
+        Whether to shade each strategy's region, when trials are coloured by strategy.
+    poses
+        Whether to draw recorded poses as stick figures: along each strategy's mean path, or at the
+        extremes of the space. By default, wherever the trials have a skeleton.
     ax
         Axes to draw on. By default, a new figure.
 
@@ -46,25 +60,36 @@ def plot_latent(
     """
     is_tree = kind_of(result, "strategies", "gpdm") == "strategies"
     latent = _node_latent(result, node) if is_tree else _fitted_latent(result)
-    n_latent = latent.sizes["latent_dim"]
+    trials = next(v for v in group(result, "observed_data").values() if "n_frames" in v.coords)
+    frame_trial, n_latent = latent["frame_trial"].values, latent.sizes["latent_dim"]
+    positions = np.unique(frame_trial)
+    paths, times = (
+        [values[frame_trial == position] for position in positions]
+        for values in (latent.values, latent["frame_time"].values)
+    )
+    children = _children(result, node, positions) if is_tree else {}
+    strategy = np.argmax(list(children.values()), axis=0) if children else None
     if n_latent == 1:
-        points = np.c_[latent["frame_time"].values, latent.values]
+        paths = [np.c_[time, path] for time, path in zip(times, paths, strict=True)]
         labels = ["frame", "latent dimension 0"]
-    elif len(dims) == 2 and all(dim in range(n_latent) for dim in dims):
-        points = latent.values[:, list(dims)]
+    elif dims is None and strategy is not None:
+        paths, labels = separating_view(paths, strategy, subjects_of(trials[positions]))
+    elif len(dims := dims or (0, 1)) == 2 and all(dim in range(n_latent) for dim in dims):
+        paths = [path[:, list(dims)] for path in paths]
         labels = [f"latent dimension {dim}" for dim in dims]
     else:
         raise ValueError(f"dims must be two of the dimensions 0 to {n_latent - 1}, not {dims!r}")
-    frame_trial = latent["frame_trial"].values
-    positions = np.unique(frame_trial)
-    paths = [points[frame_trial == position] for position in positions]
+    if poses is None:
+        poses = can_draw(trials)
+    elif poses:
+        Skeleton.of(trials)
 
     values = None
     if by is not None:
         values = trial_values(group(result, "observed_data"), by)[positions]
-    ax = style.styled_axes(ax)
+    ax = style.styled_axes(ax, (7.2, 5.6) if poses else (6.4, 4.8))
     if values is None:
-        _draw_groups(ax, paths, _children(result, node, positions) if is_tree else {}, None)
+        _draw_groups(ax, paths, children, None)
     elif values.dtype.kind in "iuf" and len(np.unique(values)) > _most_levels(values):
         scale = ScalarMappable(cmap=style.COLORMAP)
         _draw(ax, paths, scale.to_rgba(values), ["solid"] * len(paths))
@@ -73,6 +98,11 @@ def plot_latent(
         names = np.array([f"{v:g}" if isinstance(v, float) else str(v) for v in values.tolist()])
         order = np.argsort(values if values.dtype.kind in "iuf" else names)
         _draw_groups(ax, paths, {name: names == name for name in names[order]}, by)
+    coloured = strategy if by is None else None
+    if boundaries and coloured is not None:
+        draw_regions(ax, paths, coloured)
+    if poses:
+        draw_poses(ax, paths, coloured, trials[positions], times)
     ax.set(xlabel=labels[0], ylabel=labels[1])
     style.set_title(ax, "Latent space" + (f" of {node_name(result, node)}" if node else ""), result)
     return ax

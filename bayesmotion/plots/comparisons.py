@@ -1,0 +1,163 @@
+"""Comparisons drawn: by joint, over the movement, and against the latent variables."""
+
+from collections.abc import Sequence
+
+import matplotlib.pyplot as plt
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from bayesmotion.inference.model import check_choice, check_count
+from bayesmotion.plots import style
+from bayesmotion.plots.panels import add_key, channel_panels, set_suptitle
+
+
+def plot_joint_differences(comparison: xr.Dataset, *, most: int = 30) -> Figure:
+    """Draw each joint's or channel's included and excluded distance, the most different first.
+
+    Parameters
+    ----------
+    comparison
+        From `compare_strategies`, `compare_groups`, `compare_nodes` or `compare_extremes`.
+    most
+        Joints or channels to show.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
+    _check(comparison, "comparison", "compare_strategies or compare_groups")
+    check_count("most", most)
+    by = comparison.attrs["by"]
+    shown = comparison.isel({by: np.argsort(-comparison["included"].values, kind="stable")[:most]})
+    figure, (alone, without) = _rows(shown[by].values, comparison.sizes[by], 2)
+    _intervals(alone, shown, "included", style.color(0))
+    _intervals(without, shown, "excluded", style.color(0))
+    alone.set_xlabel(f"included: this {by} alone (nats per frame)", fontsize=style.SMALL)
+    without.set_xlabel("excluded: all the others (nats per frame)", fontsize=style.SMALL)
+    total = without.axvline(float(comparison["total"]), color=style.MUTED, ls="dashed", lw=1)
+    for ax in (alone, without):
+        ax.set_xlim(left=0)
+    interval = f"{comparison.attrs['ci_prob']:.0%} interval"
+    add_key(figure, {interval: alone.collections[0], "all channels together": total})
+    set_suptitle(figure, _title(comparison, "against"), comparison.attrs)
+    return figure
+
+
+def plot_differences(comparison: xr.Dataset, channels: str | Sequence[str] | None = None) -> Figure:
+    """Draw the difference over the movement, with its bands and where it is credible.
+
+    Parameters
+    ----------
+    comparison
+        From `compare_strategies`, `compare_groups`, `compare_nodes` or `compare_extremes`.
+    channels
+        By default, the six whose differences are largest beside their uncertainty.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
+    _check(comparison, "comparison", "compare_strategies or compare_groups")
+    difference, phase = comparison["difference"], comparison["phase"].values
+    # The end away from zero, since the other may have been stretched to reach it.
+    outer = comparison["difference_upper"].where(difference > 0, comparison["difference_lower"])
+    reach = abs(outer - difference).mean("phase")
+    interest = abs(difference).max("phase") / reach.where(reach > 0)
+    figure, axes = channel_panels(comparison, channels, interest.values)
+    level, color = f"{comparison.attrs['ci_prob']:.0%}", style.color(0)
+    for c, ax in axes.items():
+        own = comparison.isel(channel=c)
+        ax.axhline(0, color=style.MUTED, lw=0.8)
+        key: dict[str, object] = {"difference": ax.plot(phase, own["difference"], color=color)[0]}
+        for name, label, alpha in (
+            ("difference", f"{level} at each phase", 0.3),
+            ("band", f"{level} for the whole curve", 0.13),
+        ):
+            limits = own[f"{name}_lower"], own[f"{name}_upper"]
+            key[label] = ax.fill_between(phase, *limits, color=color, alpha=alpha, lw=0)
+        differs, step = own["differs"].values, 1 / len(phase)
+        key["credibly different"] = ax.broken_barh(
+            [(middle - step / 2, step) for middle in phase[differs]],
+            (0, 0.025),
+            transform=ax.get_xaxis_transform(),
+            facecolor=style.color(1),
+            antialiased=False,
+        )
+        ax.margins(y=0.1)
+    add_key(figure, key)
+    set_suptitle(figure, _title(comparison, "less"), comparison.attrs)
+    return figure
+
+
+def plot_correlations(
+    correlations: xr.Dataset, variable: str = "correlation", *, most: int = 30
+) -> Figure:
+    """Draw each latent variable's correlation with the channels or joints, with intervals.
+
+    Parameters
+    ----------
+    correlations
+        From `correlate_latents`.
+    variable
+        `"correlation"`, `"trial_correlation"` or `"pair_correlation"`.
+    most
+        Channels or joints to show: the most strongly correlated, in their own order.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
+    _check(correlations, "correlations", "correlate_latents")
+    check_choice("variable", variable, ("correlation", "trial_correlation", "pair_correlation"))
+    check_count("most", most)
+    by = correlations.attrs["by"]
+    strength = abs(correlations[variable]).max("latent_dim").values
+    shown = correlations.isel({by: np.sort(np.argsort(-strength, kind="stable")[:most])})
+    figure, axes = _rows(shown[by].values, len(strength), shown.sizes["latent_dim"])
+    signed = by == "channel" or variable == "pair_correlation"
+    for dim, ax in enumerate(axes):
+        own = shown.isel(latent_dim=dim)
+        _intervals(ax, own, variable, style.color(dim))
+        ax.axvline(0, color=style.MUTED, lw=0.8)
+        ax.set_xlim(-1.0 * signed, 1)
+        title = f"latent {dim}: {float(own['progress']):.0%} progress"
+        ax.set_title(title, loc="left", fontsize=style.SMALL + 1, color=style.INK)
+    name = variable.replace("_", " ") if signed else f"multiple {variable.replace('_', ' ')}"
+    figure.supxlabel(f"{name}, with {shown.attrs['ci_prob']:.0%} interval", fontsize=style.SMALL)
+    set_suptitle(figure, f"Latent variables against {by}s", correlations.attrs)
+    return figure
+
+
+def _check(data: xr.Dataset, kind: str, maker: str) -> None:
+    if not isinstance(data, xr.Dataset) or data.attrs.get("kind") != kind:
+        raise ValueError(f"this plot takes what {maker} returns, not this {type(data).__name__}")
+
+
+def _title(comparison: xr.Dataset, relation: str) -> str:
+    first, second = comparison["group"].values
+    distinct = float(comparison.get("probability_distinct", 1))
+    doubt = f", distinct with probability {distinct:.2f}" if distinct < 0.99 else ""
+    return f"{second} {relation} {first}{doubt}"
+
+
+def _rows(names: np.ndarray, total: int, n_panels: int) -> tuple[Figure, list[Axes]]:
+    size = (max(1.6 + 2.9 * n_panels, 6.4), 1.5 + 0.24 * len(names))
+    figure, axes = plt.subplots(
+        1, n_panels, figsize=size, sharey=True, layout="constrained", squeeze=False
+    )
+    for ax in axes[0]:
+        style.styled_axes(ax).grid(axis="y", color="0.93")
+        ax.set_axisbelow(True)
+    axes[0, 0].set_yticks(range(len(names)), [style.literal(name) for name in names])
+    axes[0, 0].set_ylim(len(names) - 0.5, -0.5)
+    if total > len(names):
+        axes[0, 0].set_ylabel(f"{len(names)} of {total}", fontsize=style.SMALL)
+    return figure, list(axes[0])
+
+
+def _intervals(ax: Axes, data: xr.Dataset, name: str, color: str) -> None:
+    rows = np.arange(data[name].size)
+    ax.hlines(rows, data[f"{name}_lower"], data[f"{name}_upper"], color=color, lw=2, alpha=0.55)
+    ax.plot(data[name], rows, "o", color=color, markersize=5, clip_on=False)

@@ -1,0 +1,54 @@
+"""What `summary` says of a comparison of strategies or groups."""
+
+import numpy as np
+import xarray as xr
+
+from bayesmotion.trials.prepare.series import runs
+
+_MOST_ROWS = 8
+
+
+def describe(comparison: xr.Dataset) -> str:
+    """The joints or channels that differ most, by how much and when, and notes."""
+    attrs, by = comparison.attrs, comparison.attrs["by"]
+    (first, second), sizes = comparison["group"].values, comparison["n_trials"].values
+    source = f" ({attrs['source']})" if "source" in attrs else ""
+    paired = "Paired within subjects, with" if attrs["design"] == "paired" else "With"
+    lines = [
+        f"{second} ({sizes[1]} trials) less {first} ({sizes[0]} trials){source}",
+        f"{paired} {attrs['independent_unit']}s as the units; {attrs['ci_prob']:.0%} intervals.",
+    ]
+    if "probability_distinct" in comparison:
+        distinct = float(comparison["probability_distinct"])
+        lines.append(
+            "Probability that they are distinct: "
+            + (">0.99" if distinct > 0.99 else "<0.01" if distinct < 0.01 else f"{distinct:.2f}")
+        )
+    rows = [[by, "included (nats per frame)", "largest difference", "credible during"]]
+    for i in np.argsort(-comparison["included"].values, kind="stable")[:_MOST_ROWS]:
+        own = comparison.isel({by: i})
+        channel = comparison.sel(channel=own["peak_channel"].item())
+        peak = f"{_interval(own, 'peak')} {channel['unit'].item()}".strip()
+        peak += f" at {float(own['peak_phase']):.0%}"
+        peak += f" in {own['peak_channel'].item()}" * (by == "joint")
+        differs = channel["differs"].values
+        spans = [
+            f"{100 * r.start / len(differs):.0f}-{r.stop / len(differs):.0%}" for r in runs(differs)
+        ]
+        rows.append([own[by].item(), _interval(own, "included"), peak, ", ".join(spans) or "never"])
+    lines += ["", *table(rows)]
+    if comparison.sizes[by] > _MOST_ROWS:
+        lines.append(f"and {comparison.sizes[by] - _MOST_ROWS} more")
+    notes = attrs["notes"].splitlines()
+    return "\n".join(lines + [""] * bool(notes) + notes)
+
+
+def table(rows: list[list[str]]) -> list[str]:
+    """Lines of left-aligned columns."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def _interval(data: xr.Dataset, name: str) -> str:
+    value, lower, upper = (float(data[name + end]) + 0.0 for end in ("", "_lower", "_upper"))
+    return f"{value:.3g} ({lower:.3g} to {upper:.3g})"

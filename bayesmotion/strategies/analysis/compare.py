@@ -1,0 +1,208 @@
+"""Which joints tell two sets of trials apart, and where in the movement."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesmotion.inference.running import RandomSeed
+from bayesmotion.numerics.compiled import Flags, Floats, Integers
+from bayesmotion.strategies.analysis.comparison import Groups, check_sizes, compare
+from bayesmotion.strategies.analysis.nodes import Tree, gap_probability
+from bayesmotion.strategies.analysis.sample import Sample, condition, levels_of, trials_of
+from bayesmotion.trials.container import TrialsLike, as_trials
+
+type By = Literal["joint", "channel"]
+
+
+def compare_strategies(
+    found: xr.DataTree,
+    first: int = 0,
+    second: int = 1,
+    by: By = "joint",
+    *,
+    node: int | None = None,
+    ci_prob: float = 0.9,
+    random_seed: RandomSeed = 0,
+) -> xr.Dataset:
+    """Find the joints in which two strategies differ, and where in the movement.
+
+    The strategies were found in these same trials, and even one strategy has halves that differ.
+    Unless that is improbable enough to lie outside the intervals, they all reach zero.
+
+    Parameters
+    ----------
+    found
+        A result of `find_strategies`, fresh or loaded.
+    first, second
+        The strategies' numbers. Differences are the second less the first.
+    by
+        Whether distances are given for each joint or for each channel.
+    node
+        Compare two children of this node, counted from 0, in place of the top level's strategies.
+    ci_prob
+        The probability of every interval and band.
+    random_seed
+        Of the draws behind the intervals. It is fixed by default, so a call can be repeated.
+
+    Returns
+    -------
+    xarray.Dataset
+        Over `joint` or `channel`: `included`, the distance between the strategies' HMMs on that
+        part alone, and `excluded`, on all the rest, in nats per frame; and the `peak` difference.
+        Over `phase` and `channel`, in your units: `difference`, and where it `differs` from zero
+        by the limits `band_lower` and `band_upper`, which hold the whole curve. Each estimate `x`
+        has `x_lower` and `x_upper`. `probability_distinct` is against one strategy.
+    """
+    tree = Tree.of(found)
+    nodes = tree.strategies(node)
+    if len(nodes) == 1:
+        where = "these trials have" if node is None else f"node {node} has"
+        advice = "; node=0 compares its unsupported parts" if len(tree.parent) > 1 else ""
+        raise ValueError(f"{where} only one strategy{advice * (node is None)}")
+    for number in (first, second):
+        if not isinstance(number, int | np.integer) or number not in range(len(nodes)):
+            raise ValueError(f"the strategies are numbered 0 to {len(nodes) - 1}, not {number!r}")
+    return compare_nodes(
+        found, nodes[first], nodes[second], by, ci_prob=ci_prob, random_seed=random_seed
+    )
+
+
+def compare_nodes(
+    found: xr.DataTree,
+    first: int,
+    second: int,
+    by: By = "joint",
+    *,
+    ci_prob: float = 0.9,
+    random_seed: RandomSeed = 0,
+) -> xr.Dataset:
+    """`compare_strategies` for any two nodes of the motion tree that share no trials."""
+    tree = Tree.of(found)
+    nodes = [tree.check(first), tree.check(second)]
+    names = tree.name(first), tree.name(second)
+    if tree.member[nodes].all(axis=0).any():
+        raise ValueError(f"{names[0]} and {names[1]} share trials, so they cannot be compared")
+    member, probability = tree.members(nodes)
+    check_sizes(names, member)
+    used, splits = member.any(axis=0), tree.parting(first, second)
+
+    def distinct(curves: Floats, side: Flags, people: Integers | None) -> float:
+        supports = tree.support[splits].tolist()
+        # A split's support is for all its children at once, and counts trials and not people.
+        whole_split = len(splits) == 1 and len(tree.strategies(splits[0])) == 2
+        if not whole_split or np.isnan(supports).any():
+            supports.append(gap_probability(curves, side))
+        if people is not None:
+            supports.append(gap_probability(curves, side, people))
+        return float(np.nanmin(supports))
+
+    n_outliers = tree.member[nodes].sum() - used.sum()
+    notes = (f"Outlying trials left out: {n_outliers}.",) * bool(n_outliers)
+    groups = Groups(names, member[1, used], probability[:, used], distinct=distinct, notes=notes)
+    return compare(Sample.within(found, used), groups, by, ci_prob, random_seed)
+
+
+def compare_groups(
+    trials: TrialsLike | xr.DataTree,
+    by: str = "condition",
+    groups: Sequence[Any] | None = None,
+    *,
+    over: By = "joint",
+    node: int = 0,
+    ci_prob: float = 0.9,
+    random_seed: RandomSeed = 0,
+) -> xr.Dataset:
+    """Find the joints in which two groups that were known beforehand differ, and where.
+
+    With a `subject` coordinate, each person is compared with themselves, provided that at least
+    half of the people are in both groups.
+
+    Parameters
+    ----------
+    trials
+        Anything that `as_trials` takes, or a result of `find_strategies`.
+    by
+        The coordinate along `trial` that holds the groups.
+    groups
+        Two of its values. Differences are the second less the first. By default its only two,
+        in sorted order.
+    over
+        Whether distances are given for each joint or for each channel.
+    node
+        Of a result, the node whose trials are compared: the brace within the squats, say.
+    ci_prob, random_seed
+        As in `compare_strategies`.
+
+    Returns
+    -------
+    xarray.Dataset
+        As from `compare_strategies`.
+    """
+    if isinstance(trials, xr.DataTree):
+        tree = Tree.of(trials)
+        trials = trials_of(trials).isel(trial=tree.member[tree.check(node)])
+    elif node:
+        raise ValueError("node takes a result of find_strategies, and these are trials")
+    trials = as_trials(trials)
+    values = condition(trials, by)
+    levels = levels_of(values)
+    chosen = levels if groups is None else list(groups)
+    if len(chosen) != 2 or chosen[0] == chosen[1] or any(c not in levels for c in chosen):
+        listed = ", ".join(map(repr, levels[:8])) + ", ..." * (len(levels) > 8)
+        raise ValueError(f"groups must be two of the values of {by}, which are {listed}")
+    codes = pd.factorize(values, sort=True)[0]
+    member = np.stack([codes == levels.index(level) for level in chosen])
+    names = f"{by}={chosen[0]}", f"{by}={chosen[1]}"
+    check_sizes(names, member)
+    used, n_missing = member.any(axis=0), (codes < 0).sum()
+    notes = (f"Trials left out for having no {by}: {n_missing}.",) * bool(n_missing)
+    sample = Sample.of(trials.isel(trial=used))
+    return compare(sample, Groups(names, member[1, used], notes=notes), over, ci_prob, random_seed)
+
+
+def compare_extremes(
+    found: xr.DataTree,
+    latent_dim: int = 0,
+    by: By = "joint",
+    *,
+    node: int = 0,
+    share: float = 0.25,
+    ci_prob: float = 0.9,
+    random_seed: RandomSeed = 0,
+) -> xr.Dataset:
+    """Show what a latent variable means, by comparing the trials at its two ends.
+
+    Parameters
+    ----------
+    found
+        A result of `find_strategies`.
+    latent_dim
+        The latent variable, counted from 0. Trials are ranked by its mean over the movement.
+    node
+        The node whose latent space it belongs to.
+    share
+        Of the node's trials, at each end.
+    by, ci_prob, random_seed
+        As in `compare_strategies`.
+
+    Returns
+    -------
+    xarray.Dataset
+        As from `compare_strategies`, for the high end less the low end.
+    """
+    positions, scores = Tree.of(found).scores(node, latent_dim)
+    if not 0 < share <= 0.5:
+        raise ValueError(f"share must be above 0 and at most 0.5, not {share!r}")
+    size = min(max(round(share * len(scores)), 2), len(scores) // 2)
+    ranked = positions[np.argsort(scores, kind="stable")]
+    second = np.arange(2 * size) >= size
+    names = f"low latent {latent_dim}", f"high latent {latent_dim}"
+    check_sizes(names, np.stack([~second, second]))
+    note = "The ends were chosen for differing. They describe the axis, and are not strategies."
+    sample = Sample.within(found, np.r_[ranked[:size], ranked[-size:]])
+    return compare(
+        sample, Groups(names, second, pair=False, notes=(note,)), by, ci_prob, random_seed
+    )

@@ -1,0 +1,177 @@
+"""Two groups of trials compared: what every kind of comparison computes and returns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+
+from bayesmotion.inference.running import RandomSeed
+from bayesmotion.numerics.compiled import Flags, Floats, Integers
+from bayesmotion.numerics.contrasts import Contrast, Estimate
+from bayesmotion.numerics.hmm_distances import Distances, distances
+from bayesmotion.numerics.parallel import serial_blas
+from bayesmotion.strategies.analysis.sample import (
+    Sample,
+    check_probability,
+    people_of,
+    source_of,
+    with_interval,
+)
+
+_LEAST_TRIALS = 2  # in a group, to show its spread
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Two groups that share out a sample's trials."""
+
+    names: tuple[str, str]
+    second: Flags
+    probability: Floats | None = None  # (group, trial), where membership is uncertain
+    pair: bool = True
+    # For groups found in these data: from the curves, `second` and the people (if the difference
+    # lies between people), the probability that they are distinct.
+    distinct: Callable[[Floats, Flags, Integers | None], float] | None = None
+    notes: tuple[str, ...] = ()
+
+
+def check_sizes(names: tuple[str, str], member: Flags) -> None:
+    """Refuse groups that are too small to compare."""
+    for name, size in zip(names, member.sum(axis=1), strict=True):
+        if size < _LEAST_TRIALS:
+            raise ValueError(
+                f"comparing takes {_LEAST_TRIALS} trials a group, and {name} has {size}"
+            )
+
+
+def compare(
+    sample: Sample, groups: Groups, by: str, ci_prob: float, random_seed: RandomSeed
+) -> xr.Dataset:
+    """The distances by joint or by channel, and the difference over the movement."""
+    check_probability(ci_prob)
+    names, blocks = sample.blocks(by)
+    rng = np.random.default_rng(random_seed)
+    # A shuffle that does not depend on the given order, since folds are dealt out in turn.
+    order = np.argsort((sample.curves**2).sum(axis=(1, 2)), kind="stable")
+    order = np.random.default_rng(0).permutation(order)
+    curves, second = sample.curves[order], groups.second[order]
+    people, people_are_units = people_of(sample.trials)
+    people, member = people[order], np.stack([~second, second])
+    probability = 1.0 * member if groups.probability is None else groups.probability[:, order]
+
+    with serial_blas():
+        contrast = Contrast.of(member, probability, people, people_are_units, groups.pair)
+        distinct = 1.0
+        if groups.distinct is not None:
+            between_people = people_are_units and not contrast.paired
+            distinct = groups.distinct(curves, second, people if between_people else None)
+        # One strategy, cut in two, holds enough of the posterior to reach the interval's end.
+        maybe_one = 1 - distinct > (1 - ci_prob) / 2
+        apart = distances(curves, second, contrast, blocks, rng)
+        variables = _distances(apart, by, ci_prob, maybe_one)
+        variables |= _difference(sample, contrast.estimate(curves), ci_prob, maybe_one, rng)
+
+    scaling, n_phases = sample.scaling, curves.shape[1]
+    comparison = xr.Dataset(
+        variables | {"n_trials": ("group", member.sum(axis=1))},
+        {
+            "phase": (np.arange(n_phases) + 0.5) / n_phases,
+            "channel": scaling.channel,
+            "joint" if by == "channel" else "channel_joint": ("channel", scaling.joint),
+            "unit": ("channel", scaling.unit),
+            "group": list(groups.names),
+        },
+    ).assign_coords({by: names})
+    notes = [*groups.notes, *_design_notes(contrast, groups, people, people_are_units)]
+    if groups.distinct is not None:
+        comparison["probability_distinct"] = distinct
+    if maybe_one:
+        notes.append(
+            "These may be parts of one strategy that varies continuously, which would differ just "
+            "by being cut apart. So every interval reaches zero."
+        )
+    for name in ("included", "excluded", "total"):
+        comparison[name].attrs["units"] = "nats per frame"
+    return comparison.assign(_peaks(comparison, sample, by)).assign_attrs(
+        kind="comparison",
+        by=by,
+        ci_prob=ci_prob,
+        independent_unit="subject" if any(contrast.by_person) else "trial",
+        design="paired" if contrast.paired else "unpaired",
+        notes="\n".join(notes + sample.notes()),
+        **source_of(sample.trials),
+    )
+
+
+def _distances(apart: Distances, by: str, ci_prob: float, maybe_one: bool) -> dict[str, tuple]:
+    lower, upper = np.quantile(apart.draws, [(1 - ci_prob) / 2, (1 + ci_prob) / 2], axis=0)
+    lower = np.minimum(lower, apart.estimate) * (not maybe_one)
+    values = np.stack([apart.estimate, lower, np.maximum(upper, apart.estimate)])
+    n = values.shape[1] // 2
+    largest = apart.draws[:, :n] == apart.draws[:, :n].max(axis=1, keepdims=True)
+    return {
+        **with_interval("included", by, *values[:, :n]),
+        **with_interval("excluded", by, *values[:, n:-1]),
+        **with_interval("total", (), *values[:, -1]),
+        "probability_largest": (by, (largest / largest.sum(axis=1, keepdims=True)).mean(axis=0)),
+    }
+
+
+def _difference(
+    sample: Sample, estimate: Estimate, ci_prob: float, maybe_one: bool, rng: np.random.Generator
+) -> dict[str, tuple]:
+    def restored(values: Floats) -> Floats:
+        return sample.scaling.scale * values[:, sample.scaling.source]
+
+    def limits(ends: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
+        values = [restored(end) for end in ends]  # a mirrored channel's ends swap
+        values += [np.zeros_like(values[0])] * maybe_one
+        return np.min(values, axis=0), np.max(values, axis=0)
+
+    dims, pointwise = ("phase", "channel"), limits(estimate.interval(ci_prob))
+    lower, upper = limits(estimate.band(ci_prob, rng))
+    return with_interval("difference", dims, restored(estimate.value), *pointwise) | {
+        "band_lower": (dims, lower),
+        "band_upper": (dims, upper),
+        "differs": (dims, (lower > 0) | (upper < 0)),
+    }
+
+
+def _peaks(comparison: xr.Dataset, sample: Sample, by: str) -> dict[str, tuple]:
+    """Each joint's or channel's largest difference, with the band there, which allows the search.
+
+    Channels of one joint in different units are weighed by their SDs.
+    """
+    scaling, size = sample.scaling, np.abs(comparison["difference"].values)
+    phases, channels = [], []
+    for name in comparison[by].values:
+        own = np.flatnonzero(getattr(scaling, by) == name)
+        scale = np.abs(scaling.scale[own]) if len(set(scaling.unit[own])) > 1 else 1.0
+        relative = size[:, own] / np.maximum(scale, np.finfo(float).tiny)
+        phase, channel = np.unravel_index(relative.argmax(), relative.shape)
+        phases.append(phase)
+        channels.append(own[channel])
+    at_peak = (
+        comparison[name].values[phases, channels]
+        for name in ("difference", "band_lower", "band_upper")
+    )
+    return with_interval("peak", by, *at_peak) | {
+        "peak_phase": (by, comparison["phase"].values[phases]),
+        "peak_channel": (by, scaling.channel[channels]),
+    }
+
+
+def _design_notes(
+    contrast: Contrast, groups: Groups, people: Integers, people_are_units: bool
+) -> list[str]:
+    notes = []
+    unused = len(np.setdiff1d(people, people[contrast.weights != 0]))
+    if contrast.paired and unused:
+        notes.append(f"Subjects in one group only, who are left out of the pairs: {unused}.")
+    for name, by_person in zip(groups.names, contrast.by_person, strict=True):
+        if people_are_units and not by_person:
+            notes.append(f"All of {name} is by one subject, so it says nothing of other people.")
+    if people.max() > 0 and not people_are_units and not any(contrast.by_person):
+        notes.append("With so few subjects, the intervals are about these people alone.")
+    return notes

@@ -1,0 +1,143 @@
+"""Reading the motion tree: who is in a node, and how sure it is that two nodes are distinct."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+from scipy.special import expit, stdtr
+
+from bayesmotion.io.results import group, kind_of
+from bayesmotion.numerics.compiled import Flags, Floats, Integers
+from bayesmotion.numerics.curves import RESOLUTION, spaced
+from bayesmotion.numerics.gap import measure_gap
+
+_GAP_PHASES = 12  # of a curve, in the test for a gap
+_MOST_TESTED = 600
+_FEW = 30  # people; with more, a discriminant is precise, and normality too much to assume
+
+
+@dataclass(frozen=True)
+class Tree:
+    """The tree of a result of `find_strategies`."""
+
+    found: xr.DataTree
+    member: Flags  # (node, trial)
+    parent: Integers
+    support: Floats
+
+    @classmethod
+    def of(cls, found: xr.DataTree) -> "Tree":
+        """Read it from a fresh or a loaded result."""
+        kind_of(found, "strategies")
+        tree = group(found, "tree")
+        return cls(found, *(tree[name].values for name in ("member", "parent_node", "support")))
+
+    def check(self, node: object) -> int:
+        """The node's number, if the tree has it."""
+        whole = isinstance(node, int | np.integer) and not isinstance(node, bool)
+        if not whole or node not in range(len(self.parent)):
+            raise ValueError(f"the tree has nodes 0 to {len(self.parent) - 1}, and no {node!r}")
+        return int(node)  # type: ignore[call-overload]
+
+    def strategies(self, node: int | None) -> list[int]:
+        """The nodes of the top level's strategies, or the children of `node`; a leaf is its own."""
+        if node is None:
+            return group(self.found, "strategies")["strategy_node"].values.tolist()
+        return np.flatnonzero(self.parent == self.check(node)).tolist() or [node]
+
+    def name(self, node: int) -> str:
+        """``strategy 1`` for a node at the top level, and ``node 5`` for any other."""
+        top = self.strategies(None)
+        return f"strategy {top.index(node)}" if node in top else f"node {node}"
+
+    def lineage(self, node: int) -> list[int]:
+        """The node and its ancestors, up to the root."""
+        return [node, *self.lineage(int(self.parent[node]))] if node else [0]
+
+    def fitted(self, node: int) -> xr.Dataset:
+        """What was fitted in a node: nothing, if it was too small."""
+        there = "nodes" in self.found.children and str(node) in self.found["nodes"].children
+        return group(self.found, f"nodes/{node}") if there else xr.Dataset()
+
+    def probability(self, node: int) -> Floats:
+        """Each trial's probability of being in the node. Outliers have none."""
+        if node == 0:
+            return 1.0 - group(self.found, "strategies")["outlier"].values
+        parent = int(self.parent[node])
+        fit, given_parent = self.fitted(parent), self.member[node].astype(float)
+        if "child_probability" in fit:
+            own = fit["child_probability"].sel(child=node).values
+            given_parent[fit["node_trial"].values] = own * ~fit["outlier"].values
+        return self.probability(parent) * given_parent
+
+    def members(self, nodes: list[int]) -> tuple[Flags, Floats]:
+        """`(node, trial)` members without the outliers, and their probabilities."""
+        probability = np.array([self.probability(node) for node in nodes])
+        return self.member[nodes] & (probability > 0), probability
+
+    def parting(self, first: int, second: int) -> list[int]:
+        """The nodes whose splits lie between two nodes."""
+        apart = set(self.lineage(first)) ^ set(self.lineage(second))
+        return sorted({int(self.parent[node]) for node in apart})
+
+    def latent(self, node: int, name: str = "latent") -> tuple[Integers, Floats]:
+        """The trials in a node's latent space, and their `(trial, phase, latent_dim)` paths."""
+        fit = self.fitted(self.check(node))
+        if name not in fit:
+            have = [str(n) for n in range(len(self.parent)) if name in self.fitted(n)]
+            others = f"these have: {', '.join(have)}" if have else "find_strategies fitted none"
+            raise ValueError(f"node {node} has no latent space; {others}")
+        positions, counts = np.unique(fit["frame_trial"].values, return_counts=True)
+        order = np.argsort(fit["frame_trial"].values, kind="stable")
+        paths = np.split(fit[name].values[order], counts.cumsum()[:-1])
+        return positions, np.array([at_phases(path, counts.min()) for path in paths])
+
+    def scores(self, node: int, latent_dim: int, name: str = "latent") -> tuple[Integers, Floats]:
+        """The trials in a node's latent space, and each one's mean on a latent variable."""
+        positions, paths = self.latent(node, name)
+        if not isinstance(latent_dim, int | np.integer) or latent_dim not in range(paths.shape[2]):
+            last = paths.shape[2] - 1
+            raise ValueError(f"the latent variables are numbered 0 to {last}, not {latent_dim!r}")
+        return positions, paths[:, :, latent_dim].mean(axis=1)
+
+
+def at_phases(curves: Floats, n_phases: int) -> Floats:
+    """`(..., time, channel)` curves at the middles of that many equal parts of the movement."""
+    last = curves.shape[-2] - 1
+    times = np.clip((np.arange(n_phases) + 0.5) * (last + 1) / n_phases - 0.5, 0, last)
+    before = times.astype(np.int64)
+    left, right = curves[..., before, :], curves[..., np.minimum(before + 1, last), :]
+    return left + (times - before)[:, None] * (right - left)
+
+
+def gap_probability(curves: Floats, second: Flags, people: Integers | None = None) -> float:
+    """The probability, from even odds, of a gap between two groups of curves.
+
+    With `people`, each person's mean in a group is one observation.
+    """
+    rows = at_phases(curves, _GAP_PHASES).reshape(len(curves), -1)
+    if people is not None:
+        cells, cell = np.unique(2 * people + second, return_inverse=True)
+        rows = np.array([rows[cell == i].mean(axis=0) for i in range(len(cells))])
+        second, people = cells % 2 == 1, np.unique(cells // 2, return_inverse=True)[1]
+    kept = spaced(len(rows), _MOST_TESTED)
+    rows, second = rows[kept], second[kept]
+    if min(second.sum(), (~second).sum()) < 2:
+        return 0.5
+    unexplained = 0.0 if people is None or len(rows) > _FEW else _beyond_any_cut(rows, second)
+    rows = (rows - rows.mean(axis=0)) / np.hypot(rows.std(axis=0), RESOLUTION)
+    blocks = None if people is None or len(people) == people.max() + 1 else people[kept]
+    return max(unexplained, float(expit(measure_gap(rows, second, blocks).log_bayes_factor)))
+
+
+def _beyond_any_cut(rows: Floats, second: Flags) -> float:
+    """A floor on the chance that no cut of one normal population parts any feature so clearly.
+
+    A discriminant fitted to a handful of people is noisy. Bonferroni's bound over every cut and
+    feature needs no fit, and is enough where one joint differs by many SDs.
+    """
+    groups, n = (rows[~second], rows[second]), len(rows)
+    variance = sum(len(part) * part.var(axis=0) for part in groups) / (n - 2) + RESOLUTION**2
+    error = np.sqrt(variance * n / (len(groups[0]) * len(groups[1])))
+    largest = np.abs((groups[1].mean(axis=0) - groups[0].mean(axis=0)) / error).max()
+    return max(0.0, 1 - 2.0**n * rows.shape[1] * float(stdtr(n - 2, -largest)))
