@@ -27,9 +27,9 @@ def make_result(
     return result
 
 
-def kind_of(result: xr.DataTree, *expected: str) -> str:
+def kind_of(result: xr.DataTree | xr.Dataset, *expected: str) -> str:
     """What made a result. With `expected` kinds, any other is an error."""
-    if not isinstance(result, xr.DataTree) or "kind" not in result.attrs:
+    if not isinstance(result, xr.DataTree | xr.Dataset) or "kind" not in result.attrs:
         raise ValueError(f"expected a result of bayesmotion, not this {type(result).__name__}")
     kind = str(result.attrs["kind"])
     if expected and kind not in expected:
