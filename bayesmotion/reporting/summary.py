@@ -13,6 +13,9 @@ _DESCRIBED_BY = {
     "kinematic_synergies": "baselines",
     "segments": "segments",
     "selection": "primitives",
+    "comparison": "comparison",
+    "effects": "effects",
+    "exemplars": "exemplars",
 }
 
 
@@ -23,7 +26,7 @@ class Summary(str):
         return str(self)
 
 
-def summary(result: xr.DataTree) -> Summary:
+def summary(result: xr.DataTree | xr.Dataset) -> Summary:
     """What a result found, how sure that is, and anything that went wrong, as text."""
     module = _DESCRIBED_BY.get(kind_of(result), "fits")
     return Summary(import_module(f"{__package__}.{module}").describe(result))
