@@ -54,9 +54,9 @@ def jcv(
     end_effector
         A joint of the skeleton. By default the one that moves farthest.
     fixed
-        A joint whose distal segment stays where it starts, such as the ankle of a planted foot.
-        Only the joints between it and the end effector then count. By default the chain starts in
-        the room, at the skeleton's root.
+        A joint whose segment (the next one away from the skeleton's root) stays where it starts,
+        such as the toe of a planted foot. Only the joints between it and the end effector then
+        count. By default the chain starts in the room, at the root.
     axes
         The end effector's coordinates to use, such as `"yz"`.
     skeleton

@@ -65,7 +65,7 @@ def find_published(
             nodes = _grow(len(curves), examine, max_depth, advance)
         if n_strategies and max(len(nodes[0].children), 1) < n_strategies:
             raise indivisible(n_strategies)
-        groups = _groups(study, curves, nodes, method.n_states)
+        groups = _groups(study, nodes, method.n_states)
     settings = {"n_strategies": n_strategies, "max_depth": max_depth, "n_latent": n_latent}
     settings |= {"random_seed": seed}
     return make_result(
@@ -120,15 +120,15 @@ def _grow(
     return nodes
 
 
-def _groups(
-    study: Study, curves: Floats, nodes: list[_Node], n_states: int
-) -> dict[str, xr.Dataset]:
+def _groups(study: Study, nodes: list[_Node], n_states: int) -> dict[str, xr.Dataset]:
+    curves, n_frames = study.curves, study.curves.shape[1]
     member = np.zeros((len(nodes), len(curves)), dtype=bool)
     for row, node in zip(member, nodes, strict=True):
         row[node.members] = True
     top = nodes[0].children or [0]
     labels, numbers = member[top].argmax(axis=0), np.arange(len(top))
-    profiles = curves.reshape(len(curves), n_states, -1, curves.shape[2]).mean(axis=2)
+    parts = np.eye(n_frames).repeat(n_states, axis=0).reshape(n_states, n_frames, -1).mean(axis=1)
+    profiles = parts @ curves  # means over equal parts: HMMs at the floor blur their states
     means = np.array([profiles[own].mean(axis=0) for own in member[top]])
     distance = np.linalg.norm(profiles - means[labels], axis=(1, 2))
 
@@ -184,6 +184,7 @@ def _node_group(study: Study, node: _Node, fit: _Fit) -> xr.Dataset:
         fit.space.to_dataset()
         .assign(
             likelihood_space=("node_trial", division.likelihood_space),
+            outlier=("node_trial", np.zeros(len(node.members), dtype=bool)),
             n_centres=division.n_centres,
             reallocation_converged=division.settled,
         )
