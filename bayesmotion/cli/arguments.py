@@ -11,7 +11,11 @@ import bayesmotion as bm
 if TYPE_CHECKING:
     import xarray as xr
 
-READ_OPTIONS = ("channels", "rate", "time", "trial", "format", "decimal", "encoding")
+READ_OPTIONS = (
+    *("channels", "block", "pattern", "metadata", "names", "rate", "units", "time", "trial"),
+    *("dims", "skeleton", "format", "decimal", "encoding"),
+)
+_KEYWORD = re.compile(rf"(?<= )({'|'.join(READ_OPTIONS)})=(?:('[^']*')|(?=[\s,;.)]|$))")
 
 
 def at_least(lowest: int) -> Callable[[str], int]:
@@ -36,16 +40,24 @@ def add_file_arguments(parser: argparse.ArgumentParser) -> None:
         "--channels",
         type=_channels,
         metavar="LIST",
-        help="channels to keep, by name or position from 0, such as knee,hip or 21-23,45",
+        help="channels to keep, by name, joint or position from 0, such as knee,hip or 21-23,45",
     )
+    add("--block", metavar="NAME", help="markers, angles, analog, or a sheet or variable to read")
+    add("--pattern", metavar="TEXT", help="labels in file names, such as '{subject}_lift{take}'")
+    add("--metadata", type=Path, metavar="TABLE", help="CSV or Excel file of labels for each file")
+    add("--names", type=_names, metavar="LIST", help="names of channels, for files without any")
+    add("--units", type=_units, metavar="LIST", help="the unit of all channels, or of each")
     add("--rate", type=float, metavar="HZ", help="frames per second, in place of the files' own")
     add("--time", metavar="COLUMN", help="the column of time stamps, if its name does not say so")
+    add("--no-time", dest="time", action="store_const", const=False, help="each row is one frame")
     add(
         "--trial",
         action="append",
         metavar="COLUMN",
         help="a column that tells a long table's trials apart (may be repeated)",
     )
+    add("--dims", metavar="LIST", help="the axes of an array, such as time,channel,trial")
+    add("--skeleton", type=Path, metavar="FILE.asf", help="the skeleton of AMC files")
     add("--format", metavar="NAME", help="the files' format, if their suffix does not say so")
     add("--decimal", choices=(".", ","), metavar="MARK", help="decimal mark, if it is ambiguous")
     add("--encoding", metavar="NAME", help="encoding of text files (default: UTF-8)")
@@ -59,8 +71,26 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def read_trials(arguments: argparse.Namespace) -> "xr.DataArray":
-    """The trials that `add_file_arguments` names."""
-    return bm.read(arguments.files, **given(arguments, READ_OPTIONS))
+    """The trials that `add_file_arguments` names. Errors and notes speak of flags."""
+    from bayesmotion.io.reading import recording_files
+
+    try:
+        trials = bm.read(arguments.files, **given(arguments, READ_OPTIONS))
+    except ValueError as error:
+        raise ValueError(in_flags(str(error))) from error
+    if arguments.output.exists():  # a folder or a glob may hold netCDF recordings
+        files, _ = recording_files(arguments.files, arguments.format, arguments.metadata)
+        if any(map(arguments.output.samefile, files)):
+            raise ValueError(f"{arguments.output}: this is an input file; choose another output")
+    if "notes" in trials.attrs:
+        trials.attrs["notes"] = in_flags(trials.attrs["notes"])
+    return trials
+
+
+def in_flags(message: str) -> str:
+    """A message with `read`'s keywords, such as `decimal=','`, as the command line spells them."""
+    message = message.replace(" time=False", " --no-time")
+    return _KEYWORD.sub(lambda match: f"--{match[1]} {match[2] or ''}".rstrip(), message)
 
 
 def given(arguments: argparse.Namespace, names: Iterable[str]) -> dict[str, Any]:
@@ -72,6 +102,14 @@ def describe_files(arguments: argparse.Namespace) -> str:
     """The input, for a message about all of it."""
     first, *others = arguments.files
     return f"{first} and {len(others)} more" if others else first
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
+def _units(text: str) -> str | list[str]:
+    return _names(text) if "," in text else text
 
 
 def _channels(text: str) -> list[str | int]:

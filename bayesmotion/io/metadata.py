@@ -39,7 +39,7 @@ def labels_from_names(
     else:
         regular, depth = _compiled(pattern), pattern.count("/")
         whole_numbers = [name for name, kind in _FIELD.findall(pattern) if kind]
-    text = getattr(pattern, "pattern", pattern)
+    text = pattern if isinstance(pattern, str) else pattern.pattern
     if not regular.groupindex:
         raise ValueError(f"the pattern {text!r} has no field, such as {{subject}}")
     _check_names(list(regular.groupindex))

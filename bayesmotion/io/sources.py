@@ -52,8 +52,8 @@ def short_names(files: list[Path]) -> list[str]:
     paths = [Path(os.path.normpath(file.absolute())) for file in files]
     if len({path.anchor for path in paths}) > 1:
         return [path.as_posix() for path in paths]
-    shared = os.path.commonpath([path.parent for path in paths])
-    return [path.relative_to(shared).as_posix() for path in paths]
+    shared = Path(os.path.commonpath([path.parent for path in paths]))
+    return ["/".join(path.parts[len(shared.parts) :]) for path in paths]
 
 
 def _expand(path: Path) -> list[Path]:

@@ -40,6 +40,7 @@ _NUMBER = re.compile(
     re.IGNORECASE,
 )
 _CONTENT = re.compile(r'[^\s,;|"]')
+_STARTS_OF_NUMBERS = frozenset("-0123456789")  # most lines, which then need no closer look
 _SAMPLED_ROWS = 3
 _MAX_LINES_ABOVE = 1000
 
@@ -80,8 +81,9 @@ def is_number(cell: str) -> bool:
 
 def find_layout(lines: list[str], first: int = 0) -> Layout:
     """The layout of the table that fills `lines` from `first` to the end."""
-    filled = [i for i in range(first, len(lines)) if _CONTENT.search(lines[i])]
-    plain = [i for i in filled if not _is_comment(lines[i])]
+    odd = {i for i in range(first, len(lines)) if lines[i][:1] not in _STARTS_OF_NUMBERS}
+    filled = [i for i in range(first, len(lines)) if i not in odd or has_content(lines[i])]
+    plain = [i for i in filled if i not in odd or not _is_comment(lines[i])]
     if not plain:
         raise ValueError("it has no rows of data")
     # The lower rows are data however long the title is; the last may be cut short.

@@ -97,8 +97,9 @@ def _recordings(
         )
     absent = [dim for dim in DIMS if dim not in dims]
     order = [[*dims, *absent].index(dim) for dim in DIMS]
-    shape, array = array.shape, array.reshape(array.shape + (1,) * len(absent)).transpose(order)
-    n_trials, n_frames, n_channels = array.shape
+    shape = array.shape
+    n_trials, n_frames, n_channels = (dict(zip(dims, shape, strict=True)).get(d, 1) for d in DIMS)
+    array = array.reshape(shape + (1,) * len(absent)).transpose(order)
     if not options.dims and len(shape) == 2 and n_channels > n_frames and len(names) != n_channels:
         raise ValueError(
             f"its array has the shape {shape}, with more channels than frames; say which it is "

@@ -143,7 +143,7 @@ def _frames(parameters: Parameters, first: int, last: int, stated: float) -> tup
 
 
 def _parts(parameters: Parameters, name: str) -> list[np.ndarray | list[str]]:
-    parts = []
+    parts: list[np.ndarray | list[str]] = []
     while (key := f"{name}{len(parts) + 1}" if parts else name) in parameters:
         parts.append(parameters[key])
     return parts

@@ -46,6 +46,8 @@ def table_recordings(lines: list[str], layout: Layout, options: ReadOptions) -> 
                 "or two; say which with decimal=',' or decimal='.'"
             )
     table = read_cells(lines, layout, options.decimal)
+    if layout.names is None and _only_channels(table, layout, options):
+        return [Recording(table.to_numpy())]
     names = layout.names or [""] * layout.width
     used = layout.width
     while used > 1 and not names[used - 1] and _is_empty(table, used - 1):
@@ -83,6 +85,18 @@ def table_recordings(lines: list[str], layout: Layout, options: ReadOptions) -> 
         )
         for recording in recordings
     ]
+
+
+def _only_channels(table: pd.DataFrame, layout: Layout, options: ReadOptions) -> bool:
+    """Whether a table without a header is one block of channels, with nothing to sort out."""
+    values = table.to_numpy()
+    return (
+        values.dtype == float
+        and not (options.time or options.trial)
+        and layout.rows[-1] - layout.rows[0] < len(layout.rows)
+        and not np.isnan(values[0, -1])
+        and _clock_step(values[:, 0]) is None
+    )
 
 
 def _is_empty(table: pd.DataFrame, column: int) -> bool:
@@ -132,11 +146,11 @@ def _headings(
     return list(headings), tuple(notes)
 
 
-def _clock_step(column: pd.Series, *, exact: bool = False) -> float | None:
+def _clock_step(column: pd.Series | np.ndarray, *, exact: bool = False) -> float | None:
     """The step of a column that rises evenly, or None. `exact` asks for row numbers instead."""
     if column.dtype.kind not in "iuf" or len(column) < 2:
         return None
-    values = column.to_numpy(float)
+    values = np.asarray(column, float)
     if not np.isfinite(values).all():
         return None
     if exact:  # an index that pandas or R wrote, perhaps of joined or filtered tables

@@ -12,6 +12,8 @@ from bayesmotion.io.text import read_lines
 from bayesmotion.trials.names import joint_of
 from bayesmotion.trials.recording import Recording
 
+UNITS_SETTING = "channelUnits"  # a line of the header that `write` adds, and OpenSim overlooks
+
 _END = re.compile(r"\W*endheader\W*", re.IGNORECASE)
 _SETTING = re.compile(r"\W*(\w+)\s*[= \t]\s*([\w.]+)[\s,;\"]*")
 _STATE = re.compile(r"/jointset/([^/]+)/([^/]+)/(value|speed)")
@@ -67,8 +69,17 @@ def read_opensim(path: Path, options: ReadOptions) -> list[Recording]:
         angle = said[1]
     stated = recording.units or [""] * len(names)
     units = [own or _unit(name, title, angle) for name, own in zip(names, stated, strict=True)]
+    for line in lines[:end]:
+        written = line.strip('\t,; "').partition(f"{UNITS_SETTING}=")[2].split("|")
+        units = written if UNITS_SETTING in line and len(written) == len(names) else units
     joints = [match[1] if (match := _STATE.fullmatch(n)) else joint_of(n) for n in names]
     return [replace(recording, units=units, joints=joints, notes=notes)]
+
+
+def si_unit(channel: str) -> str:
+    """The unit that OpenSim gives a channel of this name, unless it is an ordinary angle."""
+    name = channel.lower()
+    return next((unit for unit, pattern in _SI_UNITS.items() if pattern.fullmatch(name)), "")
 
 
 def _unit(channel: str, title: str, angle: str) -> str:
@@ -79,7 +90,7 @@ def _unit(channel: str, title: str, angle: str) -> str:
         name, per = state[2], "/s" if state[3] == "speed" else ""
     elif name.endswith("_u"):
         name, per = name[:-2], "/s"
-    unit = next((unit for unit, pattern in _SI_UNITS.items() if pattern.fullmatch(name)), None)
+    unit = si_unit(name)
     if unit in ("N", "N.m"):
         return unit
     if "force_" in name and unit:
