@@ -1,1 +1,5 @@
 """Readers of recordings, and saving and loading results."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach(__name__, submodules=["datasets"])
