@@ -1,9 +1,11 @@
 from . import simulate as simulate
 from .inference.model import FitWarning as FitWarning
+from .io import datasets as datasets
 from .io.reading import read as read
 from .io.results import __version__ as __version__
 from .io.storage import load as load
 from .io.storage import save as save
+from .io.writing import write as write
 from .models import gpdm as gpdm
 from .models import hmm as hmm
 from .models.gpdm import GPDM as GPDM
