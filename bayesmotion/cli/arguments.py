@@ -72,16 +72,10 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
 
 def read_trials(arguments: argparse.Namespace) -> "xr.DataArray":
     """The trials that `add_file_arguments` names. Errors and notes speak of flags."""
-    from bayesmotion.io.reading import recording_files
-
     try:
         trials = bm.read(arguments.files, **given(arguments, READ_OPTIONS))
     except ValueError as error:
         raise ValueError(in_flags(str(error))) from error
-    if arguments.output.exists():  # a folder or a glob may hold netCDF recordings
-        files, _ = recording_files(arguments.files, arguments.format, arguments.metadata)
-        if any(map(arguments.output.samefile, files)):
-            raise ValueError(f"{arguments.output}: this is an input file; choose another output")
     if "notes" in trials.attrs:
         trials.attrs["notes"] = in_flags(trials.attrs["notes"])
     return trials

@@ -126,7 +126,7 @@ def read(
         dims=_dims(dims),
         skeleton=None if skeleton is None else Path(skeleton).expanduser(),
     )
-    paths, skipped = recording_files(source, format, metadata)
+    paths, skipped = _recording_files(source, format, metadata)
     named = {} if pattern is None else labels_from_names(paths, pattern)
 
     files, n_values = {}, 0
@@ -151,7 +151,7 @@ def read(
     return as_trials(assemble_files(files, notes), joints=joints, units=units, **labels)
 
 
-def recording_files(
+def _recording_files(
     source: Source, format: str | None = None, metadata: Table | None = None
 ) -> tuple[list[Path], list[Path]]:
     """The files that `read` takes, and those in a folder or a glob that it passes over."""

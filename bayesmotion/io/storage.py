@@ -11,8 +11,11 @@ from bayesmotion.io.atomic import atomic_write
 from bayesmotion.io.netcdf_encoding import decode_dataset, encode_dataset, storable_names
 from bayesmotion.io.results import FORMAT
 
+HOLDS = "bayesmotion_holds"  # the root's attribute that names what was saved, if not a tree
+_UNNAMED = "bayesmotion_values"
 
-def save(result: xr.DataTree, path: str | os.PathLike[str]) -> None:
+
+def save(result: xr.DataTree | xr.Dataset | xr.DataArray, path: str | os.PathLike[str]) -> None:
     """Write a result to a netCDF file, which `load` and `arviz.from_netcdf` open.
 
     The file appears whole or not at all: after a failure, an older file of that name is unchanged.
@@ -20,7 +23,8 @@ def save(result: xr.DataTree, path: str | os.PathLike[str]) -> None:
     Parameters
     ----------
     result
-        What a fit or a workflow returned, with anything that you have added to it.
+        What a fit or a workflow returned, with anything that you have added to it. A Dataset,
+        such as a comparison, or a DataArray, such as trials, comes back from `load` as it was.
     path
         The file to write or replace, by convention ending in `.nc`.
 
@@ -32,6 +36,8 @@ def save(result: xr.DataTree, path: str | os.PathLike[str]) -> None:
     OSError
         If writing fails, as on a full disk.
     """
+    if isinstance(result, xr.Dataset | xr.DataArray):
+        result = _as_tree(result)
     if not isinstance(result, xr.DataTree) or "bayesmotion_format" not in result.attrs:
         raise ValueError(
             f"save takes a whole result, then a path: this {type(result).__name__} is not one"
@@ -56,8 +62,8 @@ def save(result: xr.DataTree, path: str | os.PathLike[str]) -> None:
             raise OSError(f"{path}: not saved, since writing failed ({error})") from error
 
 
-def load(path: str | os.PathLike[str]) -> xr.DataTree:
-    """Read a result that `save` wrote.
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read what `save` wrote: a result's DataTree, or else the Dataset or DataArray that it got.
 
     All of it is read into memory and the file is closed. Nothing in the file is run or unpickled.
 
@@ -73,7 +79,7 @@ def load(path: str | os.PathLike[str]) -> xr.DataTree:
         with xr.open_datatree(file.resolve(), engine="netcdf4") as stored:
             problem = _format_problem(stored.attrs)
             if not problem:
-                return _decoded(stored.load())
+                return _from_tree(_decoded(stored.load()))
     except PermissionError as error:
         problem = str(error.strerror)
     except (OSError, RuntimeError, ValueError, TypeError, LookupError, AttributeError) as error:
@@ -81,6 +87,25 @@ def load(path: str | os.PathLike[str]) -> xr.DataTree:
         problem = f"it is truncated, damaged or not a netCDF file ({cause[:100]})"
         problem = problem if file.stat().st_size else "the file is empty"
     raise ValueError(f"{path}: {problem}")
+
+
+def _as_tree(data: xr.Dataset | xr.DataArray) -> xr.DataTree:
+    stamp = {HOLDS: type(data).__name__, "bayesmotion_format": FORMAT}
+    if isinstance(data, xr.DataArray):
+        data = data.to_dataset(name=_UNNAMED if data.name is None else data.name)
+    return xr.DataTree(data.assign_attrs(stamp))
+
+
+def _from_tree(tree: xr.DataTree) -> xr.DataTree | xr.Dataset | xr.DataArray:
+    if HOLDS not in tree.attrs:
+        return tree
+    data = tree.to_dataset()
+    del data.attrs["bayesmotion_format"]
+    if data.attrs.pop(HOLDS) == "Dataset":
+        return data
+    (array,) = data.data_vars.values()
+    array.name = None if array.name == _UNNAMED else array.name
+    return array
 
 
 def _format_problem(attrs: dict[Hashable, Any]) -> str | None:

@@ -57,7 +57,6 @@ def read_cells(
                 i: [""] if i in labels else ["", "NA", "NaN", "nan"] for i in range(layout.width)
             },
             skipinitialspace=True,
-            float_precision="round_trip",
             low_memory=False,
         )
     except (pd.errors.ParserError, csv.Error) as error:

@@ -166,8 +166,8 @@ def _write_mot(trial: xr.DataArray, path: Path) -> None:
 
 def _as_markers(trials: xr.DataArray) -> xr.DataArray:
     """Trials whose channels are the x, y and z of each marker in turn, in one unit."""
-    if "skeleton" in trials.attrs:
-        skeleton = Skeleton.of(trials)
+    skeleton = Skeleton.of(trials) if "skeleton" in trials.attrs else None
+    if skeleton and any(joint.rotations for joint in skeleton.joints):
         points = skeleton.positions(trials).values.reshape(*trials.shape[:2], -1)
         return as_trials(
             [values[:n] for values, n in zip(points, trials["n_frames"].values, strict=True)],

@@ -6,8 +6,10 @@ import pandas as pd
 import pytest
 import xarray as xr
 
+from bayesmotion.io.reading import read
 from bayesmotion.io.results import FORMAT, make_result
 from bayesmotion.io.storage import load, save
+from bayesmotion.trials.container import as_trials
 
 COLUMNS = {
     "booleans": np.array([True, False]),
@@ -96,3 +98,17 @@ def test_other_files_are_refused(tmp_path):
     for name, cause in causes.items():
         with pytest.raises(ValueError, match=f"{name}.nc: .*{cause}"):
             load(tmp_path / f"{name}.nc")
+
+
+def test_a_dataset_and_trials_come_back_as_they_were(tmp_path):
+    trials = as_trials([np.ones((1, 2)), np.eye(2)], rate=50, subject=["é", None])
+    trials.attrs["source"] = "made up"
+    comparison = xr.Dataset(
+        {"included": ("joint", [0.5])}, {"joint": ["a"]}, {"kind": "comparison"}
+    )
+    for data in (comparison, trials.rename("angles"), trials):
+        save(data, tmp_path / "a.nc")
+        xr.testing.assert_identical(load(tmp_path / "a.nc"), data)
+    xr.testing.assert_equal(
+        read(tmp_path).drop_vars(["file", "subject"]), trials.drop_vars("subject")
+    )

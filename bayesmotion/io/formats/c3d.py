@@ -1,10 +1,10 @@
 """C3D: markers, a model's outputs stored as points, analog channels and events."""
 
 import re
+import tempfile
 import warnings
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -31,13 +31,12 @@ _OUTPUTS = {
     "scalars": "",
     "reactions": "",
 }
+_FEWEST_IN_PART = 100  # frames; with fewer, reading a long file in parts would take too long
 _MOTION = ("markers", "angles")
 
 
 def read_c3d(path: Path, options: ReadOptions) -> list[Recording]:
     """The one recording in a block of a C3D file."""
-    import ezc3d
-
     header = read_header(path)
     labels = _padded(header.texts("POINT:LABELS"), header.n_points)
     labels = [label or f"*{i}" for i, label in enumerate(labels)]
@@ -45,18 +44,15 @@ def read_c3d(path: Path, options: ReadOptions) -> list[Recording]:
     blocks = ["motion"] * any(kind in _MOTION for kind in kinds) + list(dict.fromkeys(kinds))
     blocks += ["analog"] * bool(header.n_analog) + ["points"] * bool(labels)
     block = choose_block(blocks, options.block)
-    with library_errors("a C3D file"):
-        stored = ezc3d.c3d(str(path))
-    if (n_read := stored["data"]["points"].shape[2]) != header.n_frames:
-        raise ValueError(f"only {n_read} of its {header.n_frames} frames can be read; split it")
+    stored, old_events = _contents(path, header, "analogs" if block == "analog" else "points")
 
     rate = float(str(np.float32(header.rate)))  # 59.94, not the 59.939999 that four bytes hold
     if block == "analog":
-        recording = _analog(header, stored["data"]["analogs"][0].T, rate)
+        recording = _analog(header, stored[..., 0].reshape(-1, header.n_analog), rate)
     else:
         wanted = {"motion": _MOTION, "points": kinds}.get(block, (block,))
         kept = [i for i, kind in enumerate(kinds) if kind in wanted]
-        points, units = stored["data"]["points"][:3].T[:, kept], _units(header, kinds)
+        points, units = stored[:, kept, :3], _units(header, kinds)
         recording = point_recording(
             points, [labels[i] for i in kept], [units[i] for i in kept], rate
         )
@@ -68,9 +64,46 @@ def read_c3d(path: Path, options: ReadOptions) -> list[Recording]:
         warnings.warn(f"{path}: {mismatch}; all {header.n_frames} were read", stacklevel=2)
         notes += (f"Read as it is, although {mismatch}.",)
     start = (header.first_frame - 1) / rate
-    events = tuple((label, round(time - start, 6)) for label, time in _events(header, stored))
+    events = tuple((label, round(time - start, 6)) for label, time in _events(header) or old_events)
     up = re.fullmatch(r"\+?([xyz])", "".join(header.texts("POINT:Y_SCREEN")).lower())
     return [replace(recording, notes=notes, events=events, attrs={"up": up[1]} if up else {})]
+
+
+def _contents(path: Path, header: Header, kind: str) -> tuple[np.ndarray, list[Event]]:
+    """The points or analog samples with a row for each frame, and the header's older events."""
+    import ezc3d
+
+    def part(file: Path) -> tuple[np.ndarray, list[Event]]:
+        with library_errors("a C3D file"):
+            stored = ezc3d.c3d(str(file))
+            values, old = stored["data"][kind].T, stored["header"]["events"]
+            if kind == "analogs":
+                values = values.reshape(stored["data"]["points"].shape[2], -1, header.n_analog, 1)
+        pairs = zip(old["events_label"], old["events_time"], strict=False)
+        return values, [
+            (n.strip(), t)
+            for n, t in pairs
+            if n.strip().isprintable() and n.strip() and np.isfinite(t)
+        ]
+
+    values, events = part(path)
+    parts, step = [values], len(values)
+    if step < min(header.n_frames, _FEWEST_IN_PART):
+        raise ValueError(
+            f"only {step} of its {header.n_frames} frames can be read, so it is damaged"
+        )
+    # The library stops where two bytes stop counting, so it gets the rest under the same header.
+    for done in range(step, header.n_frames, step):
+        start = min(done, header.n_frames - step)
+        with path.open("rb") as file, tempfile.TemporaryDirectory() as folder:
+            head = file.read(header.data_start)
+            file.seek(header.data_start + start * header.frame_bytes)
+            Path(folder, "part.c3d").write_bytes(head + file.read(step * header.frame_bytes))
+            parts.append(part(Path(folder, "part.c3d"))[0][done - start : step])
+    values = np.concatenate(parts)[: header.n_frames]
+    if len(values) < header.n_frames:
+        raise ValueError(f"only {len(values)} of its {header.n_frames} frames can be read")
+    return values, events
 
 
 def _padded(texts: list[str], count: int) -> list[str]:
@@ -107,8 +140,8 @@ def _analog(header: Header, values: np.ndarray, point_rate: float) -> Recording:
     return Recording(np.ascontiguousarray(values), channels, rate, units=units, notes=notes)
 
 
-def _events(header: Header, stored: Any) -> list[Event]:
-    """Events in seconds from frame 1: those of the parameters, or else the header's older ones."""
+def _events(header: Header) -> list[Event]:
+    """The events among the parameters, in seconds from frame 1."""
     times, used = (header.parameters.get(f"EVENT:{name}", []) for name in ("TIMES", "USED"))
     count = len(times) // 2 if isinstance(times, np.ndarray) else 0  # minutes and seconds
     if isinstance(used, np.ndarray) and used.size and 0 <= used[0] < count:
@@ -121,7 +154,4 @@ def _events(header: Header, stored: Any) -> list[Event]:
         )
         for i, (label, context) in enumerate(zip(labels, contexts, strict=True))
     ]
-    old = stored["header"]["events"]
-    pairs = zip(old["events_label"], old["events_time"], strict=False)
-    events = events or [(n.strip(), t) for n, t in pairs if n.strip() and n.isprintable()]
     return [(label, time) for label, time in events if np.isfinite(time)]

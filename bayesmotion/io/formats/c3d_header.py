@@ -34,6 +34,8 @@ class Header:
     claimed_frames: int
     first_frame: int  # from 1
     rate: float
+    data_start: int  # in bytes
+    frame_bytes: int
 
     def texts(self, name: str) -> list[str]:
         """A list of text, with its continuations: `LABELS2` follows the 255 of `LABELS`."""
@@ -97,10 +99,17 @@ def read_header(path: Path) -> Header:
         raise ValueError("it holds neither points nor analog channels")
 
     first, claimed = _frames(parameters, first, last, number("POINT:FRAMES", 0))
+    present, rest = divmod(size - data_start, frame_bytes)
+    # Some writers let the count stop at its largest value, or start again from 0.
+    overflowed = present > claimed == _SHORT or present > claimed + _SHORT
+    if overflowed and not number("ROTATION:USED", 0):
+        with path.open("rb") as file:
+            file.seek(size - _BLOCK)
+            unpadded = size - _BLOCK + len(file.read().rstrip(b"\0"))
+        claimed = max(claimed, math.ceil((unpadded - data_start) / frame_bytes))
     check_counts(claimed, 3 * n_points)
     check_counts(claimed * max(samples, 1), n_analog)
     check_bytes(claimed * frame_bytes)
-    present, rest = divmod(size - data_start, frame_bytes)
     # Optotrak's files, whose parameters lack the usual key, may count frames that they do not hold.
     if present < claimed and (rest or not present or data[start + 1] == _KEY or size % _BLOCK == 0):
         raise ValueError(
@@ -118,7 +127,17 @@ def read_header(path: Path) -> Header:
             or (each and offset + claimed * ratio * each > size)
         ):
             raise ValueError("its rotations end early, so it is truncated or damaged")
-    return Header(parameters, n_points, n_analog, min(present, claimed), claimed, first, rate)
+    return Header(
+        parameters,
+        n_points,
+        n_analog,
+        min(present, claimed),
+        claimed,
+        first,
+        rate,
+        data_start,
+        frame_bytes,
+    )
 
 
 def _frames(parameters: Parameters, first: int, last: int, stated: float) -> tuple[int, int]:

@@ -10,7 +10,7 @@ from bayesmotion.io.binary import library_errors
 from bayesmotion.io.channels import choose_block, other_blocks
 from bayesmotion.io.limits import check_bytes, check_counts
 from bayesmotion.io.options import ReadOptions
-from bayesmotion.io.storage import load
+from bayesmotion.io.storage import HOLDS, load
 from bayesmotion.trials.container import DIMS, as_trials, trial_coords, unpad
 from bayesmotion.trials.names import listed, role_of, standard_unit
 from bayesmotion.trials.recording import Recording
@@ -22,7 +22,7 @@ def is_result(path: Path) -> bool:
     """Whether this is a saved result, which among recordings must not count as more trials."""
     try:
         with _opened(path) as stored:
-            return "bayesmotion_format" in stored.attrs
+            return "bayesmotion_format" in stored.attrs and stored.attrs.get(HOLDS) != "DataArray"
     except (ValueError, OSError):
         return False
 
@@ -31,11 +31,10 @@ def read_netcdf(path: Path, options: ReadOptions) -> list[Recording]:
     """The trials in a file's main variable, or those that a saved result was fitted to."""
     with _opened(path) as stored:
         if "bayesmotion_format" in stored.attrs:
-            observed = load(path).children.get("observed_data")
-            stored = xr.Dataset() if observed is None else observed.to_dataset()
+            stored = _saved_trials(load(path))
         array, notes = _chosen(_with_time(stored, options), options.block)
         check_counts(array.size, 1)
-        check_bytes(sum(8 * coord.size for coord in array.coords.values()))
+        check_bytes(sum(8 * part.size for part in (array, *array.coords.values())))
         with library_errors(_KIND):
             array = array.load()
     trials = as_trials(_with_channels(array))
@@ -60,6 +59,14 @@ def read_netcdf(path: Path, options: ReadOptions) -> list[Recording]:
         )
         for i, values in enumerate(unpad(trials))
     ]
+
+
+def _saved_trials(saved: xr.DataTree | xr.Dataset | xr.DataArray) -> xr.Dataset:
+    if isinstance(saved, xr.DataArray):
+        return saved.to_dataset(name="trials")
+    if isinstance(saved, xr.DataTree) and "observed_data" in saved.children:
+        return saved.children["observed_data"].to_dataset()
+    raise ValueError("it is a result that holds no trials; open it with bayesmotion.load")
 
 
 def _opened(path: Path) -> xr.Dataset:
@@ -99,8 +106,8 @@ def _chosen(stored: xr.Dataset, wanted: str | None) -> tuple[xr.DataArray, tuple
     }
     names = sorted(timed, key=lambda name: (-timed[name].ndim, name not in ("trials", "position")))
     name = choose_block(names, wanted)
-    if not set(timed[name].dims) <= {"trial", "time"}:
-        names = [name] if wanted else names
+    if set(timed[name].dims) <= {"trial", "time"}:
+        names = [name] if wanted else [n for n in timed if set(timed[n].dims) <= {"trial", "time"}]
         check_counts(timed[name].size, len(names))
         units = [standard_unit(str(timed[name].attrs.get("units", ""))) for name in names]
         with library_errors(_KIND):
@@ -111,7 +118,7 @@ def _chosen(stored: xr.Dataset, wanted: str | None) -> tuple[xr.DataArray, tuple
 
 def _with_channels(array: xr.DataArray) -> xr.DataArray:
     """Further dimensions, such as a marker and an axis, joined into `channel`."""
-    array = array.set_xindex("time") if "time" in array.coords else array
+    array = array.assign_coords({d: array[d].values for d in array.dims if d in array.coords})
     unit = standard_unit(str(array.attrs.get("units", "")))
     if others := [dim for dim in array.dims if dim not in DIMS]:
         others += ["channel"] * ("channel" in array.dims)

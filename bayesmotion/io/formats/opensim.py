@@ -48,6 +48,8 @@ def read_opensim(path: Path, options: ReadOptions) -> list[Recording]:
     layout = find_layout(lines, end + 1)
     if layout.names is None:
         raise ValueError("it has no row of column names after 'endheader'")
+    if layout.names[0].lower() == "time" and not layout.units[0]:
+        layout = replace(layout, units=["s", *layout.units[1:]])
     options = replace(options, trial=(), channels=tuple(layout.names))
     (recording,) = table_recordings(lines, layout, options)
 
