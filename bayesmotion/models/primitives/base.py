@@ -34,7 +34,7 @@ class Candidate:
 
     model: "PrimitiveModel"
     mode: Mode | None = None  # None if the fit failed
-    evidence: Evidence = Evidence()
+    evidence: Evidence = Evidence()  # noqa: RUF009  (immutable)
     vaf: float = math.nan  # see `variance_accounted_for`
     failure: str = ""
 

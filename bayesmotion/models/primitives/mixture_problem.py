@@ -1,0 +1,303 @@
+"""A mixture bound to its signals."""
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+import xarray as xr
+from scipy.linalg import orthogonal_procrustes
+from scipy.optimize import linear_sum_assignment
+
+from bayesmotion.inference.curvature import check_dense
+from bayesmotion.inference.problem import Inference, Mode, Problem, as_draws
+from bayesmotion.inference.supports import Point
+from bayesmotion.models.primitives.base import Candidate, Evidence, variance_accounted_for
+from bayesmotion.models.primitives.layout import Layout
+from bayesmotion.numerics.compiled import Floats
+from bayesmotion.numerics.mixtures import evidence, rows
+from bayesmotion.numerics.mixtures.design import SPREADS, Own, Shared, bounded
+from bayesmotion.numerics.mixtures.printed import printed
+from bayesmotion.numerics.mixtures.search import Search, Solution
+from bayesmotion.numerics.parallel import map_threads
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+    from bayesmotion.models.primitives.mixtures import MixtureModel
+
+_MAX_DRAWN = 200_000_000  # weights over all draws: 1.6 GB
+_BATCH = 25  # draws with one random stream, so that threads do not change the result
+_INSIDE = 1e-9  # keeps weights off the bound, where a sampler could not start
+
+
+class MixtureProblem(Problem):
+    """Fits integrate each row's own parameters out, and then find or draw them."""
+
+    def __init__(self, specification: "MixtureModel", layout: Layout) -> None:
+        super().__init__(layout.full.trials)
+        self.specification, self.layout = specification, layout
+        self.design = specification.design(layout)
+        fitter = getattr(specification, "fitter", "annealed")
+        self.search = Search(
+            self.design, specification.n_restarts, specification.max_iterations, fitter
+        )
+        self._detail: Floats = np.zeros(())
+
+    def check_order(self, n_sources: int) -> None:
+        """Refuse more sources than the data have dimensions."""
+        n_rows, n_columns = self.design.rows.shape
+        if n_sources > (most := min(n_rows, n_columns, self.design.basis.size)):
+            shape = ("frames", "channels") if self.layout.synchronous else ("signals", "frames")
+            raise ValueError(
+                f"{n_rows} {shape[0]} of {n_columns} independent {shape[1]} "
+                f"have room for {most} sources, not {n_sources}"
+            )
+
+    def check_size(self, n_sources: int) -> None:
+        """Refuse a Laplace approximation that would not fit in memory."""
+        n_coefficients = n_sources * self.design.basis.size
+        check_dense(n_coefficients + self.design.rows.shape[1], "use fewer frames or sources")
+
+    def declare(self) -> "pm.Model":
+        from bayesmotion.models.primitives.declaration import declare
+
+        return declare(self.design, self.specification.n_sources)
+
+    def find_mode(self, rng: np.random.Generator, advance: Callable[[float], None]) -> Mode:
+        solved = self.specification.solved
+        if solved is None or solved.mode is None:
+            self.check_order(self.specification.n_sources)
+            mode = self.mode_of(self.search.solve(self.specification.n_sources, rng), rng)
+        else:
+            mode = solved.mode
+        shared, own = self.split(mode.point)
+        self._detail = self.layout.detail(self.design.mixture(shared), own)
+        advance(1)
+        return mode
+
+    def mode_of(self, solution: Solution, rng: np.random.Generator, n_starts: int = 6) -> Mode:
+        """A solution in its conventional order and signs, with each row's best parameters."""
+        design, own = self.design, solution.own
+        turn = self._convention(solution.shared)
+        shared = solution.shared._replace(innovations=turn @ solution.shared.innovations)
+        mixture = design.mixture(shared)
+        if own is None:
+            own = rows.best_own(design, mixture, rng, n_starts)
+        else:
+            own = own._replace(weights=own.weights @ turn.T, delays=own.delays @ np.abs(turn.T))
+        value = self.layout.per_trial(rows.conditional_log_likelihoods(design, mixture, own)).sum()
+        return Mode(
+            self.join(shared, own),
+            float(value),
+            self._n_parameters(shared),
+            int(np.isfinite(design.rows).sum()),
+            solution.converged,
+            solution.n_iterations,
+            solution.restarts,
+        )
+
+    def weigh(self, shared: Shared, rng: np.random.Generator) -> Evidence:
+        """The evidence around a mode: NaN if the curvature there is indefinite."""
+        try:
+            if self.specification.evidence == "printed":
+                own = rows.best_own(self.design, self.design.mixture(shared), rng)
+                log_likelihood, *rest = printed(self.design, shared, own)
+            else:
+                log_likelihood, *rest = evidence.integrated(self.design, shared, rng)
+        except np.linalg.LinAlgError:
+            return Evidence()
+        return Evidence(log_likelihood + float(self.layout.thinned.log_jacobian.sum()), *rest)
+
+    def candidate(self, solution: Solution, terms: Evidence, rng: np.random.Generator) -> Candidate:
+        """One rung of a ladder."""
+        mode = self.mode_of(solution, rng, n_starts=3)
+        shared, own = self.split(mode.point)
+        mixture = self.design.mixture(shared)
+        fitted = self.layout.reconstruction(
+            mixture.coefficients, own, self.layout.detail(mixture, own)
+        )
+        return Candidate(
+            self.specification.with_order(len(shared.innovations)),
+            mode,
+            terms,
+            variance_accounted_for(self.layout.full, fitted),
+            "" if math.isfinite(terms.lap) else "the Hessian is indefinite",
+        )
+
+    def laplace(self, mode: Mode, shape: tuple[int, int], rng: np.random.Generator) -> Inference:
+        design, n_draws, solved = self.design, math.prod(shape), self.specification.solved
+        shared, own = self.split(mode.point)
+        if self.search.fitter != "annealed" and solved is None:  # least squares is not a mode
+            shared = self.search.finish(Solution(shared, -math.inf, own=own), rng).shared
+        n_weights = (
+            own.weights.size
+            * (self.layout.full.values.size / design.rows.size) ** self.layout.synchronous
+        )
+        if n_draws * n_weights > _MAX_DRAWN:
+            raise ValueError(
+                f"{n_draws:,} draws of {n_weights:,.0f} weights would not fit in memory: "
+                f"use draws={int(_MAX_DRAWN / n_weights / shape[0])} or fewer"
+            )
+        self.check_size(len(shared.innovations))
+        terms = self.weigh(shared, rng) if solved is None else solved.evidence
+        statistics = {f"lap_{name}": value for name, value in terms._asdict().items()}
+        statistics |= {"lap": terms.lap, "valid": math.isfinite(terms.lap)}
+        if not statistics["valid"]:
+            advice = (
+                "The Hessian is indefinite, so the result holds the mode alone. Use fewer sources."
+            )
+            return Inference(as_draws(mode.point), statistics, [advice])
+        drawn = evidence.draw_shared(design, shared, n_draws, rng)
+        draws = {name: np.empty((n_draws, *value.shape)) for name, value in mode.point.items()}
+        pointwise = np.empty((n_draws, len(self.trials)))
+
+        def complete(batch: tuple[int, np.random.Generator]) -> None:
+            for d in range(batch[0], min(batch[0] + _BATCH, n_draws)):
+                own, values = rows.draw_own(design, design.mixture(drawn[d]), batch[1])
+                pointwise[d] = self.layout.per_trial(values)
+                for name, value in self.join(drawn[d], own).items():
+                    draws[name][d] = value
+
+        firsts = range(0, n_draws, _BATCH)
+        map_threads(complete, zip(firsts, rng.spawn(len(firsts)), strict=True))
+        draws = {name: value.reshape(*shape, *value.shape[1:]) for name, value in draws.items()}
+        return Inference(draws, statistics, pointwise=pointwise)
+
+    def pointwise(self, point: Point) -> Floats:
+        mixture, rng = self.design.mixture(self.split(point)[0]), np.random.default_rng(0)
+        return self.layout.per_trial(rows.log_likelihoods(self.design, mixture, rng, 64))
+
+    def align(self, draws: Point, mode: Mode) -> Point:
+        design, target = self.design, mode.point["innovations"]
+        draws = {name: values.copy() for name, values in draws.items()}
+        signed = not (design.positive_sources or design.positive_weights)
+        for d in np.ndindex(draws["spectrum"].shape[:2]):
+            sources = draws["innovations"][d]
+            if design.rotates and not design.sparse_sources:
+                turn = orthogonal_procrustes(sources.T, target.T)[0].T
+            else:
+                overlap, turn = target @ sources.T, np.zeros((len(target),) * 2)
+                pairs = linear_sum_assignment(np.abs(overlap) if signed else overlap, maximize=True)
+                turn[pairs] = np.sign(overlap[pairs]) if signed else 1
+            draws["innovations"][d], draws["weights"][d] = (
+                turn @ sources,
+                draws["weights"][d] @ turn.T,
+            )
+            if design.delayed:
+                draws["delays"][d] = draws["delays"][d] @ np.abs(turn.T)
+        return draws
+
+    def posterior(self, draws: Point) -> xr.Dataset:
+        design, layout, leading = self.design, self.layout, ("chain", "draw")
+        shared, own = self.split(draws)
+        dataset = self.specification.primitives(
+            layout, design.coefficients(shared), own, self._detail, leading
+        )
+        dataset = dataset.assign(layout.noise(design.column_variances(shared.noise), own.variances))
+        if design.smooth:
+            cutoff, slope = design.smoothness(shared.spectrum)
+            dataset["spectral_slope"] = (leading, slope[..., 0])
+            if design.cutoff is None:
+                dataset["cutoff"] = (leading, cutoff[..., 0], {"units": "cycles per trial"})
+        if design.delayed:
+            spread = bounded(shared.spread[..., 0], SPREADS) * layout.full.n_frames
+            dataset["delay_spread"] = (leading, spread, {"units": "frames"})
+        return layout.labelled(dataset)
+
+    def replicates(self, simulated: Point) -> xr.Dataset:
+        layout, leading = self.layout, simulated["y"].shape[:2]
+        values = np.full((*leading, *self.design.rows.shape), np.nan)
+        values[..., ~np.isnan(self.design.rows)] = simulated["y"]
+        values = layout.full.scaling.restore(layout.as_trials(values))
+        padded = np.full((*leading, *self.trials.shape), np.nan)
+        for i, length in enumerate(self.trials["n_frames"].values):
+            positions = np.linspace(0, layout.full.n_frames - 1, length)
+            padded[:, :, i, :length] = layout.between(values[:, :, i], -2, positions)
+        return xr.Dataset({"y": (("chain", "draw", *self.trials.dims), padded)}, self.trials.coords)
+
+    def groups(self, mode: Mode, inference: Inference) -> dict[str, xr.Dataset]:
+        layout, (shared, own) = self.layout, self.split(mode.point)
+        mixture = self.design.mixture(shared)
+        fitted = layout.reconstruction(mixture.coefficients, own, self._detail)
+        fit = {"vaf": variance_accounted_for(layout.full, fitted)}
+        if self.design.smooth:
+            fit["periodic"] = layout.period == 1
+        stored = {
+            "coefficients": (("source", "coefficient"), mixture.coefficients),
+            "variances": ("column", mixture.variances),
+            "spread": mixture.spread,
+            "period": layout.period,
+            "n_harmonics": layout.n_harmonics,
+            "n_frames": layout.full.n_frames,
+            "n_counted": len(layout.thinned.positions),
+        }
+        if not layout.synchronous and self._detail.ndim:
+            stored["detail"] = (("source", "time"), self._detail)
+        scaling = layout.full.scaling.to_dataset()
+        return {"fit": xr.Dataset(fit), "mixture": xr.Dataset(stored), "scaling": scaling}
+
+    def notes(self, mode: Mode) -> list[str]:
+        notes = self.layout.thinned.notes()
+        if self.design.smooth:
+            kind = "periodic" if self.layout.period == 1 else "not periodic"
+            cycles = self.design.basis.cycles.max()
+            notes.append(f"Sources are taken as {kind}, with up to {cycles:.0f} cycles a trial.")
+        return notes
+
+    def join(self, shared: Shared, own: Own) -> Point:
+        """The values of the PyMC model's free variables."""
+        design = self.design
+        weights = np.maximum(own.weights, _INSIDE) if design.positive_weights else own.weights
+        point = {name: value for name, value in shared._asdict().items() if value.size}
+        optional = {
+            "row_variance": (own.variances, design.noise.column_sd),
+            "delays": (own.delays, design.delayed),
+            "offsets": (own.offsets, design.offset_variance),
+        }
+        return (
+            point
+            | {"weights": weights}
+            | {n: value for n, (value, used) in optional.items() if used}
+        )
+
+    def split(self, point: Point) -> tuple[Shared, Own]:
+        """The inverse of `join`, after any leading axes."""
+        weights, nothing = point["weights"], point["spectrum"][..., :0]
+        zeros = np.broadcast_to(0.0, weights.shape)
+        own = Own(
+            weights,
+            point.get("delays", zeros),
+            point.get("offsets", zeros[..., 0]),
+            point.get("row_variance", 1 + zeros[..., 0]),
+        )
+        return Shared(*(point.get(name, nothing) for name in Shared._fields)), own
+
+    def _convention(self, shared: Shared) -> Floats:
+        """The symmetry that puts the strongest source first, and each one's largest value above 0."""
+        design = self.design
+        sources = design.basis.values(design.coefficients(shared))
+        turn = np.eye(len(sources))[np.argsort(-(sources**2).sum(axis=1))]
+        if design.rotates and not design.sparse_sources:
+            turn = np.linalg.svd(sources, full_matrices=False)[0].T
+        if design.positive_sources or design.positive_weights:
+            return turn
+        turned = turn @ sources
+        return turn * np.where(turned.max(axis=1) < -turned.min(axis=1), -1, 1)[:, None]
+
+    def _n_parameters(self, shared: Shared) -> int:
+        """Those of the rows, the noise, and the coefficients that smoothness leaves to the data."""
+        design, (n_sources, per_source) = self.design, shared.innovations.shape
+        if design.smooth:
+            per_source = min(
+                round((1 - design.scales(shared.spectrum)[1] ** -2.0).sum()), design.rows.shape[1]
+            )
+        n_rows, varied = len(design.rows), design.noise.column_sd > 0
+        per_row = n_sources * (1 + design.delayed) + (design.offset_variance > 0) + varied
+        redundant = (
+            n_sources * (1 + design.delayed)
+            if design.delayed or not design.rotates
+            else n_sources**2
+        )
+        noise = design.rows.shape[1] - 1 if varied else 1
+        return int(n_sources * per_source + n_rows * per_row + noise - redundant)

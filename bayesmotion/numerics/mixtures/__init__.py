@@ -1,0 +1,1 @@
+"""Mixtures of sources with weights and delays: likelihood, fitters and evidence."""

@@ -1,0 +1,137 @@
+"""The log evidence of a mixture: Laplace over the shared parameters, the rest integrated first."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import block_diag, cholesky, solve_triangular
+from scipy.special import logsumexp
+
+from bayesmotion.numerics.compiled import Floats
+from bayesmotion.numerics.mixtures import instantaneous, rotation
+from bayesmotion.numerics.mixtures.design import DELAY_SHAPE, Design, Mixture, Shared, spread_slope
+from bayesmotion.numerics.mixtures.particles import integrate
+from bayesmotion.numerics.mixtures.rows import effort_for, log_likelihoods, simulate
+from bayesmotion.numerics.parallel import stop_if_cancelled
+
+type Terms = tuple[float, float, float]  # log-likelihood, log prior, log posterior volume
+
+_SPARSE_INFORMATION = math.pi**2 / 8  # of a hyperbolic secant density, over a Gaussian's
+_SIMULATED = 600  # rows at least, and `_PER_PARAMETER` for each coefficient that the data inform
+_PER_PARAMETER = 6
+_FEW_VALUES = 1500  # with no more, the posterior is too far from Gaussian to go uncorrected
+_IMPORTANCE_DRAWS = 400
+
+
+class Gaussian:
+    """A Gaussian around a mode, across the orbit of its rotations, and the volume of all copies.
+
+    `precision` is that of the innovations and of any parameters after them. Raises `LinAlgError`
+    unless it is positive definite across that orbit.
+    """
+
+    def __init__(
+        self, design: Design, innovations: Floats, prior_sd: Floats, precision: Floats
+    ) -> None:
+        n_sources = len(innovations)
+        signed = not (design.positive_sources or design.positive_weights)
+        self.log_volume = math.lgamma(n_sources + 1) + signed * n_sources * math.log(2)
+        self.rotations, self._along = None, np.zeros((0, len(precision)))
+        if design.rotates:
+            along, log_sweep = rotation.tangents(innovations)
+            self._along = np.pad(along, ((0, 0), (0, len(precision) - innovations.size)))
+            precision = self._across(self._across(precision).T) + self._along.T @ self._along
+            if design.sparse_sources:
+                self.rotations = rotation.SparseRotations(innovations / prior_sd)
+                self.log_volume += self.rotations.log_volume + log_sweep
+            else:
+                self.log_volume = rotation.log_group_volume(n_sources) + log_sweep
+        if not np.isfinite(precision).all():
+            raise np.linalg.LinAlgError("the curvature is not finite")
+        self._factor = cholesky(precision, lower=True, check_finite=False)
+        self.size = len(precision) - len(self._along)
+        self.log_volume += self.size * math.log(math.tau) / 2 - np.log(np.diag(self._factor)).sum()
+
+    def deviations(self, n_draws: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """Draws less the mode, and their squared distances from it in SDs."""
+        white = rng.standard_normal((len(self._factor), n_draws))
+        draws = self._across(solve_triangular(self._factor, white, lower=True, trans="T").T)
+        return draws, ((draws @ self._factor) ** 2).sum(axis=1)
+
+    def _across(self, vectors: Floats) -> Floats:
+        return vectors - vectors @ self._along.T @ self._along
+
+
+def approximate(design: Design, shared: Shared, rng: np.random.Generator) -> Gaussian:
+    """The Laplace approximation of the shared parameters, with Fisher's information as curvature."""
+    mixture, (n_sources, _) = design.mixture(shared), shared.innovations.shape
+    prior_sd = design.scales(shared.spectrum)[1]
+    if design.sampled:
+        information = _simulated_information(design, shared, mixture, rng)
+    else:
+        information = instantaneous.information(design, mixture)
+    precision = design.pull_back(shared, design.pull_back(shared, information).T)
+    by_prior = (_SPARSE_INFORMATION if design.sparse_sources else 1) / prior_sd**2
+    size = shared.innovations.size
+    spectrum = slice(size, size + len(shared.spectrum))
+    precision[spectrum, spectrum] += design.spectrum_information(shared.spectrum, n_sources)
+    ones = np.ones(len(shared.noise) + len(shared.spread))
+    diagonal = np.concatenate([np.tile(by_prior, n_sources), 0 * shared.spectrum, ones])
+    precision[np.diag_indices_from(precision)] += diagonal
+    return Gaussian(design, shared.innovations, prior_sd, precision)
+
+
+def integrated(design: Design, shared: Shared, rng: np.random.Generator) -> Terms:
+    """The terms of the log evidence. On few data, importance sampling corrects the volume."""
+    gaussian = approximate(design, shared, rng)
+    log_likelihood = float(log_likelihoods(design, design.mixture(shared), rng).sum())
+    log_prior, log_volume = design.log_prior(shared)[0], gaussian.log_volume
+    if design.rows.size <= _FEW_VALUES:
+        deviations, distances = gaussian.deviations(_IMPORTANCE_DRAWS // 2, rng)
+        log_weights = np.tile(distances / 2, 2) - log_likelihood - log_prior
+        for d, vector in enumerate(shared.flat() + np.concatenate([deviations, -deviations])):
+            stop_if_cancelled()
+            draw = design.split(vector)
+            log_weights[d] += log_likelihoods(design, design.mixture(draw), rng, 128).sum()
+            log_weights[d] += design.log_prior(draw)[0]
+            if design.rotates:
+                log_weights[d] += rotation.log_stretch(draw.innovations, shared.innovations)
+        log_volume += logsumexp(log_weights) - math.log(len(log_weights))
+    return log_likelihood, log_prior, float(log_volume)
+
+
+def draw_shared(
+    design: Design, shared: Shared, n_draws: int, rng: np.random.Generator
+) -> list[Shared]:
+    """Draws from `approximate`, all at the copy of the mode that `shared` is."""
+    gaussian = approximate(design, shared, rng)
+    draws = [design.split(v) for v in shared.flat() + gaussian.deviations(n_draws, rng)[0]]
+    if gaussian.rotations is None:
+        return draws
+    return [d._replace(innovations=gaussian.rotations.draw(rng) @ d.innovations) for d in draws]
+
+
+def _simulated_information(
+    design: Design, shared: Shared, mixture: Mixture, rng: np.random.Generator
+) -> Floats:
+    """As `instantaneous.information`, and for the spread, from the scores of simulated rows.
+
+    The noise is taken to be independent of the rest, as it is to first order.
+    """
+    (n_rows, n_columns), n_sources = design.rows.shape, len(mixture.coefficients)
+    informed = n_sources * (1 - design.scales(shared.spectrum)[1] ** -2.0).sum()
+    rows = simulate(design, mixture, max(_SIMULATED, int(_PER_PARAMETER * informed)), rng)
+    effort = effort_for(design, mixture, 96, 24)
+    drawn = integrate(replace(design, rows=rows), mixture, rows, effort, rng)
+    scores = drawn.gradients.reshape(len(rows), -1)
+    size, share = scores.shape[1], design.seen.mean(axis=0)
+    if design.delayed:
+        penalties = np.abs(drawn.particles / mixture.spread) ** DELAY_SHAPE
+        by_spread = spread_slope(shared.spread) * (DELAY_SHAPE * penalties - 1).mean(axis=1)
+        scores = np.column_stack([scores, by_spread.sum(axis=1)])
+    left = share * max(1 - (n_sources * (1 + design.delayed) + 1) / n_columns, 0.1)
+    n = design.noise.dof + n_columns
+    noise = (n * np.diag(left) - np.outer(left, left)) / (2 * n + 4)
+    whole = n_rows * block_diag(share.mean() * scores.T @ scores / len(rows), noise)
+    order = np.r_[:size, scores.shape[1] : len(whole), size : scores.shape[1]]
+    return whole[np.ix_(order, order)]

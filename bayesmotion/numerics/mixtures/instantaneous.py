@@ -1,0 +1,152 @@
+"""Mixtures without delays, where each row's weights, offset and scale integrate out exactly."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesmotion.numerics.compiled import Floats
+from bayesmotion.numerics.lbfgs import Maximum, maximise
+from bayesmotion.numerics.mixtures.design import Design, Mixture, Shared
+from bayesmotion.numerics.mixtures.noise import LEVEL_SD
+
+_TOLERANCE = 1e-3  # nats gained in ten iterations
+
+
+class Regression(NamedTuple):
+    """Each row regressed on the sources and, last, on the offset's constant."""
+
+    log_likelihood: Floats  # (row,)
+    regressors: Floats  # (source + 1, column)
+    precision: Floats  # (row or 1, column): of the noise, 0 at gaps
+    mean: Floats  # (row, source + 1)
+    covariance: Floats  # (row or 1, source + 1, source + 1), for a row of scale 1
+    dof: Floats  # of the row's variance, which is `misfit` over a chi-square
+    misfit: Floats
+
+
+def regress(design: Design, mixture: Mixture) -> Regression:
+    """The likelihood of each row, and the posterior of its own parameters."""
+    regressors, variances = _regressors(design, mixture), mixture.variances
+    size, prior_dof = len(regressors), design.noise.dof
+    precision = design.seen / variances
+    products = (regressors[:, None] * regressors).reshape(size * size, -1)
+    gram = (precision @ products.T).reshape(-1, size, size) + np.eye(size)
+    weighted, covariance = design.filled * precision, np.linalg.inv(gram)
+    projections = weighted @ regressors.T
+    if len(gram) == 1:
+        mean = projections @ covariance[0]
+    else:
+        mean = np.einsum("ijk,ik->ij", covariance, projections)
+    misfit = np.einsum("it,it->i", weighted, design.filled)
+    misfit -= np.einsum("ij,ij->i", mean, projections)
+    n_seen = design.seen.sum(axis=1)
+    log_determinant = np.linalg.slogdet(gram)[1] + design.seen @ np.log(variances)
+    value = design.row_constant(n_seen) - log_determinant / 2
+    value = value - (prior_dof + n_seen) / 2 * np.log1p(misfit / prior_dof)
+    dof = np.broadcast_to(prior_dof + n_seen, len(mean))
+    return Regression(value, regressors, precision, mean, covariance, dof, prior_dof + misfit)
+
+
+def log_posterior(design: Design, shared: Shared) -> tuple[float, Floats]:
+    """The log density of the data and the shared parameters, and its gradient."""
+    fit = regress(design, design.mixture(shared))
+    size, repeats = len(fit.regressors), len(fit.mean) / len(fit.precision)
+    row_precision = fit.dof / fit.misfit
+    residuals = design.filled - fit.mean @ fit.regressors
+    weighted = residuals * fit.precision
+    pooled = repeats * fit.precision.T @ fit.covariance.reshape(-1, size * size)
+    doubt = np.einsum("tjk,kt->jt", pooled.reshape(-1, size, size), fit.regressors)
+    by_source = (fit.mean.T * row_precision) @ weighted - doubt
+    by_column = row_precision @ (weighted * residuals) + (doubt * fit.regressors).sum(axis=0)
+    by_column = (by_column - repeats * design.seen.sum(axis=0)) / 2
+    gradient = np.concatenate([design.basis.project(by_source[:-1]).ravel(), by_column])
+    prior, by_prior = design.log_prior(shared)
+    return prior + float(fit.log_likelihood.sum()), by_prior + design.pull_back(shared, gradient)
+
+
+def information(design: Design, mixture: Mixture) -> Floats:
+    """Fisher's information on the coefficients and the log column variances.
+
+    Rows are Student t with scale matrix V, for which the entry of parameters a and b is
+    `k tr(V^-1 V_a V^-1 V_b) / 2 - (1 - k) tr(V^-1 V_a) tr(V^-1 V_b) / 4` with `k = n / (n + 2)`,
+    where n is the degrees of freedom plus the columns. A column with gaps counts by its share.
+    """
+    regressors, variances = _regressors(design, mixture), mixture.variances
+    inverse = np.linalg.inv(np.diag(variances) + regressors.T @ regressors)
+    loadings = regressors[:-1] @ inverse
+    known, project = loadings @ regressors[:-1].T, design.basis.project
+    root_share = np.sqrt(design.seen.mean(axis=0))
+    inverse, loadings = inverse * np.outer(root_share, root_share), loadings * root_share
+    half, projected = project(inverse), project(loadings)  # (column or source, coefficient)
+    sources = np.kron(known, project(half.T))
+    sources += np.einsum("jm,lk->jklm", projected, projected).reshape(sources.shape)
+    mixed = (loadings[:, None] * half.T * variances).reshape(len(sources), -1)
+    columns = inverse**2 * np.outer(variances, variances) / 2
+    traces = np.concatenate([projected.ravel(), variances * np.diag(inverse) / 2])
+    n = design.noise.dof + len(variances)
+    whole = n * np.block([[sources, mixed], [mixed.T, columns]]) - 2 * np.outer(traces, traces)
+    return len(design.rows) / (n + 2) * whole
+
+
+def climb(design: Design, start: Shared, max_iterations: int) -> Maximum:
+    """The mode of `log_posterior`."""
+
+    def objective(vector: Floats) -> tuple[float, Floats]:
+        with np.errstate(all="ignore"):
+            try:
+                value, gradient = log_posterior(design, design.split(vector))
+            except np.linalg.LinAlgError:
+                return -np.inf, vector
+        return (value if np.isfinite(value) else -np.inf), gradient
+
+    return maximise(
+        objective,
+        start.flat(),
+        lambda vector: _preconditioner(design, design.split(vector)),
+        max_iterations=max_iterations,
+        tolerance=_TOLERANCE,
+        max_step=1e3,
+    )
+
+
+def _regressors(design: Design, mixture: Mixture) -> Floats:
+    sources = design.basis.values(mixture.coefficients)
+    return np.vstack([sources, np.full(sources.shape[1], np.sqrt(design.offset_variance))])
+
+
+def _preconditioner(design: Design, shared: Shared) -> Callable[[Floats], Floats]:
+    """An EM step, plus steps for what EM is slow at: remixing sources, and the overall scale."""
+    n_rows, n_columns = design.rows.shape
+    scale, prior_sd = design.scales(shared.spectrum)
+    precision = n_rows * design.seen.mean(axis=0) / design.column_variances(shared.noise)
+    if design.smooth:
+        inverse = design.basis.gram(precision) * np.outer(scale, scale) + np.diag(prior_sd**-2.0)
+        inverse = np.linalg.inv(inverse)
+    else:
+        inverse = 1 / (precision * scale**2 + prior_sd**-2.0)
+    by_spectrum = np.linalg.inv(
+        design.spectrum_information(shared.spectrum, len(shared.innovations))
+    )
+    by_noise = np.full(len(shared.noise), 1 / (1 + n_rows / 2))
+    by_noise[0] = 2 / (LEVEL_SD**2 * design.rows.size)
+    sources = shared.innovations
+    level = np.eye(1, len(by_noise))[0] / LEVEL_SD
+    overall = Shared(sources / 2, 0 * shared.spectrum, level, shared.spread).flat()
+    overall *= np.sqrt(2 / (n_rows * min(design.noise.dof, n_columns)))
+    # Raising the level while lowering every column leaves the likelihood as it is.
+    trade = Shared(0 * sources, 0 * shared.spectrum, np.where(level, level, -1.0), shared.spread)
+    traded = trade.flat() / np.sqrt(n_columns) * (len(level) > 1)
+
+    def solve(vector: Floats) -> Floats:
+        gradient = design.split(vector)
+        step = gradient.innovations @ inverse if design.smooth else gradient.innovations * inverse
+        remix = gradient.innovations @ sources.T
+        turn = (remix - remix.T) / (n_columns if design.sparse_sources else n_rows)
+        step = step + ((remix + remix.T) / (4 * n_rows) + turn) @ sources
+        parts = Shared(
+            step, by_spectrum @ gradient.spectrum, by_noise * gradient.noise, shared.spread
+        )
+        return parts.flat() + overall * (overall @ vector) + traded * (traded @ vector)
+
+    return solve
