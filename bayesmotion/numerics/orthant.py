@@ -49,14 +49,16 @@ def truncated_moments(z: float) -> tuple[float, float, float]:
 def propagate(
     precision: Floats, linear: Floats, sites: Floats, n_sweeps: int
 ) -> tuple[Floats, Floats, Floats]:
-    """Each block's mean, covariance and log integral, by expectation propagation.
+    """Each block's mean, covariance and entropy, by expectation propagation.
+
+    The log integral is the entropy plus the mean of the exponent.
 
     `sites` is `(block, size, 2)`: the precision and linear term of the Gaussian factor that stands
     in for each bound. It starts at zero or at a neighbouring problem's, and is updated in place.
     """
     n_blocks, size = linear.shape
     means, covariances = np.empty((n_blocks, size)), np.empty((n_blocks, size, size))
-    log_integrals, column = np.empty(n_blocks), np.empty(size)
+    entropies, column = np.empty(n_blocks), np.empty(size)
     for block in range(n_blocks):
         mean, covariance, site = means[block], covariances[block], sites[block]
         own = block if len(precision) > 1 else 0
@@ -89,9 +91,11 @@ def propagate(
                     for m in range(size):
                         covariance[j, m] += step * column[m]
         for i in range(size):
-            total += 0.5 * mean[i] * (linear[block, i] + site[i, 1])
-        log_integrals[block] = total
-    return means, covariances, log_integrals
+            total += 0.5 * mean[i] * (site[i, 1] - linear[block, i])
+            for j in range(size):
+                total += 0.5 * precision[own, i, j] * (covariance[i, j] + mean[i] * mean[j])
+        entropies[block] = total
+    return means, covariances, entropies
 
 
 @kernel

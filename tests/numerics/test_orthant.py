@@ -26,9 +26,10 @@ def test_integrals_and_moments_match_quadrature(linear):
     grid = np.stack(np.meshgrid(*[4 * (nodes + 1)] * 3, indexing="ij"), -1).reshape(-1, 3)
     mass = 4**3 * np.einsum("i,j,k->ijk", weights, weights, weights).ravel()
     mass *= np.exp(grid @ linear - 0.5 * np.sum(grid @ precision * grid, axis=1))
-    mean, covariance, log_integral = propagate(
+    mean, covariance, entropy = propagate(
         precision[None], np.array([linear]), np.zeros((1, 3, 2)), 8
     )
-    assert log_integral[0] == pytest.approx(np.log(mass.sum()), abs=0.01)
+    exponent = mean[0] @ linear - 0.5 * np.sum(precision * (covariance + mean.T @ mean))
+    assert entropy[0] + exponent == pytest.approx(np.log(mass.sum()), abs=0.01)
     np.testing.assert_allclose(mean[0], mass @ grid / mass.sum(), atol=0.01)
     np.testing.assert_allclose(covariance[0], np.cov(grid.T, aweights=mass, ddof=0), atol=0.02)

@@ -1,0 +1,93 @@
+"""Find which kind of movement primitives fits recorded trials, and how many there are."""
+
+import argparse
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import bayesmotion as bm
+from bayesmotion.cli.arguments import (
+    add_file_arguments,
+    add_run_arguments,
+    at_least,
+    describe_files,
+    given,
+    read_trials,
+)
+from bayesmotion.cli.output import check_outputs
+from bayesmotion.io.atomic import atomic_write
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+MODEL_OPTIONS = ("families", "orders", "smoothness", "noise", "folds")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's arguments."""
+    add_file_arguments(parser)
+    add = parser.add_argument
+    add(
+        "--families",
+        type=lambda text: [name.strip() for name in text.split(",")],
+        metavar="LIST",
+        help="families to compare (default: ppca,ica,sim,amm); for EMG also nmf, temporal_nmf, "
+        "time_varying and space_by_time",
+    )
+    add("--orders", type=_orders, metavar="LIST", help="such as 2-6 or 3,5 (default: 1-8)")
+    add(
+        "--smoothness",
+        type=_numbers,
+        metavar="LIST",
+        help="cutoffs to compare, in cycles a trial (default: inferred)",
+    )
+    add("--noise", choices=("signal_dependent", "constant"), help="(default: signal_dependent)")
+    add("--folds", type=at_least(2), metavar="N", help="also cross-validate, with N folds")
+    add_run_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    """Read, compare, save and summarise."""
+    check_outputs(arguments.output, arguments.figure, arguments.files)
+    trials = read_trials(arguments)
+    options = given(arguments, MODEL_OPTIONS)
+    try:
+        selection = bm.select_model(
+            trials, **options, random_seed=arguments.seed, progressbar=not arguments.quiet
+        )
+    except ValueError as error:
+        raise ValueError(f"{describe_files(arguments)}: {error}") from error
+    bm.save(selection, arguments.output)
+    if arguments.figure:
+        save_figure(selection, arguments.figure)
+    print(bm.summary(selection))
+    print("\nSaved", " and ".join(str(p) for p in (arguments.output, arguments.figure) if p))
+
+
+def save_figure(selection: "xr.DataTree", path: Path) -> None:
+    """Draw the evidence beside the best model's sources."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(13, 6), layout="constrained")
+    left, right = figure.subfigures(1, 2, width_ratios=(2, 3))
+    bm.plot_criteria(selection, ax=left.subplots())
+    bm.plot_sources(selection, figure=right)
+    with atomic_write(path) as draft:
+        figure.savefig(draft, dpi=150)
+
+
+def _orders(text: str) -> list[int]:
+    orders: list[int] = []
+    for item in map(str.strip, text.split(",")):
+        span = re.fullmatch(r"(\d{1,3})(?:-(\d{1,3}))?", item)
+        if not (span and 0 < int(span[1]) <= int(span[2] or span[1])):
+            raise argparse.ArgumentTypeError(f"{item!r} is not an order or a range such as 2-6")
+        orders.extend(range(int(span[1]), int(span[2] or span[1]) + 1))
+    return orders
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(item) for item in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list of numbers such as 3,6") from None

@@ -1,0 +1,279 @@
+"""A model of non-negative synergies, bound to trials."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+
+from bayesmotion.inference.problem import Inference, Mode, Problem
+from bayesmotion.inference.supports import Point
+from bayesmotion.models.primitives.base import Evidence, variance_accounted_for
+from bayesmotion.models.primitives.signals import Signals
+from bayesmotion.models.primitives.synergy_data import Envelopes
+from bayesmotion.numerics.compiled import Floats
+from bayesmotion.numerics.mixtures import noise as shared_noise
+from bayesmotion.numerics.parallel import map_threads
+from bayesmotion.numerics.synergies.fit import State
+from bayesmotion.numerics.synergies.location import LOCATION_SD
+from bayesmotion.numerics.synergies.noise import NoisePrior, NoiseState
+from bayesmotion.numerics.synergies.posterior import Posterior
+from bayesmotion.numerics.synergies.search import Search, by_power, nearest_order, relabelling
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+    from bayesmotion.models.primitives.synergy_model import SynergyModel
+
+MAX_DRAWN_VALUES = 300_000_000  # 2.4 GB
+_UNUSED = 1e-8  # share of the signals' power
+_POSTERIOR_STARTS = 3  # noise scales give the posterior local optima that least squares lacks
+
+
+@dataclass(frozen=True, kw_only=True)
+class SynergyMode(Mode):
+    """With the fitter's own state, and the posterior if finding the mode took it."""
+
+    state: State
+    integrated: State | None = None
+
+
+class SynergyProblem(Problem):
+    """The free variables are the structure's factors, the weights' locations and the noise's."""
+
+    def __init__(self, specification: "SynergyModel", signals: Signals) -> None:
+        super().__init__(signals.trials)
+        self.specification = specification
+        self.data = Envelopes.of(signals, common_unit=specification.noise == "constant")
+        self.structure = specification.structure(signals, len(signals.values))
+        self.share = signals.n_independent / signals.n_frames
+        levels = shared_noise.LEVEL_MEAN, shared_noise.LEVEL_SD, shared_noise.FLOOR
+        self.prior = NoisePrior(*shared_noise.NOISE[specification.noise], *levels)
+        noise = NoiseState(self.prior, specification.column_axis, self.share, self.prior.level_mean)
+        self.search = Search(self.structure, self.data.values, noise, specification.max_iterations)
+        self.seen = ~np.isnan(self.data.values)
+        shape, axis = self.seen.shape, specification.column_axis
+        self.row_shape = tuple(1 if i == axis else n for i, n in enumerate(shape))
+        self.column_shape = tuple(n if i == axis else 1 for i, n in enumerate(shape))
+
+    def declare(self) -> "pm.Model":
+        import pymc as pm
+
+        structure, prior, factors = self.structure, self.prior, {}
+        with pm.Model() as model:
+            for name, sd in structure.prior_sds.items():
+                shape = structure.shapes[name]
+                if name == "weights" and structure.located:
+                    location = pm.Normal("weight_location", 0, LOCATION_SD, shape=shape[1])
+                    factors[name] = pm.TruncatedNormal(
+                        name, sd * location, sd, lower=0, shape=shape
+                    )
+                else:
+                    factors[name] = pm.HalfNormal(name, sd, shape=shape)
+            if structure.delay_sd:
+                shape = structure.shapes["weights"]
+                factors["delays"] = pm.Normal("delays", 0, structure.delay_sd, shape=shape)
+
+            noise = {"noise_level": pm.Normal("noise_level", prior.level_mean, prior.level_sd)}
+            if prior.column_sd:
+                half = prior.dof / 2
+                noise["noise_columns"] = pm.Normal("noise_columns", shape=self.column_shape)
+                noise["noise_rows"] = pm.InverseGamma(
+                    "noise_rows", half, half, shape=self.row_shape
+                )
+            seen = np.flatnonzero(self.seen)
+            sd = (self._variance(noise) ** 0.5 * np.ones(self.seen.shape)).ravel()[seen]
+            mean = self.specification.symbolic(structure, factors).ravel()[seen]
+            pm.Normal("y", mean, sd, observed=self.data.values.ravel()[seen])
+        return model
+
+    def _variance(self, noise: dict[str, Any]) -> Any:
+        columns = self.prior.column_variance(noise["noise_level"], noise.get("noise_columns", 0.0))
+        return columns * noise.get("noise_rows", 1.0)
+
+    def _point(self, state: State) -> Point:
+        point, noise = dict(state.means), state.noise
+        point["noise_level"] = np.asarray(noise.level)
+        if self.structure.located:
+            point["weight_location"] = state.locations
+        if self.prior.column_sd:
+            point |= {
+                "noise_columns": noise.columns,
+                "noise_rows": noise.row_rate / noise.row_shape,
+            }
+        return point
+
+    def find_mode(self, rng: np.random.Generator, advance: Callable[[float], None]) -> SynergyMode:
+        if (solved := self.specification.solved) and isinstance(solved.mode, SynergyMode):
+            return solved.mode
+        n_starts, integrated = self.specification.n_restarts, None
+        scouts = self.search.scout(n_starts, rng, lambda: advance(0.7 / n_starts))
+        start = scouts[0]
+        if self.prior.column_sd:  # at a joint mode, one channel or frame would have no noise
+            chosen = scouts[:: math.ceil(n_starts / _POSTERIOR_STARTS)]
+            best = max(
+                map_threads(self.search.posterior, chosen), key=lambda state: state.objective
+            )
+            start = integrated = by_power(self.structure, best)
+        state = self.search.mode(start, learn_noise=integrated is None)
+        state = state if integrated else by_power(self.structure, state)
+        advance(0.3)
+        point = self._point(state)
+        variance = self._variance(point)
+        errors = (self.data.values - self.structure.combine(point)) ** 2
+        log_likelihood = -0.5 * np.nansum(errors / variance + np.log(2 * np.pi * variance))
+        return SynergyMode(
+            point,
+            log_likelihood=float(self.share * (log_likelihood + self.data.log_jacobian.sum())),
+            n_parameters=self._n_parameters(point),
+            n_observations=round(self.share * self.seen.sum()),
+            converged=state.converged and (integrated is None or integrated.converged),
+            n_iterations=state.n_iterations,
+            state=state,
+            integrated=integrated,
+        )
+
+    def _n_parameters(self, point: Point) -> int:
+        """Less one scale a primitive. What belongs to a frame counts as much as the frame does."""
+        timed = self.structure.timed, "noise_columns" if self.row_shape[1] == 1 else "noise_rows"
+        count = sum(
+            np.size(value) * (self.share if n in timed else 1) for n, value in point.items()
+        )
+        count -= np.size(point.get("weight_location", ()))
+        return round(count - sum(scale.columns.max() + 1 for scale in self.structure.scales))
+
+    def integrate(self, mode: Mode) -> Posterior:
+        """The posterior around the mode."""
+        assert isinstance(mode, SynergyMode)
+        return Posterior(
+            self.search.integration, mode.integrated or self.search.posterior(mode.state)
+        )
+
+    def evidence(self, posterior: Posterior) -> Evidence:
+        """The three terms of `lap`, in the user's units."""
+        log_likelihood, log_prior, log_volume = posterior.terms()
+        log_likelihood += self.share * float(self.data.log_jacobian.sum())
+        return Evidence(log_likelihood, log_prior - posterior.redundancy(), log_volume)
+
+    def laplace(self, mode: Mode, shape: tuple[int, int], rng: np.random.Generator) -> Inference:
+        n_draws, size = math.prod(shape), sum(np.size(value) for value in mode.point.values())
+        if n_draws * size > MAX_DRAWN_VALUES:
+            raise ValueError(
+                f"{n_draws:,} draws of {size:,} parameters exceed the limit of "
+                f"{MAX_DRAWN_VALUES:,} values; ask for draws={MAX_DRAWN_VALUES // size // shape[0]}"
+            )
+        posterior = self.integrate(mode)
+        state, draws = posterior.state, posterior.draws(n_draws, rng)
+        noise = zip(("level", "columns", "rows"), state.noise.draws(n_draws, rng), strict=True)
+        draws |= {f"noise_{name}": values for name, values in noise}
+        if self.structure.located:
+            sds = np.sqrt(posterior.ascent.location_variances(state))
+            draws["weight_location"] = rng.normal(state.locations, sds, (n_draws, len(sds)))
+        evidence = self.evidence(posterior)
+        statistics = {f"lap_{name}": value for name, value in evidence._asdict().items()} | {
+            "lap": evidence.lap,
+            "redundancy": posterior.redundancy(),
+            "valid": True,
+            "converged": state.converged,
+        }
+        unsettled = "The posterior of the synergies did not settle. Raise max_iterations."
+        return Inference(
+            {name: draws[name].reshape(shape + np.shape(mode.point[name])) for name in mode.point},
+            statistics,
+            [] if state.converged else [unsettled],
+        )
+
+    def sampling_form(self, mode: Mode) -> tuple["pm.Model", Point, Callable[[Point], Point]]:
+        """NUTS starts at the posterior's mean, since the mode lies on the bounds."""
+        return self.model, self._point(self.integrate(mode).state), lambda draws: draws
+
+    def align(self, draws: Point, mode: Mode) -> Point:
+        draws = {name: values.copy() for name, values in draws.items()}
+        for index in np.ndindex(draws["weights"].shape[:2]):
+            for scale in self.structure.scales:
+                order = nearest_order(scale, mode.point[scale.factor], draws[scale.factor][index])
+                moves = relabelling(self.structure, scale, order)
+                moves["weight_location"] = moves["weights"]
+                for name in moves.keys() & draws.keys():
+                    draws[name][index] = draws[name][index][..., moves[name]]
+        return draws
+
+    def posterior(self, draws: Point) -> xr.Dataset:
+        labelled = self.specification.labelled(draws, self.structure, self.data)
+        level = draws["noise_level"][..., None, None, None]
+        columns = self.prior.column_variance(level, draws.get("noise_columns", 0.0))
+        rows = draws.get("noise_rows", np.ones_like(level))
+        variance = columns.mean(axis=(2, 3)) * rows.mean(axis=(2, 3)) * np.ones(self.seen.shape[2])
+        labelled["noise_sd"] = (
+            ("chain", "draw", "channel"),
+            np.abs(self.data.by_channel(variance**0.5)),
+        )
+        if self.data.offset.any():
+            labelled["offset"] = 0 * labelled["noise_sd"] + self.data.offset
+        return labelled
+
+    def replicates(self, simulated: Point) -> xr.Dataset:
+        values = np.full(simulated["y"].shape[:2] + self.seen.shape, np.nan)
+        values[:, :, self.seen] = simulated["y"]
+        labelled = self.data.signals.labelled(self.data.standardised(values), ("chain", "draw"))
+        return labelled.to_dataset(name="y")
+
+    def groups(self, mode: Mode, inference: Inference) -> dict[str, xr.Dataset]:
+        """`primitives` keeps what trials share, as the fitter has it, to explain new trials by."""
+        assert isinstance(mode, SynergyMode)
+        mean = {name: values.mean(axis=(0, 1)) for name, values in inference.draws.items()}
+        if inference.draws["weights"].shape[1] == 1:
+            mean |= self.search.typical(mode.state).means
+            if mode.integrated is None:  # a mode's residuals are smaller than the noise
+                spare = max(1 - mode.n_parameters / mode.n_observations, 1 / mode.n_observations)
+                mean["noise_level"] = mean["noise_level"] - math.log(spare)
+        shared = {
+            name: ([f"{name}_{axis}" for axis in range(np.ndim(value))], value)
+            for name, value in mean.items()
+            if name not in ("weights", "delays", "noise_rows")
+        }
+        return {"primitives": xr.Dataset(shared), "fit": xr.Dataset({"vaf": self.vaf(mode)})}
+
+    def vaf(self, mode: Mode) -> float:
+        """The uncentred share of the signals' power that the mode accounts for."""
+        fitted = self.data.standardised(self.structure.combine(mode.point))
+        return variance_accounted_for(self.data.signals, fitted)
+
+    def explain(self, shared: xr.Dataset, trials: xr.DataArray) -> xr.Dataset:
+        """Other trials, by the primitives in the group that `groups` made."""
+        fitted = self.data.signals
+        data = Envelopes(
+            Signals.from_trials(trials, fitted.scaling, fitted.n_frames), self.data.units
+        )
+        structure = self.specification.structure(fitted, len(data.values))
+        kept: dict[str, Floats] = {str(name): shared[name].values for name in shared}
+        level, columns = float(kept["noise_level"]), kept.get("noise_columns", 0.0)
+        noise = replace(self.search.noise, level=level, columns=columns)
+        search = replace(self.search, structure=structure, signals=data.values, noise=noise)
+        factors, log_likelihood = search.explain(
+            {scale.factor: np.ascontiguousarray(kept[scale.factor]) for scale in structure.scales},
+            kept.get("weight_location", np.zeros(structure.shapes["weights"][1])),
+        )
+        draws = {name: value[None, None] for name, value in factors.items()}
+        labelled = self.specification.labelled(draws, structure, data).isel(chain=0, draw=0)
+        return labelled[[name for name in ("weights", "delays") if name in labelled]].assign(
+            observed=data.signals.labelled(data.signals.values),
+            reconstruction=data.signals.labelled(data.standardised(structure.combine(factors))),
+            log_likelihood=("trial", log_likelihood + self.share * data.log_jacobian),
+        )
+
+    def notes(self, mode: Mode) -> list[str]:
+        notes = self.data.notes()
+        if self.share < 1:
+            notes.append(
+                f"Neighbouring frames share their noise, so criteria and Laplace's intervals count "
+                f"each as {self.share:.2f} of an independent one. NUTS counts them in full."
+            )
+        for scale in self.structure.scales:
+            power = np.bincount(scale.columns, np.mean(mode.point[scale.factor] ** 2, axis=0))
+            power *= np.bincount(scale.weight_columns, np.mean(mode.point["weights"] ** 2, axis=0))
+            if n_unused := int(np.sum(power < _UNUSED)):
+                notes.append(f"The mode leaves {n_unused} of {len(power)} primitives unused.")
+        return notes

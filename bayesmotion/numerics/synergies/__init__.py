@@ -1,0 +1,1 @@
+"""Fitting non-negative synergies, and integrating over them."""

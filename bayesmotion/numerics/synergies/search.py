@@ -1,0 +1,127 @@
+"""The searches that fit synergies, and the labels of the primitives that they find."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesmotion.numerics.compiled import Floats, Integers
+from bayesmotion.numerics.parallel import map_threads
+from bayesmotion.numerics.similarity import match
+from bayesmotion.numerics.synergies.fit import Ascent, State
+from bayesmotion.numerics.synergies.noise import NoiseState
+from bayesmotion.numerics.synergies.structures import Factors, Scale, Structure
+
+# Nats a value, gained in ten sweeps. The residual variance changes by twice that share.
+TOLERANCE = 1e-5
+_SCOUTING = 1e-3  # enough to tell one basin from another
+_SCOUTING_SWEEPS = 60
+_FLAT = 1e-6  # share of the weights' prior precision that leaves least squares one answer
+
+
+@dataclass(frozen=True)
+class Search:
+    """Signals with a mean square near 1, their structure, and the noise before any fit."""
+
+    structure: Structure
+    signals: Floats
+    noise: NoiseState
+    max_iterations: int
+    tolerance: float = TOLERANCE
+
+    def _fresh(self, means: Factors, noise: NoiseState) -> State:
+        return State(dict(means), noise, np.zeros(self.structure.shapes["weights"][1]))
+
+    def _random(self, rng: np.random.Generator) -> dict[str, Floats]:
+        sds, shapes = self.structure.prior_sds, self.structure.shapes
+        means = {name: sds[name] * np.abs(rng.normal(size=shapes[name])) for name in shapes}
+        return means | ({"delays": np.zeros(shapes["weights"])} if self.structure.delay_sd else {})
+
+    def scout(
+        self, n_starts: int, rng: np.random.Generator, advance: Callable[[], None]
+    ) -> list[State]:
+        """Random starts, each most of the way to its mode under constant noise. Best first."""
+        constant = replace(self.noise, prior=self.noise.prior._replace(column_sd=0.0), share=1.0)
+        ascent, n_sweeps = (
+            Ascent(self.structure, self.signals),
+            min(_SCOUTING_SWEEPS, self.max_iterations),
+        )
+
+        def climb(stream: np.random.Generator) -> State:
+            state = ascent.run(self._fresh(self._random(stream), constant), _SCOUTING, n_sweeps)
+            advance()
+            return state
+
+        return sorted(map_threads(climb, rng.spawn(n_starts)), key=lambda state: -state.objective)
+
+    def mode(self, start: State, learn_noise: bool) -> State:
+        """The mode near `start`, with each frame counted in full and half-normal priors."""
+        ascent = Ascent(self.structure, self.signals, learn_noise=learn_noise)
+        state = self._fresh(start.means, replace(start.noise, share=1.0))
+        return ascent.run(state, self.tolerance, self.max_iterations)
+
+    @property
+    def integration(self) -> Ascent:
+        return Ascent(self.structure, self.signals, integrate=True)
+
+    def typical(self, start: State) -> State:
+        """A mode, moved along its scales to where the posterior's mass is."""
+        state = self._fresh(start.means, replace(self.noise, level=start.noise.level))
+        self.integration.rebalance(state, with_volume=True)
+        return state
+
+    def posterior(self, start: State) -> State:
+        """The variational posterior near a mode under constant noise."""
+        return self.integration.run(self.typical(start), 2 * self.tolerance, self.max_iterations)
+
+    def explain(self, shared: Factors, locations: Floats) -> tuple[dict[str, Floats], Floats]:
+        """With the primitives and the columns' noise held: least-squares weights and delays, and
+        each trial's log-likelihood with its own parameters integrated out."""
+        limits = self.tolerance * 0.1, self.max_iterations
+        means = dict(shared) | {"weights": np.zeros(self.structure.shapes["weights"])}
+        if self.structure.delay_sd:
+            means["delays"] = np.zeros_like(means["weights"])
+        plain = Ascent(self.structure, self.signals, weights_only=True, prior_strength=_FLAT)
+        rough = plain.run(self._fresh(means, self.noise), *limits)
+        integration = replace(self.integration, weights_only=True)
+        state = integration.run(replace(rough, locations=locations), *limits)
+        best = replace(plain, learn_noise=False).run(self._fresh(rough.means, state.noise), *limits)
+        return best.means, state.log_likelihood + sum(integration.trial_terms(state))
+
+
+def by_power(structure: Structure, state: State) -> State:
+    """With the primitives numbered from the one that contributes most."""
+    for scale in structure.scales:
+        power = np.bincount(scale.columns, np.sum(state.means[scale.factor] ** 2, axis=0))
+        power *= np.bincount(scale.weight_columns, np.sum(state.means["weights"] ** 2, axis=0))
+        moves = relabelling(structure, scale, np.argsort(-power, kind="stable"))
+        state = replace(
+            state,
+            means=_moved(state.means, moves, 1),
+            covariances=_moved(_moved(state.covariances, moves, 1), moves, 2),
+            sites=_moved(state.sites, moves, 1),
+            locations=state.locations[moves["weights"]],
+        )
+    return state
+
+
+def _moved(arrays: Factors, moves: dict[str, Integers], axis: int) -> dict[str, Floats]:
+    return {n: a.take(moves[n], axis) if n in moves else a for n, a in arrays.items()}
+
+
+def relabelling(structure: Structure, scale: Scale, order: Integers) -> dict[str, Integers]:
+    """By factor, the columns to take so that primitive `order[i]` becomes primitive `i`."""
+    moves = {}
+    for name, columns in ((scale.factor, scale.columns), ("weights", scale.weight_columns)):
+        moves[name] = np.empty_like(columns)
+        for new, old in enumerate(order):
+            moves[name][columns == new] = np.flatnonzero(columns == old)
+    return moves | ({"delays": moves["weights"]} if structure.delay_sd else {})
+
+
+def nearest_order(scale: Scale, reference: Floats, factor: Floats) -> Integers:
+    """Which primitive of `factor` is each of the reference's."""
+    order = int(scale.columns.max()) + 1
+    return match(
+        *(f.T.reshape(order, -1) for f in (reference, factor)), "none", centre=False
+    ).second
