@@ -9,7 +9,7 @@ work is matrix products and one exponential, so NumPy runs it at full speed with
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -117,6 +117,23 @@ def inverse_factor(matrix: Floats) -> tuple[Floats, float]:
     return lapack.dtrtri(factor, lower=True)[0], float(np.log(factor.diagonal()).sum())
 
 
+def whitening_transform(centres: Floats, amplitude: float, n_linear: int) -> Floats:
+    """From the RBF values at `centres` and the linear features, to features with unit priors."""
+    m = len(centres)
+    transform = np.eye(m + n_linear)
+    among = rbf(centres, centres) + INDUCING_NOISE * transform[:m, :m]
+    transform[:m, :m] = amplitude * inverse_factor(among)[0]
+    return transform
+
+
+def rbf_slopes(inputs: Floats, centres: Floats, weights: Floats) -> Floats:
+    """The Jacobian `(input, output, row)` of `rbf(inputs, centres) @ weights`."""
+    basis = rbf(centres, inputs)
+    slopes = (weights.T * centres.T[:, None, :]) @ basis
+    slopes -= inputs.T[:, None, :] * (weights.T @ basis)
+    return slopes
+
+
 def _exact(
     inputs: Floats, linear: Floats, amplitude: float, noise: Floats, targets: Targets
 ) -> Regression:
@@ -127,11 +144,14 @@ def _exact(
     scaled = targets.values / noise
     solved, d_covariance, log_density = np.zeros_like(scaled), np.zeros_like(smooth), 0.0
     for columns, missing in targets.groups:
-        rows = np.delete(np.arange(n_rows), missing)
-        block = np.ix_(rows, rows) if len(missing) else np.s_[:, :]
+        block: Any = np.s_[:, :]
+        cells: Any = np.s_[:, columns]
+        if len(missing):
+            rows = np.delete(np.arange(n_rows), missing)[:, None]
+            block, cells = (rows, rows.T), (rows, columns)
         whitening, half_log_det = inverse_factor(covariance[block])
         precision = whitening.T @ whitening
-        solved[np.ix_(rows, columns)] = whitening.T @ (whitening @ scaled[np.ix_(rows, columns)])
+        solved[cells] = whitening.T @ (whitening @ scaled[cells])
         d_covariance[block] -= len(columns) * precision
         log_density -= len(columns) * half_log_det
     d_covariance += solved @ solved.T  # twice the derivative
@@ -139,7 +159,7 @@ def _exact(
     d_exponent = d_covariance * smooth
     return Regression(
         log_density + _gaussian_terms(misfit, noise, targets),
-        _pull(d_exponent, inputs, inputs),
+        rbf_pull(d_exponent, inputs, inputs),
         d_covariance @ linear,
         float(d_exponent.sum()),
         misfit - targets.counts,
@@ -161,9 +181,8 @@ def _sparse(
     m, n_features = len(centres), len(centres) + linear.shape[1]
     identity = np.eye(n_features)
     among = rbf(centres, centres)
-    whitening = inverse_factor(among + INDUCING_NOISE * identity[:m, :m])[0]
-    transform = identity.copy()
-    transform[:m, :m] = amplitude * whitening
+    transform = whitening_transform(centres, amplitude, linear.shape[1])
+    whitening = transform[:m, :m] / amplitude
     # The allocator keeps one large block between calls, where it would page three in afresh.
     basis, features, d_basis = np.empty((3, n_features, len(inputs)))
     rbf(centres, inputs, out=basis[:m])
@@ -198,11 +217,11 @@ def _sparse(
         d_basis[:, missing] += correction
     d_exponent = np.multiply(d_basis[:m], basis[:m], out=d_basis[:m])
     d_among = whitening.T @ moment[:m, :m] @ whitening
-    d_centres = _pull(d_exponent, centres, inputs)
-    d_centres -= _pull(0.5 * (d_among + d_among.T) * among, centres, centres)
+    d_centres = rbf_pull(d_exponent, centres, inputs)
+    d_centres -= rbf_pull(0.5 * (d_among + d_among.T) * among, centres, centres)
     return Regression(
         log_density + _gaussian_terms(misfit, noise, targets),
-        _pull(d_exponent.T, inputs, centres) + averaging.T @ d_centres,
+        rbf_pull(d_exponent.T, inputs, centres) + averaging.T @ d_centres,
         d_basis[m:].T,
         float(moment[:m, :m].trace() - amplitude**2 * targets.counts.sum()),
         misfit - targets.counts,
@@ -215,7 +234,7 @@ def _gaussian_terms(misfit: Floats, noise: Floats, targets: Targets) -> float:
     return float(-0.5 * misfit.sum() - targets.counts @ (np.log(noise) + 0.5 * _LOG_2PI))
 
 
-def _pull(d_exponent: Floats, left: Floats, right: Floats) -> Floats:
+def rbf_pull(d_exponent: Floats, left: Floats, right: Floats) -> Floats:
     """The gradient in `left`, given that in the exponents of `rbf(left, right)`."""
     with_ones = np.ones((len(right), right.shape[1] + 1))
     with_ones[:, :-1] = right

@@ -97,7 +97,7 @@ class LatentDynamics:
         return np.vstack([weight * np.eye(n_latent) for weight in self.persistence])
 
     def __call__(self, latent: Floats, logs: Floats) -> Term:
-        d, (first, second, later) = latent.shape[1], self.frames
+        d, later = latent.shape[1], self.frames[2]
         scales = np.exp(logs)
         lengthscale, linear_sd = scales[1:3].repeat(d), scales[3:5].repeat(d)
         noise, past, carry = np.full(d, self.noise(logs)), lagged(latent, later), self.carry(d)
@@ -119,12 +119,18 @@ class LatentDynamics:
         d_logs[3:5] = np.einsum("nk,nk->k", gp.d_linear, linear).reshape(2, d).sum(axis=1)
         d_logs[5] = gp.d_log_noise.sum() * self.prediction_error * scales[5] / noise[0]
 
+        begun = self.beginnings(latent, d_latent)
+        return Term(gp.log_density + begun, d_latent, d_logs, gp.function)
+
+    def beginnings(self, latent: Floats, d_latent: Floats) -> float:
+        """The log density of each trial's first two frames. Its gradient is added to `d_latent`."""
+        first, second, _ = self.frames
         origin, d_origin = log_normal(latent[first], 1.0)
         step, d_step = log_normal(latent[second] - latent[second - 1], self.step_sd)
         d_latent[first] += d_origin
         d_latent[second] += d_step
         d_latent[second - 1] -= d_step
-        return Term(gp.log_density + origin + step, d_latent, d_logs, gp.function)
+        return origin + step
 
 
 @dataclass(frozen=True)

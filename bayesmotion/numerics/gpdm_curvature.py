@@ -9,31 +9,34 @@ import numpy as np
 from scipy.linalg import cholesky_banded
 
 from bayesmotion.numerics.compiled import Floats, kernel
-from bayesmotion.numerics.gaussian_process import PosteriorMean, rbf
+from bayesmotion.numerics.gaussian_process import (
+    PosteriorMean,
+    inverse_factor,
+    rbf,
+    rbf_slopes,
+    whitening_transform,
+)
 from bayesmotion.numerics.gpdm import ChannelMapping, LatentDynamics, lagged
 
 
-def mapping_band(mapping: ChannelMapping, latent: Floats, logs: Floats) -> Floats:
+def mapping_band(
+    mapping: ChannelMapping, latent: Floats, logs: Floats, function: PosteriorMean
+) -> Floats:
     """The Gauss-Newton precision that its observed channels give each frame."""
-    d, lengthscale, function = latent.shape[1], np.exp(logs[1]), mapping(latent, logs).function
-    weights = function.weights / lengthscale
-    gaps = [(columns, rows) for columns, rows in mapping.targets.groups if len(rows)]
-    if not gaps and weights.shape[1] > len(weights):
-        weights = np.linalg.qr(weights.T, mode="r").T  # the same inner products in fewer columns
-    slopes = _slopes(latent / lengthscale, function.centres, weights)
-    for columns, rows in gaps:
-        slopes[:, columns[:, None], rows] = 0
+    d, slopes = latent.shape[1], _mapping_slopes(mapping, latent, logs, function)
     band = np.zeros((3 * d, *latent.shape))
     for i, j in zip(*np.tril_indices(d), strict=True):
         band[i - j, :, j] = np.einsum("cn,cn->n", slopes[i], slopes[j])
     return band
 
 
-def dynamics_band(dynamics: LatentDynamics, latent: Floats, logs: Floats) -> Floats:
+def dynamics_band(
+    dynamics: LatentDynamics, latent: Floats, logs: Floats, function: PosteriorMean
+) -> Floats:
     """The Gauss-Newton precision of the transitions, and of each trial's first two frames."""
     (n_frames, d), (first, second, later) = latent.shape, dynamics.frames
     slopes = np.zeros((3 * d, d, n_frames))  # of each residual in three frames, in time order
-    slopes[:, :, later] = _residual_slopes(dynamics, latent, logs, dynamics(latent, logs).function)
+    slopes[:, :, later] = _residual_slopes(dynamics, latent, logs, function)
     band = np.zeros((3 * d, n_frames, d))
     for i, j in zip(*np.tril_indices(3 * d), strict=True):
         lag = 2 - j // d
@@ -63,9 +66,33 @@ def project(band: Floats, basis: Floats) -> Floats:
     return half + half.T
 
 
+def absorbed(
+    mapping: ChannelMapping, latent: Floats, logs: Floats, function: PosteriorMean, basis: Floats
+) -> Floats:
+    """The part of `project(mapping_band, basis)` that goes when the mapping follows the move."""
+    amplitude, lengthscale = np.exp(logs[:2])
+    features = rbf(function.centres, latent / lengthscale)
+    features = whitening_transform(function.centres, amplitude, 0) @ features
+    features = inverse_factor(features @ features.T + np.eye(len(features)))[0] @ features
+    fitted = [
+        np.hstack([(basis * slope) @ features.T for slope in along_axis])
+        for along_axis in _mapping_slopes(mapping, latent, logs, function)
+    ]
+    stacked = np.vstack(fitted)
+    return stacked @ stacked.T
+
+
+def frame_covariances(band: Floats) -> Floats:
+    """The diagonal blocks `(frame, latent, latent)` of a band's inverse."""
+    n_frames, d = band.shape[1:]
+    inverse = banded_inverse(factorise(band)).reshape(n_frames, d, -1)
+    i, j = np.indices((d, d))
+    return inverse[:, np.minimum(i, j), np.abs(i - j)]
+
+
 @kernel
-def banded_variances(factor: Floats) -> Floats:
-    """The diagonal of a banded matrix's inverse, from its lower Cholesky band (Takahashi)."""
+def banded_inverse(factor: Floats) -> Floats:
+    """A matrix's inverse inside its band, `(column, depth)`, from its Cholesky band (Takahashi)."""
     width, size = factor.shape
     inverse = np.zeros((size, width))
     for column in range(size - 1, -1, -1):
@@ -75,14 +102,22 @@ def banded_variances(factor: Floats) -> Floats:
             for j in range(1, reach):
                 total -= factor[j, column] * inverse[column + min(j, k), abs(j - k)]
             inverse[column, k] = total / factor[0, column]
-    return inverse[:, 0]
+    return inverse
 
 
-def _slopes(inputs: Floats, centres: Floats, weights: Floats) -> Floats:
-    """The Jacobian `(input, output, row)` of `rbf(inputs, centres) @ weights`."""
-    basis = rbf(centres, inputs)
-    slopes = (weights.T * centres.T[:, None, :]) @ basis
-    slopes -= inputs.T[:, None, :] * (weights.T @ basis)
+def _mapping_slopes(
+    mapping: ChannelMapping, latent: Floats, logs: Floats, function: PosteriorMean
+) -> Floats:
+    """Of the channels in noise SDs, `(latent, channel, frame)`, up to a rotation among them."""
+    lengthscale = np.exp(logs[1])
+    weights = function.weights / lengthscale
+    gaps = [(columns, rows) for columns, rows in mapping.targets.groups if len(rows)]
+    weights[:, mapping.targets.counts == 0] = 0
+    if not gaps and weights.shape[1] > len(weights):
+        weights = np.linalg.qr(weights.T, mode="r").T  # the same inner products in fewer columns
+    slopes = rbf_slopes(latent / lengthscale, function.centres, weights)
+    for columns, rows in gaps:
+        slopes[:, columns[:, None], rows] = 0
     return slopes
 
 
@@ -92,7 +127,7 @@ def _residual_slopes(
     d = latent.shape[1]
     lengthscale, linear_sd = np.exp(logs[1:3]).repeat(d), np.exp(logs[3:5]).repeat(d)
     noise, past = dynamics.noise(logs), lagged(latent, dynamics.frames[2])
-    slopes = _slopes(past / lengthscale, function.centres, function.weights)
+    slopes = rbf_slopes(past / lengthscale, function.centres, function.weights)
     slopes /= lengthscale[:, None, None]
     slopes += (linear_sd[:, None] * function.linear_weights + dynamics.carry(d) / noise)[:, :, None]
     own = np.broadcast_to(np.eye(d)[:, :, None] / noise, (d, d, len(past)))

@@ -1,10 +1,11 @@
-"""Draws from a GPDM's prior, with each GP as random Fourier features so that cost is linear."""
+"""Random draws of a GPDM, with each GP as random Fourier features so that cost is linear."""
 
 from collections.abc import Callable
 
 import numpy as np
 
 from bayesmotion.numerics.compiled import Floats
+from bayesmotion.numerics.gaussian_process import rbf
 from bayesmotion.numerics.gpdm import ChannelMapping, LatentDynamics, lagged
 
 # Draws have exactly the kernel's covariance, and come nearer to Gaussian with more features.
@@ -37,6 +38,22 @@ def draw_channels(latent: Floats, logs: Floats, rng: np.random.Generator) -> Flo
     (amplitude, lengthscale), noise = np.exp(logs[:2]), ChannelMapping.noise(logs)
     signal = amplitude * _random_function(latent.shape[1], len(noise), rng)(latent / lengthscale)
     return noise * (signal + rng.standard_normal(signal.shape))
+
+
+def redraw_channels(
+    mapping: ChannelMapping, latent: Floats, logs: Floats, rng: np.random.Generator
+) -> Floats:
+    """Like `draw_channels`, with the mapping drawn given the observed channels.
+
+    A function from the prior is moved by the regression of what it leaves (Matheron's rule).
+    """
+    (amplitude, lengthscale), noise = np.exp(logs[:2]), ChannelMapping.noise(logs)
+    inputs = latent / lengthscale
+    signal = amplitude * _random_function(latent.shape[1], len(noise), rng)(inputs)
+    old_noise, new_noise = rng.standard_normal((2, *signal.shape))
+    left = ChannelMapping(mapping.values - noise * (signal + old_noise), mapping.clusters)
+    correction = left(latent, logs).function
+    return noise * (signal + rbf(inputs, correction.centres) @ correction.weights + new_noise)
 
 
 def _random_function(

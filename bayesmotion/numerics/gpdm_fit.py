@@ -2,18 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from bayesmotion.numerics.compiled import Floats
 from bayesmotion.numerics.gpdm import GPDMDensity
-from bayesmotion.numerics.gpdm_curvature import banded_variances, factorise
+from bayesmotion.numerics.gpdm_curvature import frame_covariances
 from bayesmotion.numerics.gpdm_posterior import GPDMPosterior
 from bayesmotion.numerics.gpdm_priors import GPDMPriors
-from bayesmotion.numerics.lbfgs import maximise
+from bayesmotion.numerics.lbfgs import Maximum, maximise
 from bayesmotion.numerics.parallel import serial_blas
 
 TOLERANCE = 1e-3  # nats gained in ten iterations: far below any difference that matters
+_ROUGH_ITERATIONS = 50  # with the cheap preconditioner, while the latents are far from any mode
+_FINE_MEMORY = 50
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,11 @@ class GPDMFit:
     log_posterior: float
     n_iterations: int
     converged: bool
+
+    @property
+    def point(self) -> Floats:
+        """As the vector that `GPDMPosterior` takes."""
+        return np.concatenate([self.latent.ravel(), self.dynamics, self.mapping])
 
 
 def fit_gpdm(
@@ -96,17 +104,20 @@ def find_mode(
             posterior,
             posterior.start(),
             posterior.precondition,
-            max_iterations=max_iterations,
+            max_iterations=min(max_iterations, _ROUGH_ITERATIONS),
             tolerance=tolerance,
             on_iteration=on_iteration,
         )
+        if not found.converged and (left := max_iterations - found.n_iterations):
+            rest = refine(posterior, found.point, left, tolerance, on_iteration)
+            found = rest._replace(n_iterations=found.n_iterations + rest.n_iterations)
         latent, dynamics, mapping = posterior.split(found.point)
         latent[:] = latent @ principal_rotation(latent, density.mapping.targets.values)
-        variances = banded_variances(factorise(np.add(*posterior.bands(found.point))))
+        covariances = frame_covariances(np.add(*posterior.bands(found.point)))
         seen = density.mapping(latent, mapping)
     return GPDMFit(
         latent=latent,
-        latent_sd=np.sqrt(variances).reshape(latent.shape),
+        latent_sd=np.sqrt(covariances.diagonal(axis1=1, axis2=2)),
         variance_share=latent.var(axis=0) / latent.var(axis=0).sum(),
         inducing_points=seen.function.centres * np.exp(mapping[1]),
         dynamics=dynamics,
@@ -117,6 +128,25 @@ def find_mode(
         log_posterior=found.value,
         n_iterations=found.n_iterations,
         converged=found.converged,
+    )
+
+
+def refine(
+    posterior: GPDMPosterior,
+    point: Floats,
+    max_iterations: int,
+    tolerance: float = TOLERANCE,
+    on_iteration: Callable[[], None] | None = None,
+) -> Maximum:
+    """Climb `posterior` from a point that is already a fair fit."""
+    return maximise(
+        posterior,
+        point,
+        partial(posterior.precondition, fine=True),
+        max_iterations=max_iterations,
+        tolerance=tolerance,
+        memory=_FINE_MEMORY,
+        on_iteration=on_iteration,
     )
 
 

@@ -20,7 +20,7 @@ def principal_scores(sequences: list[Floats], n_latent: int) -> Floats:
     frames = np.concatenate(sequences)
     gaps = np.isnan(frames)
     if gaps.any():
-        frames = np.concatenate([_interpolate(sequence) for sequence in sequences])
+        frames = np.concatenate([interpolate(sequence) for sequence in sequences])
         unseen = np.isnan(frames)  # channels that a whole trial lacks
         frames[unseen] = 0
         for _ in range(_IMPUTATION_ROUNDS if unseen.any() else 0):
@@ -78,7 +78,8 @@ def _project(frames: Floats, n_axes: int) -> tuple[Floats, Floats]:
     return centred @ axes, axes
 
 
-def _interpolate(sequence: Floats) -> Floats:
+def interpolate(sequence: Floats) -> Floats:
+    """With straight lines across each column's gaps. A column without any value stays NaN."""
     filled, time, seen = sequence.copy(), np.arange(len(sequence)), ~np.isnan(sequence)
     for c in np.flatnonzero(seen.any(axis=0) & ~seen.all(axis=0)):
         filled[:, c] = np.interp(time, time[seen[:, c]], sequence[seen[:, c], c])

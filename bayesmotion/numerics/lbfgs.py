@@ -8,11 +8,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.blas import daxpy
 
 from bayesmotion.numerics.compiled import Floats
 from bayesmotion.numerics.parallel import stop_if_cancelled
 
-_MEMORY = 20
 _WINDOW = 10  # iterations over which progress is judged
 _SUFFICIENT_GAIN = 1e-4  # Armijo's share of the gain that the slope promises
 _BACKTRACKS = 25
@@ -39,6 +39,7 @@ def maximise(
     max_iterations: int,
     tolerance: float,
     max_step: float = 1.0,
+    memory: int = 20,
     on_iteration: Callable[[], None] | None = None,
 ) -> Maximum:
     """Climb `objective`, which returns a value (-inf where it has none) and a gradient.
@@ -46,11 +47,11 @@ def maximise(
     `precondition(point)` returns a function that multiplies by roughly the inverse of the negative
     Hessian there. No coordinate moves more than `max_step` at once. The search has converged when
     ten iterations together gain less than `tolerance`, or when no step gains and less than that is
-    in prospect.
+    in prospect. The last `memory` steps correct the preconditioner.
     """
     point = start
     value, gradient = objective(point)
-    pairs: deque[tuple[Floats, Floats, float]] = deque(maxlen=_MEMORY)
+    pairs: deque[tuple[Floats, Floats, float]] = deque(maxlen=memory)
     recent, renewal = deque([value], maxlen=_WINDOW + 1), 0
     for iteration in range(max_iterations):
         stop_if_cancelled()
@@ -90,11 +91,11 @@ def _direction(
     direction, shares = gradient.copy(), []
     for step, change, curvature in reversed(pairs):
         shares.append(step @ direction / curvature)
-        direction -= shares[-1] * change
+        direction = daxpy(change, direction, a=-shares[-1])
     direction = solve(direction)
     if pairs:
         _, change, curvature = pairs[-1]
         direction *= curvature / (change @ solve(change))
     for (step, change, curvature), share in zip(pairs, reversed(shares), strict=True):
-        direction += (share - change @ direction / curvature) * step
+        direction = daxpy(step, direction, a=share - change @ direction / curvature)
     return direction

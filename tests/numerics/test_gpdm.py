@@ -95,7 +95,7 @@ def test_bands_are_the_squared_jacobian_of_the_residuals(case):
     jacobian, band = differences(residuals, latent), np.add(*joint.bands(point))
     precision = jacobian @ jacobian.T
     np.testing.assert_allclose(dense(band), precision, rtol=1e-5, atol=1e-4)
-    variances = curvature.banded_variances(curvature.factorise(band))
+    variances = curvature.frame_covariances(band).diagonal(axis1=1, axis2=2).ravel()
     np.testing.assert_allclose(variances, np.linalg.inv(precision).diagonal(), rtol=1e-5)
     basis = np.random.default_rng(0).normal(size=(4, len(latent)))
     moves = np.array([(c.reshape(2, 4) @ basis).T.ravel() for c in np.eye(8)])

@@ -1,13 +1,16 @@
-"""The GPDM's two factors as PyMC distributions, on the code that the fast fit runs."""
+"""The GPDM's two factors as PyMC distributions, on the code that the fast fit runs.
 
-from dataclasses import astuple
+Everything that depends on the trials enters as `pm.Data`, so that compiled graphs are reused.
+"""
+
 from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 
 from bayesmotion.inference.ops import KernelOp
-from bayesmotion.numerics.compiled import Floats, Integers
+from bayesmotion.numerics.compiled import Floats
 from bayesmotion.numerics.gpdm import ChannelMapping, LatentDynamics
 from bayesmotion.numerics.gpdm_draws import draw_channels, draw_latent
 
@@ -18,21 +21,25 @@ def latent_paths(
     name: str, logs: Any, dynamics: LatentDynamics, start: Floats, dims: tuple[str, str]
 ) -> Any:
     """Declare latents `(frame, latent)` that follow `dynamics`. Samplers begin at `start`."""
+    yardsticks = [*dynamics.persistence, dynamics.step_sd, dynamics.prediction_error]
+    constants = _data(
+        name, start=start, time=dynamics.time, yardsticks=yardsticks, clusters=dynamics.clusters
+    )
 
-    def logp(value: Any, logs: Any, _start: Any) -> Any:
-        return KernelOp(_dynamics_kernel, shared=(True, True))(value, logs, *astuple(dynamics))[0]
+    def logp(value: Any, logs: Any, _start: Any, *constants: Any) -> Any:
+        return KernelOp(_dynamics_kernel, shared=(True, True))(value, logs, *constants)[0]
 
-    def random(logs: Floats, start: Floats, rng: np.random.Generator, size: Any = None) -> Floats:
-        return draw_latent(dynamics, logs, start.shape[1], rng)
+    def dist(logs: Any, start: Any, time: Any, yardsticks: Any, clusters: Any, _size: Any) -> Any:
+        return _drawn(_latent_draw, start.shape, logs, start, time, yardsticks, clusters)
 
     return pm.CustomDist(
         name,
         logs,
-        start,
+        *constants,
         logp=logp,
-        random=random,
-        support_point=lambda variable, size, logs, start: start,
-        signature="(k),(n,q)->(n,q)",
+        dist=dist,
+        support_point=lambda variable, size, logs, start, *rest: start,
+        signature="(k),(n,q),(n),(j),(m)->(n,q)",
         dims=dims,
     )
 
@@ -47,41 +54,74 @@ def observe_channels(
     dims: tuple[str, str],
 ) -> Any:
     """Observe `centre + scale * mapping.values` as GPs over `latent`, leaving gaps out."""
-    gaps = np.isnan(mapping.values)
-    log_jacobian = -mapping.targets.counts @ np.log(scale)
+    values, *constants = _data(
+        name,
+        values=centre + scale * mapping.targets.values,  # PyMC would impute NaN; `seen` hides gaps
+        centre=centre,
+        scale=scale,
+        seen=~np.isnan(mapping.values),
+        clusters=mapping.clusters,
+    )
 
-    def logp(value: Any, latent: Any, logs: Any, _scale: Any) -> Any:
-        constants = ((value - centre) / scale, gaps, mapping.clusters)
-        standardised = KernelOp(_mapping_kernel, shared=(True, True))(latent, logs, *constants)[0]
-        return standardised + log_jacobian
+    def logp(value: Any, latent: Any, logs: Any, *constants: Any) -> Any:
+        return KernelOp(_mapping_kernel, shared=(True, True))(latent, logs, value, *constants)[0]
 
-    def random(
-        latent: Floats, logs: Floats, scale: Floats, rng: np.random.Generator, size: Any = None
-    ) -> Floats:
-        return centre + scale * draw_channels(latent, logs, rng)
+    def dist(latent: Any, logs: Any, centre: Any, scale: Any, seen: Any, _: Any, _size: Any) -> Any:
+        return _drawn(_channel_draw, seen.shape, latent, logs, centre, scale)
 
     return pm.CustomDist(
         name,
         latent,
         logs,
-        scale,
+        *constants,
         logp=logp,
-        random=random,
-        signature="(n,q),(k),(d)->(n,d)",
-        observed=centre
-        + scale * mapping.targets.values,  # PyMC would impute NaN; `gaps` hides them
+        dist=dist,
+        signature="(n,q),(k),(d),(d),(n,d),(m)->(n,d)",
+        observed=values,
         dims=dims,
     )
 
 
-def _dynamics_kernel(latent: Floats, logs: Floats, *constants: Any) -> Outputs:
-    return _evaluate(LatentDynamics(*constants), latent, logs)
+def _data(name: str, **arrays: Any) -> list[Any]:
+    return [pm.Data(f"{name}_{key}", np.asarray(array, float)) for key, array in arrays.items()]
 
 
-def _mapping_kernel(
-    latent: Floats, logs: Floats, values: Floats, gaps: np.ndarray, clusters: Integers
-) -> Outputs:
-    return _evaluate(ChannelMapping(np.where(gaps, np.nan, values), clusters), latent, logs)
+def _drawn(kernel: Any, shape: Any, *inputs: Any) -> Any:
+    """A draw that `kernel` makes from a random seed, in which it has a gradient of zero."""
+    seed = pm.Uniform.dist(0, 2.0**53, shape=(1,))
+    return pt.reshape(KernelOp(kernel, shared=(False,))(seed, *inputs), shape, ndim=2)
+
+
+def _latent_draw(
+    seed: Floats, logs: Floats, start: Floats, *constants: Floats
+) -> tuple[Floats, Floats]:
+    rng = np.random.default_rng(int(seed[0]))
+    return draw_latent(_dynamics(*constants), logs, start.shape[1], rng).ravel(), 0 * seed
+
+
+def _channel_draw(
+    seed: Floats, latent: Floats, logs: Floats, centre: Floats, scale: Floats
+) -> tuple[Floats, Floats]:
+    rng = np.random.default_rng(int(seed[0]))
+    return (centre + scale * draw_channels(latent, logs, rng)).ravel(), 0 * seed
+
+
+def _dynamics(time: Floats, yardsticks: Floats, clusters: Floats) -> LatentDynamics:
+    step_sd, error = yardsticks[2:]
+    return LatentDynamics(time.astype(int), yardsticks[:2], step_sd, error, clusters.astype(int))
+
+
+def _dynamics_kernel(latent: Floats, logs: Floats, *constants: Floats) -> Outputs:
+    return _evaluate(_dynamics(*constants), latent, logs)
+
+
+def _mapping_kernel(latent: Floats, logs: Floats, values: Floats, *constants: Floats) -> Outputs:
+    centre, scale, seen, clusters = constants
+    mapping = ChannelMapping(
+        np.where(seen, (values - centre) / scale, np.nan), clusters.astype(int)
+    )
+    value, d_latent, d_logs = _evaluate(mapping, latent, logs)
+    return value - seen.sum(axis=0) @ np.log(scale), d_latent, d_logs
 
 
 def _evaluate(factor: LatentDynamics | ChannelMapping, latent: Floats, logs: Floats) -> Outputs:

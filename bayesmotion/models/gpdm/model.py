@@ -7,7 +7,9 @@ import xarray as xr
 
 from bayesmotion.inference.model import Model, check_count
 from bayesmotion.models.gpdm.problem import GPDMProblem
+from bayesmotion.models.gpdm.selection import choose_dimension
 from bayesmotion.numerics.gpdm_priors import GPDMPriors
+from bayesmotion.trials.prepare.timing import on_one_clock
 
 
 @dataclass(frozen=True)
@@ -20,10 +22,12 @@ class GPDM(Model):
     Parameters
     ----------
     n_latent
-        The dimension of the latent space.
+        The dimension of the latent space, or `"auto"` to choose it on held-out frames.
     n_inducing
         Inducing points for each GP, which make the cost linear in frames. None fits the exact model
         (up to 3,000 frames). `"auto"` is exact up to 200 frames, and takes 50 points beyond.
+    max_latent
+        The most dimensions that `"auto"` tries.
     priors
         See `GPDMPriors`.
     max_iterations
@@ -32,17 +36,23 @@ class GPDM(Model):
 
     kind: ClassVar[str] = "gpdm"
 
-    n_latent: int = 3
+    n_latent: int | Literal["auto"] = 3
     _: KW_ONLY
     n_inducing: int | Literal["auto"] | None = "auto"
+    max_latent: int = 8
     priors: GPDMPriors = field(default_factory=GPDMPriors)
     max_iterations: int = 10_000
 
     def __post_init__(self) -> None:
-        check_count("n_latent", self.n_latent)
+        if self.n_latent != "auto":
+            check_count("n_latent", self.n_latent)
+        check_count("max_latent", self.max_latent)
         check_count("max_iterations", self.max_iterations)
         if self.n_inducing not in ("auto", None):
             check_count("n_inducing", self.n_inducing, least=2)
 
     def bind(self, trials: xr.DataArray) -> GPDMProblem:
+        trials = on_one_clock(trials)
+        if self.n_latent == "auto":
+            return choose_dimension(self, trials)
         return GPDMProblem(self, trials, self.n_latent)

@@ -1,16 +1,21 @@
 """The GPDM on given trials: its PyMC declaration, and the fast fit of the same density."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
 
-from bayesmotion.inference.problem import Inference, Mode, Problem
+from bayesmotion.inference.problem import Inference, Mode, Problem, as_draws, each_draw
 from bayesmotion.inference.supports import Point
+from bayesmotion.models.gpdm.laplace import AT_MODE, evidence_statistics, gaussian_at_mode
+from bayesmotion.numerics.compiled import Floats
 from bayesmotion.numerics.gpdm import CHANNEL_NOISE_FLOOR, DYNAMICS, MAPPING, GPDMDensity
+from bayesmotion.numerics.gpdm_draws import redraw_channels
 from bayesmotion.numerics.gpdm_fit import GPDMFit, find_mode
+from bayesmotion.numerics.gpdm_hessian import GPDMGaussian
 from bayesmotion.numerics.gpdm_posterior import GPDMPosterior
+from bayesmotion.numerics.parallel import map_threads
 from bayesmotion.trials.scaling import Scaling
 
 if TYPE_CHECKING:
@@ -20,21 +25,26 @@ if TYPE_CHECKING:
 
 _EXACT_FRAMES, _INDUCING = 200, 50  # what "auto" means
 _LARGEST_MATRIX = 3000  # rows of a kernel matrix: a gradient then takes seconds
-_TYPICAL_ITERATIONS = 500  # the progress bar covers 63% of what is left in this many
+_TYPICAL_ITERATIONS = 200  # the progress bar covers 63% of what is left in this many
 _AT_FLOOR = 1.05  # a noise SD within this ratio of its floor is reported
+# The many stiff directions turn back early, and would leave the few slow ones to a random walk.
+_LEAST_DOUBLINGS = 5
+_TUNE = 400  # the coordinates are white already
 _FREE = ("latent", "log_dynamics", "log_mapping")
 
 
 class GPDMProblem(Problem):
     """The free variables describe standardised channels; the rest is in the user's units."""
 
+    main_variables = ("latent",)
     fitted: GPDMFit  # set by `find_mode`
+    selection: xr.Dataset | None = None  # the curve that chose the dimension
 
     def __init__(self, settings: "GPDM", trials: xr.DataArray, n_latent: int) -> None:
         super().__init__(trials)
         self.settings = settings
         self.scaling = Scaling.fit(trials)
-        sequences = self.scaling.apply(trials)
+        self.sequences = sequences = self.scaling.apply(trials)
         lengths = [len(sequence) for sequence in sequences]
         n_frames, n_inducing = sum(lengths), settings.n_inducing
         if n_inducing == "auto":
@@ -46,6 +56,7 @@ class GPDMProblem(Problem):
             )
         if n_latent >= n_frames:
             raise ValueError(f"n_latent must be below the {n_frames} frames, not {n_latent}")
+        self.n_inducing = n_inducing
         self.density = GPDMDensity.of(sequences, n_latent, n_inducing)
         self.joint = GPDMPosterior.of(self.density, settings.priors)
         self.log_jacobian = float(self.scaling.log_jacobian(sequences).sum())
@@ -103,9 +114,52 @@ class GPDMProblem(Problem):
         return value + self.log_jacobian, dict(zip(_FREE, self.joint.split(gradient), strict=True))
 
     def laplace(self, mode: Mode, shape: tuple[int, int], rng: np.random.Generator) -> Inference:
-        raise ValueError(
-            'a GPDM has no Laplace fit, as rotation makes its Hessian singular: use "map" or "nuts"'
-        )
+        gaussian = gaussian_at_mode(self.joint, self.fitted.point)
+        if gaussian is None:
+            advice = (
+                "The Hessian is indefinite, so there is no Laplace approximation and the result "
+                "holds the mode alone. Lower n_latent."
+            )
+            return Inference(as_draws(mode.point), {"lap": np.nan, "valid": False}, [advice])
+        white = rng.standard_normal((shape[0] * shape[1], len(gaussian.point)))
+        statistics, problems = evidence_statistics(gaussian, white, self.log_jacobian), []
+        if gaussian.distance >= AT_MODE:
+            statistics["converged"] = False
+            problems.append(
+                "Laplace did not reach the mode that it expands around. Lower n_latent."
+            )
+        draws = self._coloured(gaussian, white.reshape(*shape, -1))
+        return Inference(self.align(draws, mode), statistics, problems)
+
+    def sampling_form(self, mode: Mode) -> tuple["pm.Model", Point, Callable[[Point], Point]]:
+        from bayesmotion.models.gpdm.sampling import whitened_model
+
+        gaussian = gaussian_at_mode(self.joint, self.fitted.point)
+        if gaussian is None:
+            return super().sampling_form(mode)
+        start = {"white": np.zeros_like(gaussian.point)}
+        return whitened_model(gaussian), start, lambda w: self._coloured(gaussian, w["white"])
+
+    def nuts_options(self) -> dict[str, Any]:
+        options: dict[str, Any] = {"tune": _TUNE, "nuts": {"mindepth": _LEAST_DOUBLINGS}}
+        if len(self.frame_trial) <= _EXACT_FRAMES:
+            options["cores"] = 1  # small gradients hold the GIL, and chains would only queue for it
+        return options
+
+    def _coloured(self, gaussian: GPDMGaussian, white: Floats) -> Point:
+        points = gaussian.colour(white)
+        points += gaussian.point
+        return dict(zip(_FREE, self.joint.split(points), strict=True))
+
+    def posterior_predictive(self, draws: Point, rng: np.random.Generator) -> Point:
+        def redraw(task: tuple[Point, np.random.Generator]) -> Floats:
+            point, own = task
+            return redraw_channels(self.density.mapping, point["latent"], point["log_mapping"], own)
+
+        points, kept = each_draw(draws), self.scaling.kept
+        values = np.array(map_threads(redraw, zip(points, rng.spawn(len(points)), strict=True)))
+        values = values.reshape(*draws["latent"].shape[:3], -1)
+        return {"y": self.scaling.centre[kept] + self.scaling.scale[kept] * values}
 
     def align(self, draws: Point, mode: Mode) -> Point:
         left, _, right = np.linalg.svd(draws["latent"].mT @ mode.point["latent"])
@@ -152,10 +206,16 @@ class GPDMProblem(Problem):
         }
         if len(self.density.mapping.clusters):
             variables["inducing_points"] = (("inducing", "latent_dim"), fit.inducing_points)
-        return {"mode": xr.Dataset(variables, self._coords()), "scaling": self.scaling.to_dataset()}
+        groups = {
+            "mode": xr.Dataset(variables, self._coords()),
+            "scaling": self.scaling.to_dataset(),
+        }
+        return groups if self.selection is None else groups | {"selection": self.selection}
 
     def notes(self, mode: Mode) -> list[str]:
         notes, fit = self.scaling.notes(), self.fitted
+        if self.selection is not None:
+            notes.append(self.selection.attrs["note"])
         if len(self.density.mapping.clusters):
             notes.append(
                 f"The likelihood is a lower bound, from {len(fit.inducing_points)} inducing points."

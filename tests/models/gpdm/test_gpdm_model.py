@@ -70,6 +70,7 @@ def test_map_is_a_mode_of_the_pymc_model(n_inducing):
     assert np.sum((gradient @ directions[:, 1:]) ** 2 / curvatures[1:]) / 2 < 0.01  # nats to gain
 
 
+@pytest.mark.filterwarnings("error:Numba will use object mode")
 def test_plain_pymc_samples_and_predicts():
     with bm.GPDM(1).build(reaches((6, 5))):
         prior = pm.sample_prior_predictive(5, random_seed=0)
@@ -81,6 +82,46 @@ def test_plain_pymc_samples_and_predicts():
         assert np.isfinite(draws).all()
 
 
+@pytest.mark.filterwarnings("error")
+def test_laplace_has_an_evidence_in_the_users_units_and_predicts_the_trials():
+    quiet, trials = {"draws": 100, "random_seed": 0, "progressbar": False}, with_gaps()
+    groups = ["prior_predictive", "posterior_predictive"]
+    result = bm.GPDM(2).fit(trials, "laplace", groups=groups, **quiet)
+    assert result["fit"]["valid"] and result["fit"]["converged"]
+    assert np.isfinite(result["fit"]["pareto_k"])
+    draws = result["posterior"]["latent"].values[0]
+    moments = draws.mT @ result["mode"]["latent"].values
+    np.testing.assert_allclose(moments, moments.mT, atol=1e-8)  # each is turned onto the mode
+    assert np.median(draws.std(axis=0) / result["mode"]["latent_sd"].values) > 1
+    observed = result["observed_data"]["y"]
+    assert 0.02 < (result["posterior_predictive"]["y"] - observed).std() < 0.08
+    assert (result["prior_predictive"]["y"] - observed).std() > 0.3
+    assert result["prior_predictive"]["y"].std("draw").min() > 0
+
+    rescaled = bm.GPDM(2).fit([0.1 * trial for trial in trials], "laplace", **quiet)
+    gain = rescaled["fit"]["lap"] - result["fit"]["lap"]
+    assert gain.item() == pytest.approx(observed.count().item() * np.log(10), abs=0.01)
+
+
+def test_laplace_at_a_saddle_is_marked_invalid():
+    line = np.linspace(0, 1, 12)[:, None]  # its principal components leave two axes empty
+    with pytest.warns(bm.FitWarning, match="indefinite"):
+        result = bm.GPDM(4).fit([line**2, np.sin(3 * line)], "laplace", progressbar=False)
+    assert not result["fit"]["valid"] and np.isnan(result["fit"]["lap"])
+
+
+def test_the_dimension_is_chosen_on_held_out_frames():
+    rng, time = np.random.default_rng(0), np.arange(40)[:, None]
+    mixing = rng.normal(size=(3, 10))
+    paths = [np.sin(time * rng.uniform(0.1, 0.3, 3) + rng.uniform(0, 6, 3)) for _ in range(16)]
+    trials = [path @ mixing + 0.1 * rng.normal(size=(40, 10)) for path in paths]
+    result = fit(trials, "auto", n_inducing=25)
+    errors = result["selection"]["held_out_error"]
+    assert result["mode"].sizes["latent_dim"] == 3 and errors.sizes["n_latent"] == 5
+    assert errors.sel(n_latent=2) > 2 * errors.sel(n_latent=3)
+    assert "max_latent" in fit(trials[:8], "auto", max_latent=1)["fit"].attrs["notes"]
+
+
 def test_result_is_labelled_and_survives_saving(tmp_path):
     trials = bm.as_trials(reaches()).assign_coords(trial=["c", "a", "b"])
     result = fit(trials)
@@ -89,7 +130,7 @@ def test_result_is_labelled_and_survives_saving(tmp_path):
     assert list(stored["trial"].values) == ["c"] * 14 + ["a"] * 10 + ["b"] * 12
     assert list(stored["time"].values) == [*range(14), *range(10), *range(12)]
     assert "log_likelihood" not in result.children
-    assert len(az.summary(result, var_names=["channel_noise"], kind="stats")) == 5
+    assert len(az.summary(result, kind="stats")) == 72
     bm.save(result, tmp_path / "fit.nc")
     xr.testing.assert_equal(bm.load(tmp_path / "fit.nc")["posterior"], result["posterior"])
 
@@ -128,8 +169,12 @@ def test_units_and_order_do_not_matter(trial_order, channel_order, units, n_indu
     paths = np.split(latent(reference), [14, 24])
     expected = np.concatenate([paths[i] for i in trial_order])
     np.testing.assert_allclose(latent(changed), expected, atol=0.02)
-    noise = (reference["posterior"]["channel_noise"].values * units)[..., channel_order]
-    np.testing.assert_allclose(changed["posterior"]["channel_noise"], noise, rtol=0.02)
+    noise = (reference["posterior_hyperparameters"]["channel_noise"].values * units)[
+        ..., channel_order
+    ]
+    np.testing.assert_allclose(
+        changed["posterior_hyperparameters"]["channel_noise"], noise, rtol=0.02
+    )
 
 
 def test_constant_and_copied_channels_change_nothing(plain):
@@ -166,7 +211,7 @@ def test_stopping_early_is_reported():
 
 def test_priors_can_be_overridden():
     result = fit(reaches(), priors=GPDMPriors(lengthscale=(5.0, 1e-4)))
-    assert result["posterior"]["lengthscale"].item() == pytest.approx(5, rel=1e-3)
+    assert result["posterior_hyperparameters"]["lengthscale"].item() == pytest.approx(5, rel=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -177,6 +222,7 @@ def test_priors_can_be_overridden():
         (lambda: GPDMPriors(channel_noise=(0.2, None)), "channel_noise"),
         (lambda: GPDMPriors(signal=2.0), "signal"),
         (lambda: fit(reaches((2, 2, 2))), "at least 3 frames"),
+        (lambda: fit(reaches((3,)), "auto"), "two frames inside"),
         (lambda: fit(reaches(), 40), "below the 36 frames"),
         (lambda: fit(reaches((3001,)), n_inducing=None), "up to 3,000 frames"),
     ],

@@ -1,0 +1,51 @@
+"""Laplace's approximation for the GPDM."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from bayesmotion.inference.laplace import importance_statistics
+from bayesmotion.numerics.compiled import Floats
+from bayesmotion.numerics.gpdm_fit import refine
+from bayesmotion.numerics.gpdm_hessian import GPDMGaussian
+from bayesmotion.numerics.gpdm_posterior import GPDMPosterior
+from bayesmotion.numerics.parallel import map_threads
+
+AT_MODE = 0.1  # posterior SDs left to the peak, in all directions together: 0.005 nats
+_TOLERANCES = (1e-5, 1e-8)  # of the climbs before each attempt; the Hessian needs a sharper mode
+_ITERATIONS = 2000
+_WEIGHTED_FRAMES, _FEWEST_WEIGHTS = 200_000, 100  # draws times frames that the diagnostic may cost
+
+
+def gaussian_at_mode(posterior: GPDMPosterior, point: Floats) -> GPDMGaussian | None:
+    """The Gaussian at the mode near `point`, or None if the Hessian there is indefinite."""
+    gaussian = None
+    for tolerance in _TOLERANCES:
+        point = refine(posterior, point, _ITERATIONS, tolerance).point
+        try:
+            gaussian = GPDMGaussian(posterior, point)
+        except np.linalg.LinAlgError:
+            continue
+        if gaussian.distance < AT_MODE:
+            break
+    return gaussian
+
+
+def evidence_statistics(
+    gaussian: GPDMGaussian, white: Floats, log_jacobian: float
+) -> dict[str, Any]:
+    """`lap` in the user's units, and the diagnostics of the draws made from `white`."""
+    white = white[: max(_WEIGHTED_FRAMES // len(gaussian.posterior.density.start), _FEWEST_WEIGHTS)]
+
+    def log_weight(z: Floats) -> float:
+        with np.errstate(all="ignore"):
+            return gaussian.log_density(z)[0] + (z @ z + len(z) * math.log(math.tau)) / 2
+
+    log_weights = np.nan_to_num(map_threads(log_weight, white), nan=-np.inf) + log_jacobian
+    return {
+        "lap": gaussian.log_evidence + log_jacobian,
+        "lap_mcse": gaussian.log_evidence_error,
+        "valid": True,
+        **importance_statistics(log_weights),
+    }
