@@ -127,10 +127,10 @@ def _groups(study: Study, nodes: list[_Node], n_states: int) -> dict[str, xr.Dat
         row[node.members] = True
     top = nodes[0].children or [0]
     labels, numbers = member[top].argmax(axis=0), np.arange(len(top))
+    # Means over equal parts, since HMMs at the covariance floor blur their states.
     parts = np.eye(n_frames).repeat(n_states, axis=0).reshape(n_states, n_frames, -1).mean(axis=1)
-    profiles = parts @ curves  # means over equal parts: HMMs at the floor blur their states
-    means = np.array([profiles[own].mean(axis=0) for own in member[top]])
-    distance = np.linalg.norm(profiles - means[labels], axis=(1, 2))
+    whole = np.array([curves[own].mean(axis=0) for own in member[top]])
+    means, distance = parts @ whole, np.linalg.norm(curves - whole[labels], axis=(1, 2))
 
     posterior = xr.Dataset(
         {
@@ -146,6 +146,7 @@ def _groups(study: Study, nodes: list[_Node], n_states: int) -> dict[str, xr.Dat
             "outlier": ("trial", np.zeros(len(curves), dtype=bool)),
             "filled": ("trial", study.filled),
             "typical_trial": ("strategy", np.where(member[top], distance, np.inf).argmin(axis=1)),
+            "leaf": ("trial", len(nodes) - 1 - member[::-1].argmax(axis=0)),
             "strategy_node": ("strategy", top),
             "phase": ("state", (np.arange(n_states) + 0.5) / n_states),
         },
@@ -165,16 +166,21 @@ def _groups(study: Study, nodes: list[_Node], n_states: int) -> dict[str, xr.Dat
         },
         {"node": np.arange(len(nodes))},
     )
+    fits = {
+        f"nodes/{number}": _node_group(study, node, node.fit)
+        for number, node in enumerate(nodes)
+        if node.fit is not None
+    }
+    fits["nodes/0"] = fits["nodes/0"].assign(
+        strategy_curve=(("strategy", "curve_frame", "kept_channel"), whole), reach=distance.max()
+    )
     return {
         "posterior": posterior.expand_dims(chain=[0], draw=[0]),
         "strategies": with_trial_coords(strategies, study.trials),
         "tree": with_trial_coords(tree, study.trials, taken=["strategy"]),
         "observed_data": study.trials.to_dataset(name="trials"),
         "scaling": study.scaling.to_dataset(),
-    } | {
-        f"nodes/{number}": _node_group(study, node, node.fit)
-        for number, node in enumerate(nodes)
-        if node.fit is not None
+        **fits,
     }
 
 
