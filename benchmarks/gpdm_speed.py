@@ -1,4 +1,4 @@
-"""The GPDM's objective and gradient beside GPy's SparseGPLVM, and its cost as frames grow.
+"""The GPDM's objective and gradient beside GPy's SparseGPLVM, and the time of whole fits.
 
 Run `python benchmarks/gpdm_speed.py` with GPy installed. GPy has no dynamics to compute.
 """
@@ -65,3 +65,8 @@ if __name__ == "__main__":
         own, other = ours(sequences), peer(sequences)
         size = f"{n_frames:,} x {sequences[0].shape[1]}"
         print(f"| {size} | {own:.1f} | {other:.1f} | {other / own:.1f} |")
+    print("\n| 60 lifts | iterations | seconds |\n|---|---|---|")
+    for method in ("map", "laplace"):
+        trials, start = bm.simulate.lifts(random_seed=0), time.perf_counter()
+        fit = bm.GPDM(N_LATENT).fit(trials, method, random_seed=0, progressbar=False)
+        print(f"| {method} | {fit['fit']['n_iterations']:d} | {time.perf_counter() - start:.1f} |")

@@ -170,7 +170,7 @@ def _lanczos(
             vector = vector - (excluded @ vector) @ excluded - (known @ vector) @ known
         return vector
 
-    beyond = outside(rng.standard_normal(basis.shape[1]), basis[:0])
+    beyond = outside(rng.standard_normal(basis.shape[1:]), basis[:0])
     for i in range(steps):
         basis[i] = beyond / np.linalg.norm(beyond)
         product = operator(basis[i])

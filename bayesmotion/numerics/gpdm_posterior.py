@@ -1,7 +1,7 @@
 """A GPDM's joint density as a function of one vector, and a preconditioner for climbing it."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import sparse
@@ -70,10 +70,13 @@ class GPDMPosterior:
     def terms(self, point: Floats) -> list[Term]:
         """The dynamics' factor and the mapping's."""
         latent, dynamics, mapping = self.split(point)
-        factors = [(self.density.dynamics, dynamics), (self.density.mapping, mapping)]
+        factors = [
+            partial(self.density.dynamics, latent, dynamics),
+            partial(self.density.mapping, latent, mapping),
+        ]
         if len(latent) < _FRAMES_FOR_THREADS:
-            return [factor(latent, logs) for factor, logs in factors]
-        return map_threads(lambda pair: pair[0](latent, pair[1]), factors)
+            return [factor() for factor in factors]
+        return map_threads(lambda factor: factor(), factors)
 
     def __call__(self, point: Floats) -> tuple[float, Floats]:
         """The log density and its gradient."""

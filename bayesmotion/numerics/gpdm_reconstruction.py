@@ -128,7 +128,7 @@ def _like_gaps(
         hidden, n_hidden, budget = np.zeros_like(seen), 0, _HIDDEN_SHARE * seen.sum()
         for _ in range(len(time) if kind == 2 else 10 * _ENOUGH_GAPS):
             (source, start, stop), channels = shapes[rng.integers(len(shapes))]
-            trial = rng.integers(len(firsts))
+            trial = int(rng.integers(len(firsts)))
             at_start, at_end = start == 0, stop == lengths[source]
             length = lengths[trial] if at_start and at_end else min(stop - start, lengths[trial])
             room = lengths[trial] - length

@@ -15,6 +15,8 @@ from bayesmotion.numerics.parallel import map_threads
 AT_MODE = 0.1  # posterior SDs left to the peak, in all directions together: 0.005 nats
 _TOLERANCES = (1e-5, 1e-8)  # of the climbs before each attempt; the Hessian needs a sharper mode
 _ITERATIONS = 2000
+# With many channels on few frames the band explains less, and small fits then use full rank.
+_LARGEST_ERROR, _FULL_RANK = 1.0, 1500  # nats, parameters
 _WEIGHTED_FRAMES, _FEWEST_WEIGHTS = 200_000, 100  # draws times frames that the diagnostic may cost
 
 
@@ -25,6 +27,8 @@ def gaussian_at_mode(posterior: GPDMPosterior, point: Floats) -> GPDMGaussian | 
         point = refine(posterior, point, _ITERATIONS, tolerance).point
         try:
             gaussian = GPDMGaussian(posterior, point)
+            if gaussian.log_evidence_error > _LARGEST_ERROR and len(point) <= _FULL_RANK:
+                gaussian = GPDMGaussian(posterior, point, rank=len(point))
         except np.linalg.LinAlgError:
             continue
         if gaussian.distance < AT_MODE:
@@ -40,7 +44,7 @@ def evidence_statistics(
 
     def log_weight(z: Floats) -> float:
         with np.errstate(all="ignore"):
-            return gaussian.log_density(z)[0] + (z @ z + len(z) * math.log(math.tau)) / 2
+            return gaussian.log_density(z)[0] + (float(z @ z) + len(z) * math.log(math.tau)) / 2
 
     log_weights = np.nan_to_num(map_threads(log_weight, white), nan=-np.inf) + log_jacobian
     return {

@@ -10,7 +10,13 @@ from bayesmotion.inference.problem import Inference, Mode, Problem, as_draws, ea
 from bayesmotion.inference.supports import Point
 from bayesmotion.models.gpdm.laplace import AT_MODE, evidence_statistics, gaussian_at_mode
 from bayesmotion.numerics.compiled import Floats
-from bayesmotion.numerics.gpdm import CHANNEL_NOISE_FLOOR, DYNAMICS, MAPPING, GPDMDensity
+from bayesmotion.numerics.gpdm import (
+    CHANNEL_NOISE_FLOOR,
+    DYNAMICS,
+    MAPPING,
+    PROCESS_NOISE_FLOOR,
+    GPDMDensity,
+)
 from bayesmotion.numerics.gpdm_draws import redraw_channels
 from bayesmotion.numerics.gpdm_fit import GPDMFit, find_mode
 from bayesmotion.numerics.gpdm_hessian import GPDMGaussian
@@ -224,6 +230,11 @@ class GPDMProblem(Problem):
             notes.append(
                 f"Channels with noise at its floor, {CHANNEL_NOISE_FLOOR:.0%} of the SD: {floored}."
             )
+        if (
+            fit.process_noise
+            < _AT_FLOOR * PROCESS_NOISE_FLOOR * self.density.dynamics.prediction_error
+        ):
+            notes.append("At the mode the process noise is on its floor. Only NUTS estimates it.")
         return notes
 
     def _coords(self) -> dict[str, tuple[str, np.ndarray]]:

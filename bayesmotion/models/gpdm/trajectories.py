@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Hashable
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import xarray as xr
@@ -115,7 +115,10 @@ def _continued(
         )
         warnings.warn(text, FitWarning, stacklevel=4)
     kept = [path[keep] for path, keep in zip(paths, wanted & ~escaped, strict=True)]
-    metadata = {"rate": fitted["rate"].values[sources], "start_trial": labels[sources]}
+    metadata: dict[str, Any] = {
+        "rate": fitted["rate"].values[sources],
+        "start_trial": labels[sources],
+    }
     if space == "latent":
         latent = (
             as_trials(kept, **metadata).drop_vars(["joint", "unit"]).rename(channel="latent_dim")
