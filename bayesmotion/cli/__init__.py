@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import NoReturn
 
-from bayesmotion.cli import demo, strategies
+from bayesmotion.cli import demo, primitives, segment, strategies
 
-COMMANDS = {"strategies": strategies, "demo": demo}
+COMMANDS = {"strategies": strategies, "segment": segment, "primitives": primitives, "demo": demo}
 INTERRUPTED = 130  # the shell's status for Ctrl-C
 
 

@@ -13,6 +13,7 @@ _DESCRIBED_BY = {
     "kinematic_synergies": "baselines",
     "segments": "segments",
     "selection": "primitives",
+    "study": "primitives",
     "comparison": "comparison",
     "effects": "effects",
     "exemplars": "exemplars",
