@@ -8,10 +8,11 @@ from bayesmotion.io.atomic import check_writable
 FIGURE_SUFFIXES = (".png", ".pdf", ".svg")
 
 
-def check_outputs(result: Path, figure: Path | None, inputs: Sequence[str] = ()) -> None:
+def check_outputs(result: Path | None, figure: Path | None, inputs: Sequence[str] = ()) -> None:
     """Refuse paths that cannot be written, or whose writing would destroy a recording."""
-    check_writable(result)
-    if result.exists():
+    if result is not None:
+        check_writable(result)
+    if result is not None and result.exists():
         if any(Path(name).exists() and result.samefile(name) for name in inputs):
             raise ValueError(f"{result}: this is one of the input files; choose another output")
         # `-o *.csv`, with the result's name forgotten, must not replace the first recording.
@@ -20,7 +21,7 @@ def check_outputs(result: Path, figure: Path | None, inputs: Sequence[str] = ())
     if figure is not None:
         if figure.suffix.lower() not in FIGURE_SUFFIXES:
             raise ValueError(f"{figure}: a figure's name must end in {', '.join(FIGURE_SUFFIXES)}")
-        if figure.resolve() == result.resolve():
+        if result is not None and figure.resolve() == result.resolve():
             raise ValueError(f"{figure}: the result and the figure need different names")
         check_writable(figure)
 

@@ -17,9 +17,38 @@ def arm():
     return trials + 0.03 * np.random.default_rng(0).normal(size=trials.shape)
 
 
+def emg():
+    return abs(arm())
+
+
+def moves():
+    return bm.as_trials(
+        [bm.simulate.minimum_jerk(2, 2, rate=8, noise=0.1, random_seed=i) for i in range(4)]
+    )
+
+
+def mixed():
+    sizes = {"n_trials": 4, "n_channels": 3, "n_frames": 16}
+    return bm.simulate.mixture("amm", 2, cutoff=2, random_seed=0, **sizes)
+
+
 # name: the model, its data, a variable to summarise, and whether trials have a log-likelihood
 MODELS = {
     "hmm": (lambda: bm.HMM(3), arm, "state_mean", True),
+    "gpdm": (lambda: bm.GPDM(2), lambda: arm()[:3], "latent", False),
+    "binning": (lambda: bm.BayesianBinning(1, covariance="diagonal"), moves, "noise", True),
+    "ppca": (lambda: bm.PPCA(2), mixed, "sources", True),
+    "ica": (lambda: bm.ICA(2), mixed, "sources", True),
+    "sim": (lambda: bm.SIM(2), mixed, "sources", True),
+    "amm": (lambda: bm.AMM(2), mixed, "sources", True),
+    "nmf": (lambda: bm.NMF(2), emg, "sources", False),
+    "time_varying": (lambda: bm.TimeVaryingSynergies(1, n_basis=5), emg, "sources", False),
+    "space_by_time": (
+        lambda: bm.SpaceByTime(2, 1, noise="signal_dependent"),
+        emg,
+        "sources",
+        False,
+    ),
 }
 
 
