@@ -1,9 +1,12 @@
-"""How well `find_strategies` recovers known strategies.
+"""How well `find_strategies` and `classify` recover known strategies.
 
-python benchmarks/strategy_accuracy.py DATA_FOLDER [real] [tree] [arm] [overlap] [lifts]
+python benchmarks/strategy_accuracy.py DATA_FOLDER [TABLE ...]
+
+The tables are real, tree, arm, overlap, lifts, directions, unlike and ablation.
 """
 
 import sys
+from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -11,10 +14,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from sklearn.metrics import adjusted_rand_score
+from sklearn.model_selection import KFold
 
 import bayesmotion as bm
+from bayesmotion.strategies import classify
 
 BODY = [first + axis for first in (21, 30, 45, 48, 57, 60, 69, 72) for axis in range(3)]
+SEED = 9000  # no seed from here on was used in designing the method
 
 
 def find(trials: Any, **options: Any) -> xr.DataTree:
@@ -36,7 +42,7 @@ def best_node_f1(member: np.ndarray, truth: Any) -> float:
 
 
 def recordings(folder: Path) -> xr.DataArray:
-    trials = bm.read(folder / "uiprmd").isel(channel=BODY)
+    trials = bm.read(folder / "uiprmd").isel(channel=BODY).drop_vars("subject", errors="ignore")
     names = trials["file"].values
     return trials.assign_coords(
         exercise=("trial", [name[:3] for name in names]),
@@ -45,24 +51,68 @@ def recordings(folder: Path) -> xr.DataArray:
     )
 
 
-def real(folder: Path) -> None:
-    """Technique within each subject."""
+def problems(folder: Path) -> Iterator[xr.DataArray]:
+    """Each subject's correct and incorrect repetitions of each exercise."""
     trials = recordings(folder)
-    for n_latent in (3, None):
-        rows = []
-        for name in np.unique(trials["problem"]):
-            own = trials.isel(trial=trials["problem"].values == name)
-            correct = own.isel(trial=~own["incorrect"].values)
-            fits = (find(own, n_strategies=k, n_latent=n_latent) for k in (2, None))
-            scores = [agreement(found, own["incorrect"]) for found in fits]
-            rows.append([*scores, is_one(find(correct, n_latent=n_latent))])
-        for which, part in (("odd", rows[::2]), ("even", rows[1::2]), ("all", rows)):
-            print(
-                f"n_latent={n_latent}, {which} subjects: "
-                "ARI told two {:.3f}, not told {:.3f}; correct alone is one {:.0%}".format(
-                    *np.mean(part, axis=0)
-                )
-            )
+    for name in np.unique(trials["problem"]):
+        yield trials.isel(trial=trials["problem"].values == name)
+
+
+def overlapping(gap: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Two strategies whose means lie `gap` SDs apart, along an axis on which trials also vary."""
+    time = np.linspace(0, 1, 50)[:, None]
+    rng, truth = np.random.default_rng(seed), np.arange(200) % 2
+    amount = (gap * truth + rng.normal(size=200))[:, None, None]
+    trials = np.sin(np.pi * time + np.arange(6)) * rng.normal(1, 0.05, (200, 1, 6))
+    trials += 0.1 * amount * np.sin(np.pi * time) ** 2 * rng.normal(size=6)
+    trials += rng.normal(0, 0.05, (200, 1, 6)) + rng.normal(0, 0.02, trials.shape)
+    return trials, truth
+
+
+def targeted(output: Any, seed: int, strategy: Any = "squat") -> xr.DataArray:
+    """480 lifts in four directions: narrow squats, or with strategy and stance chosen freely."""
+    stance: Any = "both" if strategy == "free" else "narrow"
+    conditions = {"directions": True, "load": True, "brace": True}
+    return bm.simulate.lifts(
+        10, 3, strategy=strategy, stance=stance, output=output, random_seed=seed, **conditions
+    )
+
+
+def technique_scores(sets: list[xr.DataArray], **options: Any) -> str:
+    rows = []
+    for own in sets:
+        fits = (find(own, n_strategies=k, **options) for k in (2, None))
+        scores = [agreement(found, own["incorrect"]) for found in fits]
+        rows.append([*scores, is_one(find(own[~own["incorrect"].values], **options))])
+    text = "ARI told two {:.3f}, not told {:.3f}; correct alone is one {:.0%}"
+    return text.format(*np.mean(rows, axis=0))
+
+
+def real(folder: Path) -> None:
+    print("technique within each subject:", technique_scores(list(problems(folder))))
+
+
+def ablation(folder: Path) -> None:
+    """What the split sees: the channels without any GPDM, or the root's GPDM latents alone."""
+    sets = list(problems(folder))
+    print("channels alone:", technique_scores(sets, n_latent=None))
+    print("latents alone:", technique_scores([latents(own) for own in sets], n_latent=None))
+    cells = [bm.simulate.two_link(0.99, v, random_seed=SEED) for v in (0.1, 0.2, 0.3)]
+    for name, sets in (("channels", cells), ("latents", [latents(cell) for cell in cells])):
+        scores = [agreement(find(own, n_latent=None), own["strategy"]) for own in sets]
+        print(f"{name} alone, two-link at d = 0.99, not told: ARI {np.mean(scores):.3f}")
+
+
+def latents(trials: xr.DataArray) -> xr.DataArray:
+    """The trials as their paths in the root's latent space, without those that are outlying."""
+    latent = find(trials, n_strategies=1)["nodes/0/latent"]
+    kept = np.unique(latent["frame_trial"])
+    truth = {
+        name: trials[name].values[kept]
+        for name in ("incorrect", "strategy")
+        if name in trials.coords
+    }
+    return bm.as_trials(latent.values.reshape(len(kept), -1, latent.shape[1]), **truth)
 
 
 def tree(folder: Path) -> None:
@@ -83,63 +133,98 @@ def tree(folder: Path) -> None:
 def arm(_: Path) -> None:
     reaches, variations = (0.99, 0.95, 0.9, 0.75, 0.5), (0.01, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3)
     exact = 0
-    for seed, (d, v) in enumerate(product(reaches, variations), 100):
+    for seed, (d, v) in enumerate(product(reaches, variations), SEED):
         trials = bm.simulate.two_link(d, v, random_seed=seed)
         exact += agreement(find(trials), trials["strategy"]) == 1
     print(f"two-link grid: two strategies without error in {exact} of 35 cells")
     for d in (0.9, (0.5, 0.95)):
-        runs = enumerate(variations * 3, 200)
+        runs = enumerate(variations * 5, SEED)
         one = [
             is_one(find(bm.simulate.two_link(d, v, strategy="up", random_seed=s))) for s, v in runs
         ]
         print(f"elbow up, d = {d}: one strategy in {sum(one)} of {len(one)}")
 
 
+def calibration(probability: np.ndarray, right: np.ndarray) -> str:
+    bins = np.digitize(probability, np.linspace(0.5, 1, 11)[1:-1])
+    error = np.abs(np.bincount(bins, probability - right)).sum() / len(bins)
+    return f"accuracy {right.mean():.3f}, calibration error {error:.3f}"
+
+
 def overlap(_: Path) -> None:
-    """Two strategies whose means lie 2 to 4 SDs apart, along an axis on which trials also vary."""
-    time = np.linspace(0, 1, 50)[:, None]
+    """Half of each set is fitted, told two, and then all of it; the other half is classified."""
     for gap in (2, 3, 4):
-        confidence, right = [], []
-        for seed in range(5):
-            rng, truth = np.random.default_rng(seed), np.arange(200) % 2
-            amount = (gap * truth + rng.normal(size=200))[:, None, None]
-            trials = np.sin(np.pi * time + np.arange(6)) * rng.normal(1, 0.05, (200, 1, 6))
-            trials += 0.1 * amount * np.sin(np.pi * time) ** 2 * rng.normal(size=6)
-            trials += rng.normal(0, 0.05, (200, 1, 6)) + rng.normal(0, 0.02, trials.shape)
-            found = find(trials, n_strategies=2)["strategies"]
-            same = found["label"].values == truth
-            confidence += list(found["probability"].values.max(axis=1))
-            right += list(same if same.mean() > 0.5 else ~same)
-        bins = np.digitize(confidence, np.linspace(0.5, 1, 11)[1:-1])
-        error = np.abs(np.bincount(bins, np.subtract(confidence, right))).sum() / len(bins)
-        print(f"gap {gap}: accuracy {np.mean(right):.3f}, calibration error {error:.3f}")
+        pooled: dict[str, list] = {"fitted": [], "classified": []}
+        for seed in range(SEED, SEED + 15):
+            trials, truth = overlapping(gap, seed)
+            whole = find(trials, n_strategies=2)["strategies"]
+            new = classify(find(trials[:100], n_strategies=2), trials[100:])
+            for name, result, known in (("fitted", whole, truth), ("classified", new, truth[100:])):
+                same = result["label"].values == known
+                right = same if same.mean() > 0.5 else ~same
+                pooled[name].append([result["probability"].values.max(axis=1), right])
+        for name, parts in pooled.items():
+            print(f"gap {gap}, {name}: {calibration(*np.hstack(parts))}")
 
 
 def lifts(_: Path) -> None:
-    exact = 0
-    for seed in range(100, 120):
+    exact = {"given": 0, "unknown": 0}
+    for seed in range(SEED, SEED + 20):
         trials = bm.simulate.lifts(random_seed=seed)
-        found = find(trials, max_depth=2)
-        member = found["tree/member"].values[found["tree/supported"].values]
-        exact += agreement(found, trials["strategy"]) == best_node_f1(member, trials["stance"]) == 1
-    print(f"lifts: squat, stoop, wide and narrow without error in {exact} of 20")
-    for output in ("angles", "markers"):
-        trials = bm.simulate.lifts(
-            10,
-            3,
-            strategy="squat",
-            stance="narrow",
-            directions=True,
-            load=True,
-            brace=True,
-            output=output,
-            random_seed=100,
+        for told, data in zip(exact, (trials, trials.drop_vars("subject")), strict=True):
+            found = find(data, max_depth=2)
+            member = found["tree/member"].values[found["tree/supported"].values]
+            stances = best_node_f1(member, trials["stance"])
+            exact[told] += agreement(found, trials["strategy"]) == stances == 1
+    for told, count in exact.items():
+        print(
+            f"lifts, subjects {told}: squat, stoop, wide and narrow without error in {count} of 20"
         )
-        score = agreement(find(trials, n_strategies=4), trials["direction"])
-        print(f"480 squats as {output}, told four: ARI with direction {score:.3f}")
+
+
+def directions(_: Path) -> None:
+    """Each strategy or leaf is named after the commonest direction among its training trials."""
+    for strategy, output in product(("squat", "free"), ("angles", "markers")):
+        trials, right = targeted(output, SEED, strategy), []
+        truth = np.unique(trials["direction"], return_inverse=True)[1]
+        # Where people choose, strategy and stance differ more than direction, which lies deeper.
+        name, options = (
+            ("leaf", {"max_depth": 4}) if strategy == "free" else ("label", {"n_strategies": 4})
+        )
+        for train, test in KFold(5, shuffle=True, random_state=0).split(truth):
+            found = find(trials[train], **options)
+            seen = found["strategies"][name].values
+            new = classify(found, trials[test], leaves=name == "leaf")[name].values
+            right += [
+                np.bincount(truth[train][seen == k]).argmax() == t
+                for k, t in zip(new, truth[test], strict=True)
+            ]
+        print(f"480 lifts ({strategy}) as {output}, 5-fold, by {name}: {np.mean(right):.1%}")
+
+
+def unlike(folder: Path) -> None:
+    """Strategies of five people's squats or steps, applied to the other five and the other task."""
+    trials = recordings(folder)
+    odd = np.array([int(name[5:]) % 2 == 1 for name in trials["problem"].values])
+    same, other = [], []
+    for exercise, half in product(np.unique(trials["exercise"]), (odd, ~odd)):
+        own = trials["exercise"].values == exercise
+        flagged = classify(find(trials[own & half]), trials)["unlike"].values
+        same.append(flagged[own & ~half].mean())
+        other.append(flagged[~own].mean())
+    print(f"real, flagged: new people {np.mean(same):.1%}, the other exercise {np.mean(other):.1%}")
+    same, other = [], []
+    for seed in range(SEED, SEED + 5):
+        found = find(bm.simulate.lifts(strategy="squat", random_seed=seed))
+        new = bm.simulate.lifts(random_seed=seed + 100)
+        flagged, squat = classify(found, new)["unlike"].values, new["strategy"].values == "squat"
+        same.append(flagged[squat].mean())
+        other.append(flagged[~squat].mean())
+    print(f"lifts, flagged: new people's squats {np.mean(same):.1%}, stoops {np.mean(other):.1%}")
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (real, tree, arm, overlap, lifts)}
+    every = (real, tree, arm, overlap, lifts, directions, unlike, ablation)
+    tables = {table.__name__: table for table in every}
     for name in sys.argv[2:] or tables:
         tables[name](Path(sys.argv[1]))

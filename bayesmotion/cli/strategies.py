@@ -32,6 +32,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for name, meaning in MODEL_OPTIONS.items():
         flag = "--" + name.replace("_", "-")
         parser.add_argument(flag, type=at_least(1), metavar="N", help=meaning)
+    parser.add_argument(
+        "--method",
+        choices=("bayesian", "published"),
+        default="bayesian",
+        help="published runs the thesis' algorithm, which gives no probabilities",
+    )
+    parser.add_argument(
+        "--keep-place",
+        action="store_true",
+        help="let where in the room a trial starts, and its heading, count as strategy",
+    )
     add_run_arguments(parser)
 
 
@@ -40,6 +51,7 @@ def run(arguments: argparse.Namespace) -> None:
     check_outputs(arguments.output, arguments.figure, arguments.files)
     trials = read_trials(arguments)
     options = given(arguments, MODEL_OPTIONS)
+    options |= {"method": arguments.method, "remove_place": not arguments.keep_place}
     try:
         found = bm.find_strategies(
             trials, **options, random_seed=arguments.seed, progressbar=not arguments.quiet

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from bayesmotion.numerics.compiled import Flags, Floats, Integers
+from bayesmotion.numerics.compiled import Flags, Floats, Integers, kernel
 
 RESOLUTION = 0.02  # in SDs of a channel: smaller differences are rounding or resampling error
 _DONORS = 3  # similar trials that shape a gap; one alone would make two trials into twins
@@ -19,16 +19,51 @@ def spaced(n: int, most: int) -> Integers:
 
 def resample(sequence: Floats, n_frames: int) -> Floats:
     """Means over `n_frames` equal parts of a `(time, channel)` array; NaN where none is seen."""
-    length = len(sequence)
+    return _resample(np.require(sequence, np.float64, ["C", "W"]), n_frames)
+
+
+@kernel
+def _resample(sequence: Floats, n_frames: int) -> Floats:
+    length, n_channels = sequence.shape
     per_part = 2 * -(-length // n_frames)
-    times = (np.arange(n_frames * per_part) + 0.5) * (length - 1) / (n_frames * per_part)
-    before = times.astype(np.int64)
-    weight = (times - before)[:, None]
-    left, right = sequence[before], sequence[np.minimum(before + 1, length - 1)]
-    left, right = np.where(np.isnan(left), right, left), np.where(np.isnan(right), left, right)
-    fine = (left + weight * (right - left)).reshape(n_frames, per_part, -1)
-    with np.errstate(invalid="ignore"):
-        return np.nansum(fine, axis=1) / (~np.isnan(fine)).sum(axis=1)
+    sums, counts = np.zeros((n_frames, n_channels)), np.zeros((n_frames, n_channels))
+    for step in range(n_frames * per_part):
+        time = (step + 0.5) * (length - 1) / (n_frames * per_part)
+        before, part = int(time), step // per_part
+        after, weight = min(before + 1, length - 1), time - before
+        for c in range(n_channels):
+            left, right = sequence[before, c], sequence[after, c]
+            value = left + weight * (right - left)
+            value = right if np.isnan(left) else left if np.isnan(right) else value
+            sums[part, c] += 0.0 if np.isnan(value) else value
+            counts[part, c] += 0.0 if np.isnan(value) else 1.0
+    return sums / counts
+
+
+def extents(curves: Floats) -> Floats:
+    """`(trial, 6, channel)`: the least value, outer deciles, greatest value, range and SD.
+
+    They do not depend on timing, so a repetition that starts late or lingers keeps them.
+    """
+    ordered, tenth = np.sort(curves.transpose(0, 2, 1), axis=2), curves.shape[1] // 10
+    least, low, high, most = (ordered[:, :, i] for i in (0, tenth, -1 - tenth, -1))
+    return np.stack([least, low, high, most, most - least, ordered.std(axis=2)], axis=1)
+
+
+def group_means(values: np.ndarray, groups: Integers) -> Floats:
+    """For each row, the mean of the rows in its group."""
+    groups, counts = np.unique(groups, return_inverse=True, return_counts=True)[1:]
+    sums = np.add.reduceat(values[np.argsort(groups, kind="stable")], counts.cumsum() - counts)
+    return (sums.T / counts).T[groups]
+
+
+def discount_posture(profiles: Floats) -> Floats:
+    """`(trial, phase, channel)` as rows in which a posture held throughout counts as one phase.
+
+    Counted in every phase, it would outrank any difference in the movement itself.
+    """
+    held = profiles.mean(axis=1, keepdims=True)
+    return (profiles - (1 - profiles.shape[1] ** -0.5) * held).reshape(len(profiles), -1)
 
 
 def fill_gaps(curves: Floats, references: Floats) -> Floats:

@@ -34,6 +34,7 @@ class Gap:
 
     size: float  # distance between the groups' mean scores, in pooled SDs
     log_bayes_factor: float  # of two distinct peaks against one
+    scores: Floats  # held out, and standardised
     bins: Integers  # each trial's standardised score, as a bin
 
     def probability(self) -> Floats:
@@ -55,7 +56,7 @@ def measure_gap(rows: Floats, second: Flags, blocks: Integers | None = None) -> 
     pooled = (lower.var() * len(lower) + upper.var() * len(upper)) / (len(scores) - 2)
     size = float((upper.mean() - lower.mean()) / np.sqrt(max(pooled, 1e-12)))
     bins = np.searchsorted(_EDGES, scores) - 1
-    return Gap(size, log_bayes_factor(bins) if size > _LEAST_GAP else -np.inf, bins)
+    return Gap(size, log_bayes_factor(bins) if size > _LEAST_GAP else -np.inf, scores, bins)
 
 
 def log_bayes_factor(bins: Integers) -> float:

@@ -14,6 +14,7 @@ CONCENTRATION = 2.0  # Dirichlet prior of the shares, which vanishes at an empty
 _WARD_CUTS = range(2, 7)
 _START_AXES = 4
 _MOST_AXES = 12  # principal axes searched for a gap that larger, continuous variation hides
+_SHARP = 0.75  # of the variance explained: what halving a flat distribution gives
 _TRIALS_PER_AXIS = 5  # with fewer, some direction shows a gap by chance
 
 
@@ -92,14 +93,14 @@ def principal_scores(rows: Floats, most: int) -> tuple[Floats, Floats]:
 def bisections(rows: Floats, smallest: int) -> list[Integers]:
     """Distinct local optima of the evidence for two groups, best first."""
     scores, _ = principal_scores(rows, _START_AXES)
-    starts = [_best_cut(axis, smallest)[1] for axis in scores.T]
+    starts = [best_cut(axis, smallest)[1] for axis in scores.T]
     ward = linkage(rows, "ward")
     for n_groups in _WARD_CUTS:
         cut = fcluster(ward, n_groups, "maxclust")
         starts += [(cut == group).astype(np.int64) for group in np.unique(cut)]
-    allowed = [s for s in _distinct(starts) if smallest <= s.sum() <= len(s) - smallest]
+    allowed = [s for s in distinct(starts) if smallest <= s.sum() <= len(s) - smallest]
     optima = sorted((climb(rows, start, smallest) for start in allowed), key=lambda o: -o[0])
-    return _distinct([labels for _, labels in optima])
+    return distinct([labels for _, labels in optima])
 
 
 def hidden_bisections(rows: Floats, smallest: int) -> list[Integers]:
@@ -114,18 +115,30 @@ def hidden_bisections(rows: Floats, smallest: int) -> list[Integers]:
     kurtosis = (scores * (scores**2).sum(axis=1, keepdims=True)).T @ scores
     found = []
     for start in np.hstack([scores, scores @ np.linalg.eigh(kurtosis)[1]]).T:
-        explained, labels = _best_cut(start, smallest)
+        explained, labels = best_cut(start, smallest)
         while True:
             direction = labels @ scores
-            better, moved = _best_cut(scores @ direction / np.linalg.norm(direction), smallest)
+            better, moved = best_cut(scores @ direction / np.linalg.norm(direction), smallest)
             if better <= explained + 1e-9:
                 break
             explained, labels = better, moved
         found.append((explained, labels))
-    return _distinct([labels for _, labels in sorted(found, key=lambda f: -f[0])])
+    return distinct([labels for _, labels in sorted(found, key=lambda f: -f[0])])
 
 
-def _best_cut(values: Floats, smallest: int) -> tuple[float, Integers]:
+def channel_bisections(profiles: Floats, smallest: int) -> list[Integers]:
+    """Cuts where one channel of `(trial, state, channel)` has two peaks, sharpest first.
+
+    Among many channels that vary, a difference in one leaves no mark on the principal axes.
+    """
+    centred = (profiles - profiles.mean(axis=0)).transpose(2, 0, 1)
+    variances, axes = np.linalg.eigh(centred.mT @ centred / len(profiles))
+    scores = (centred @ axes[:, :, -1:])[:, :, 0] / np.sqrt(variances[:, -1:] + 1e-12)
+    found = sorted((best_cut(values, smallest) for values in scores), key=lambda f: -f[0])
+    return distinct([labels for explained, labels in found if explained > _SHARP])
+
+
+def best_cut(values: Floats, smallest: int) -> tuple[float, Integers]:
     """The threshold on centred values that explains most variance: that variance, and labels."""
     n, order = len(values), np.argsort(values, kind="stable")
     sizes = np.arange(smallest, n - smallest + 1)
@@ -135,5 +148,6 @@ def _best_cut(values: Floats, smallest: int) -> tuple[float, Integers]:
     return float(explained.max()), labels
 
 
-def _distinct(cuts: list[Integers]) -> list[Integers]:
+def distinct(cuts: list[Integers]) -> list[Integers]:
+    """The cuts in two without repeats, each with its first row on side 0."""
     return list({(cut ^ cut[0]).tobytes(): cut ^ cut[0] for cut in cuts}.values())

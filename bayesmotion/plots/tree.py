@@ -89,6 +89,8 @@ def plot_tree(
         )
         name = f"{node_name(found, branch)} (n={n_trials})"
         _write(ax, name, (x, y), (15 if branch != node else 0, 3), ink, va="bottom")
+        if branch in children and np.isnan(tree["support"].values[branch]):
+            continue  # the published method gives no probabilities
         if branch in children:
             ink = style.INK if supported[children[branch][0]] else style.MUTED
             box = {"boxstyle": "round,pad=0.25", "facecolor": "white", "edgecolor": ink}
@@ -106,7 +108,8 @@ def plot_tree(
     ax.set_axis_off()
     style.set_title(ax, "Motion tree", found)
     if children:
-        _add_key(ax, has_unsupported=not supported[list(rows)].all(), has_folded=bool(folded))
+        has_support = not np.isnan(tree["support"].values[node])
+        _add_key(ax, has_support, not supported[list(rows)].all(), bool(folded))
     return ax
 
 
@@ -189,13 +192,15 @@ def _write(
     ax.annotate(text, at, shift, textcoords="offset points", **options)
 
 
-def _add_key(ax: Axes, has_unsupported: bool, has_folded: bool) -> None:
+def _add_key(ax: Axes, has_support: bool, has_unsupported: bool, has_folded: bool) -> None:
     fork = Line2D([], [], marker="s", color=style.INK, markerfacecolor="white", linestyle="none")
-    key = {"probability of more than one strategy": fork}
+    key = {"probability of more than one strategy": fork} if has_support else {}
     if has_unsupported:
         key["unsupported split"] = Line2D([], [], color=style.MUTED, linestyle=UNSUPPORTED)
     if has_folded:
         key["more splits below"] = Line2D([], [], marker="+", color=style.INK, linestyle="none")
+    if not key:
+        return
     ax.legend(
         key.values(),
         key,

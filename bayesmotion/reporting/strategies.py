@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from bayesmotion.io.results import settings_of
-from bayesmotion.trials.container import trial_name
+from bayesmotion.reporting.fits import describe_data
+from bayesmotion.reporting.published import describe_published
+from bayesmotion.trials.container import subjects_of, trial_name
 
 _UNSURE = 0.9  # a trial whose best strategy is less probable than this is counted as uncertain
 _MOST_LEVELS, _MOST_NAMED, _MOST_CHANNELS = 3, 5, 3
@@ -16,6 +17,8 @@ _LOYAL = 0.9  # of trials lie with their person's others, in a split that separa
 
 def describe(result: xr.DataTree) -> str:
     """The strategies, how sure they are and how they differ, the tree, and notes on the data."""
+    if settings_of(result).get("method") == "published":
+        return describe_published(result)
     trials = result["observed_data"].to_dataset()["trials"]
     strategies, tree = result["strategies"].to_dataset(), result["tree"].to_dataset()
     source = f" ({trials.attrs['source']})" if "source" in trials.attrs else ""
@@ -39,7 +42,8 @@ def describe(result: xr.DataTree) -> str:
             "Motion tree",
             *_branch(tree, strategies["strategy_node"].values.tolist(), 0, "", ""),
         ]
-    if notes := [*_doubts(strategies, trials), *strategies.attrs.get("notes", "").splitlines()]:
+    notes = [*describe_data(result)[1:], *strategies.attrs.get("notes", "").splitlines()]
+    if notes := [*_doubts(strategies, trials), *notes]:
         lines += ["", *notes]
     return "\n".join(lines)
 
@@ -59,23 +63,25 @@ def _table(result: xr.DataTree, trials: xr.DataArray) -> Iterator[str]:
 
 
 def _differences(result: xr.DataTree) -> Iterator[str]:
-    """The channels that differ most, in SDs of the channel: between strategies, or within one."""
+    """The channels that differ most: between strategies, or along the one strategy's axis."""
     posterior, scaling = result["posterior"].to_dataset(), result["scaling"].to_dataset()
     curves = posterior["mean_curve"].values.mean(axis=(0, 1))
     if len(curves) > 1:
-        change, heading = (
-            np.ptp(curves, axis=0),
-            "Largest differences, relative to each channel's SD:",
-        )
+        change, heading = np.ptp(curves, axis=0), "Largest differences between strategies"
     else:
         change = np.abs(np.asarray(result["nodes/0/variation_axis"]))
-        heading = "Main axis of variation, per SD of the trials along it:"
-    kept = np.flatnonzero(scaling["kept"].values)
-    relative = change[:, kept].max(axis=0) / scaling["scale"].values[kept]
-    yield heading
-    for c in kept[np.argsort(-relative, kind="stable")[:_MOST_CHANNELS]]:
+        heading = "Main axis of variation: largest changes per SD along it"
+    kept, units = np.flatnonzero(scaling["kept"].values), scaling["unit"].values
+    size = change[:, kept].max(axis=0)
+    comparable = len(set(units[kept])) == 1 and units[kept[0]]
+    if not comparable:
+        size = size / scaling["scale"].values[kept]
+    yield heading + (":" if comparable else ", ranked in SDs of each channel:")
+    for rank in np.argsort(-size, kind="stable")[:_MOST_CHANNELS]:
+        c = kept[rank]
         state = change[:, c].argmax()
-        amount = f"{change[state, c]:.3g} {scaling['unit'].values[c]}".strip()
+        amount = f"{change[state, c]:.3g} {units[c]}".strip()
+        amount += "" if comparable else f" ({size[rank]:.1f} SD)"
         when = np.asarray(result["strategies/phase"])[state]
         yield f"  {scaling['channel'].values[c]}: {amount}, {when:.0%} through the movement"
 
@@ -112,9 +118,9 @@ def _branch(tree: xr.Dataset, top: list[int], node: int, own: str, below: str) -
 
 
 def _separates_people(tree: xr.Dataset, children: np.ndarray) -> bool:
-    if "subject" not in tree.coords:
+    people = subjects_of(tree)
+    if people is None:
         return False
-    people = pd.factorize(tree["subject"].values, use_na_sentinel=False)[0]
     counts = np.array(
         [
             np.bincount(people[m], minlength=people.max() + 1)

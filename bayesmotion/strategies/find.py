@@ -7,10 +7,13 @@ from bayesmotion.inference.model import check_count
 from bayesmotion.inference.running import RandomSeed, progress, resolve_seed
 from bayesmotion.io.results import make_result
 from bayesmotion.models.strategy_mixture.study import Study, indivisible
+from bayesmotion.numerics.hmm_divisive import PublishedMethod
 from bayesmotion.numerics.parallel import serial_blas
 from bayesmotion.strategies.groups import result_groups
+from bayesmotion.strategies.published import find_published
 from bayesmotion.strategies.tree import grow_tree
 from bayesmotion.trials.container import TrialsLike, as_trials
+from bayesmotion.trials.prepare import place
 
 
 def find_strategies(
@@ -19,6 +22,8 @@ def find_strategies(
     n_strategies: int | None = None,
     max_depth: int | None = None,
     n_latent: int | None = 3,
+    method: str | PublishedMethod = "bayesian",
+    remove_place: bool = True,
     random_seed: RandomSeed = None,
     progressbar: bool = True,
 ) -> xr.DataTree:
@@ -31,8 +36,8 @@ def find_strategies(
     Parameters
     ----------
     trials
-        Anything that `as_trials` takes. With a `subject` coordinate, choices that several people
-        make are found before the differences between people.
+        Anything that `as_trials` takes. Choices that several people make are found before the
+        differences between people, most reliably with a `subject` coordinate.
     n_strategies
         Number of strategies at the top level. By default the evidence decides, and may say one.
     max_depth
@@ -40,6 +45,12 @@ def find_strategies(
     n_latent
         Dimensions of each latent space, at most one per channel. None fits no GPDM, and aligns the
         channels themselves.
+    method
+        ``"published"`` runs Choudry's algorithm, which gives no probabilities. A `PublishedMethod`
+        changes its constants.
+    remove_place
+        Whether to remove each trial's starting place in the room and its heading, where channels
+        are positions. Turn it off if the place is part of the strategy.
     random_seed
         Seeds the posterior draws. The tree itself is not random.
     progressbar
@@ -57,13 +68,21 @@ def find_strategies(
         if value is not None:
             check_count(name, value)
     seed = resolve_seed(random_seed)
+    if not isinstance(method, PublishedMethod) and method not in ("bayesian", "published"):
+        raise ValueError(f'method must be "bayesian" or "published", not {method!r}')
+    data = place.remove_place(trials) if remove_place else as_trials(trials)
+    if method != "bayesian":
+        constants = method if isinstance(method, PublishedMethod) else PublishedMethod()
+        return find_published(data, constants, n_strategies, max_depth, n_latent, seed, progressbar)
     with serial_blas():
-        study = Study.of(as_trials(trials), n_strategies)
+        study = Study.of(data, n_strategies)
         with progress("Finding strategies", len(study.curves), progressbar) as advance:
-            nodes = grow_tree(
-                study.curves, study.people, n_strategies, max_depth, n_latent, advance
-            )
+            nodes = grow_tree(study, n_strategies, max_depth, n_latent, advance)
         if n_strategies is not None and n_strategies > 1 and nodes[0].split is None:
             raise indivisible(n_strategies)
         groups = result_groups(study, nodes, np.random.default_rng(seed))
-    return make_result("strategies", settings | {"random_seed": seed}, groups)
+    return make_result(
+        "strategies",
+        settings | {"method": method, "remove_place": remove_place, "random_seed": seed},
+        groups,
+    )

@@ -9,7 +9,9 @@ from bayesmotion.models.strategy_mixture.study import Study
 from bayesmotion.numerics.compiled import Floats
 from bayesmotion.numerics.partitions import principal_scores
 from bayesmotion.strategies.draws import draw_means, draw_shares
+from bayesmotion.strategies.envelope import Envelope, with_ranges
 from bayesmotion.strategies.tree import Node
+from bayesmotion.trials.container import with_trial_coords
 
 _CHAINS, _DRAWS = 4, 125  # independent draws, laid out as chains for ArviZ's diagnostics
 
@@ -26,15 +28,24 @@ def result_groups(
         top, top_nodes = undivided(profiled), [0]
     usual = np.isin(np.arange(len(study.curves)), profiled.typical)
     weights = top.probability * usual[:, None]
+    tree = _tree(nodes)
+    deepest = np.flatnonzero(tree["supported"].values)[::-1]
+    profiles = with_ranges(profiled.profiler.profiles(profiled.rows), study.curves)
+    envelope = Envelope.fit(*(v[profiled.typical] for v in (profiles, top.labels, study.people)))
     strategies = study.memberships(top, profiled.outlier).assign(
         typical_trial=("strategy", _typical_trials(profiled, top, weights)),
         strategy_node=("strategy", top_nodes),
+        leaf=("trial", deepest[tree["member"].values[deepest].argmax(axis=0)]),
+        variation_score=("trial", _main_variation(profiled)[0]),
         phase=("state", profiled.profiler.phase),
     )
     groups = {
         "posterior": _posterior(study, profiled, weights, rng),
-        "strategies": study.labelled(strategies).assign_attrs(notes="\n".join(study.notes())),
-        "tree": study.labelled(_tree(nodes), taken=["strategy"]),
+        "strategies": with_trial_coords(strategies, study.trials).assign_attrs(
+            notes="\n".join(study.notes())
+        ),
+        "tree": with_trial_coords(tree, study.trials, taken=["strategy"]),
+        "classifier": top.classifier.to_dataset().assign(envelope.to_dataset()),
         "observed_data": study.trials.to_dataset(name="trials"),
         "scaling": study.scaling.to_dataset(),
     }
@@ -46,9 +57,15 @@ def result_groups(
 
 def _typical_trials(profiled: Profiled, top: Split, weights: Floats) -> list[int]:
     """In each strategy, the position of the trial nearest to its mean."""
-    means = weights.T @ profiled.rows / weights.sum(axis=0)[:, None]
-    distance = np.linalg.norm((profiled.rows - means[top.labels]) * profiled.units, axis=1)
+    points = _points(profiled)
+    means = weights.T @ points / weights.sum(axis=0)[:, None]
+    distance = np.linalg.norm(points - means[top.labels], axis=1)
     return [int(np.where(top.labels == k, distance, np.inf).argmin()) for k in range(len(means))]
+
+
+def _points(profiled: Profiled) -> Floats:
+    """Each trial's state means, in their channels' SDs."""
+    return profiled.rows[:, : profiled.units.size] * profiled.units.ravel()
 
 
 def _posterior(
@@ -56,7 +73,9 @@ def _posterior(
 ) -> xr.Dataset:
     unit, units = independent_units(study.trials)
     shares = draw_shares(weights, units, _CHAINS * _DRAWS, rng)
-    means = draw_means(profiled.rows, weights, units, _CHAINS * _DRAWS, rng)
+    means = draw_means(
+        profiled.rows[:, : profiled.units.size], weights, units, _CHAINS * _DRAWS, rng
+    )
     curves = study.scaling.restore(profiled.profiler.profiles(means))
     dims = ("chain", "draw", "strategy", "state", "channel")
     curves = curves.reshape(_CHAINS, _DRAWS, *curves.shape[1:])
@@ -81,6 +100,10 @@ def _tree(nodes: list[Node]) -> xr.Dataset:
             "depth": ("node", [node.depth for node in nodes]),
             "n_trials": ("node", member.sum(axis=1)),
             "support": ("node", [node.support for node in nodes]),
+            "one_strategy": (
+                "node",
+                [1 - node.support if node.split else np.nan for node in nodes],
+            ),
             "gap": ("node", [node.split.gap if node.split else np.nan for node in nodes]),
             "supported": ("node", [node.supported for node in nodes]),
         },
@@ -127,9 +150,9 @@ def _node(study: Study, node: Node, profiled: Profiled) -> xr.Dataset:
 
 def _main_variation(profiled: Profiled) -> tuple[Floats, Floats]:
     """Each trial's score on the first principal axis, and what one SD of it adds to a row."""
-    rows = profiled.rows[profiled.typical]
-    scores, variances = principal_scores(rows * profiled.units, 1)
+    points = _points(profiled)
+    scores, variances = principal_scores(points[profiled.typical], 1)
     if not len(variances):
-        return np.zeros(len(profiled.rows)), np.zeros(rows.shape[1])
-    axis = scores[:, 0] @ rows / len(rows)
-    return profiled.rows @ (axis * profiled.units**2) / variances[0], axis
+        return np.zeros(len(points)), np.zeros(points.shape[1])
+    axis = scores[:, 0] @ points[profiled.typical] / len(scores)
+    return points @ axis / variances[0], axis / profiled.units.ravel()

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from bayesmotion.models.strategy_mixture.search import SMALLEST
+from bayesmotion.models.strategy_mixture.cuts import SMALLEST
 from bayesmotion.models.strategy_mixture.split import Profiled, Split, divide
-from bayesmotion.numerics.compiled import Floats, Integers
+from bayesmotion.models.strategy_mixture.study import Study
+from bayesmotion.numerics.compiled import Integers
 from bayesmotion.numerics.parallel import map_threads
 
 SUPPORTED = 0.5  # a split counts when it is more probable than not
@@ -33,8 +34,7 @@ class Node:
 
 
 def grow_tree(
-    curves: Floats,
-    people: Integers,
+    study: Study,
     n_strategies: int | None,
     max_depth: int | None,
     n_latent: int | None,
@@ -46,14 +46,20 @@ def grow_tree(
     at a second in a row.
     """
 
+    people, bundles = study.people, study.bundles
+
     def examine(node: Node) -> None:
         given = n_strategies if node.depth == 0 and n_strategies != 1 else None
         if node.depth == 0 or len(node.members) >= 2 * SMALLEST:
-            node.profiled = Profiled.of(curves[node.members], n_latent, least=given or 1)
-            node.split = divide(node.profiled, given, people[node.members])
+            inside = node.members
+            subjects = None if study.subjects is None else study.subjects[inside]
+            node.profiled = Profiled.of(study.curves[inside], n_latent, None, given or 1, subjects)
+            node.split = divide(
+                node.profiled, given, people[inside], bundles[inside], node.depth == 0
+            )
         advance(len(node.members) * 0.25 * 0.75**node.depth)
 
-    nodes, done = [Node(np.arange(len(curves)))], 0
+    nodes, done = [Node(np.arange(len(study.curves)))], 0
     while level := nodes[done:]:
         map_threads(examine, level)
         for number, node in enumerate(level, done):

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from sklearn.metrics import adjusted_rand_score
 
 import bayesmotion as bm
+from bayesmotion.models.strategy_mixture.classifier import Classifier
 from bayesmotion.models.strategy_mixture.profiles import curves_of
-from bayesmotion.models.strategy_mixture.split import Classifier
 from bayesmotion.trials.container import unpad
 from bayesmotion.trials.scaling import Scaling
 

@@ -22,7 +22,8 @@ from bayesmotion.models.strategy_mixture.study import Study, indivisible
 from bayesmotion.numerics.compiled import Floats
 from bayesmotion.numerics.factor_mixture import LOADING_SD, MEAN_SD, Mixture, fit_mixture
 from bayesmotion.numerics.partitions import CONCENTRATION, RATE, SHAPE
-from bayesmotion.trials.container import trial_coords
+from bayesmotion.trials.container import trial_coords, with_trial_coords
+from bayesmotion.trials.prepare.place import remove_place
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -35,7 +36,8 @@ class StrategyMixture(Model):
     """A given number of strategies, within which trials vary along shared continuous axes.
 
     This is the model that splits each node in `find_strategies`. Its data are the trials'
-    profiles: their means in each channel and each state of an HMM in a GPDM's latent space.
+    profiles: their means in each channel and each state of an HMM in a GPDM's latent space, and
+    each channel's extents.
 
     Parameters
     ----------
@@ -47,12 +49,15 @@ class StrategyMixture(Model):
         States of the aligning HMM. By default, as many as the movement needs.
     max_iterations
         Most EM steps.
+    remove_place
+        Whether to remove each trial's place in the room first, where channels are positions.
     """
 
     n_strategies: int = 2
     n_latent: int | None = 3
     n_states: int | None = None
     max_iterations: int = 10_000
+    remove_place: bool = True
 
     kind: ClassVar[str] = "StrategyMixture"
 
@@ -67,7 +72,7 @@ class StrategyMixture(Model):
 
     def bind(self, trials: xr.DataArray) -> "MixtureProblem":
         """The model on these trials, which have passed through `as_trials`."""
-        return MixtureProblem(self, trials)
+        return MixtureProblem(self, remove_place(trials) if self.remove_place else trials)
 
 
 class MixtureProblem(Problem):
@@ -77,7 +82,7 @@ class MixtureProblem(Problem):
         super().__init__(trials)
         self.spec, self.study = spec, Study.of(trials, spec.n_strategies)
         self.profiled = Profiled.of(
-            self.study.curves, spec.n_latent, spec.n_states, spec.n_strategies
+            self.study.curves, spec.n_latent, spec.n_states, spec.n_strategies, self.study.subjects
         )
         self.observed = np.sort(self.profiled.typical)
         self.rows = self.profiled.rows[self.observed]
@@ -139,7 +144,7 @@ class MixtureProblem(Problem):
         """The search's best partition, as `find_strategies` finds it."""
         if self.spec.n_strategies == 1:
             return undivided(self.profiled)
-        split = divide(self.profiled, self.spec.n_strategies, self.study.people)
+        split = divide(self.profiled, self.spec.n_strategies, self.study.people, self.study.bundles)
         if split is None:
             raise indivisible(self.spec.n_strategies)
         return split
@@ -178,7 +183,7 @@ class MixtureProblem(Problem):
 
     def pointwise(self, point: Point) -> Floats:
         scaling = self.study.scaling
-        units = np.log(self.profiled.profiler.spread * scaling.scale[scaling.kept]).sum()
+        units = self.profiled.profiler.log_scale(scaling.scale[scaling.kept])
         return logsumexp(self._mixture(point).log_joint(self.profiled.rows), axis=1) - units
 
     def align(self, draws: Point, mode: Mode) -> Point:
@@ -214,10 +219,11 @@ class MixtureProblem(Problem):
 
     def groups(self, mode: Mode, inference: Inference) -> dict[str, xr.Dataset]:
         return {
-            "strategies": self.study.labelled(
+            "strategies": with_trial_coords(
                 self.study.memberships(self.split, self.profiled.outlier).assign(
                     phase=("state", self.profiled.profiler.phase)
-                )
+                ),
+                self.trials,
             ),
             "fit": xr.Dataset({"support": self.split.support, "gap": self.split.gap}),
             "scaling": self.study.scaling.to_dataset(),

@@ -1,4 +1,4 @@
-"""From trials to profiles: each trial's mean in every channel and phase of the movement.
+"""From trials to profiles: each channel's mean in every phase of the movement, and its extents.
 
 A GPDM gives the trials a latent space, and a left-to-right HMM in that space finds the phases.
 """
@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from bayesmotion.numerics.compiled import Floats
-from bayesmotion.numerics.curves import RESOLUTION, resample
+from bayesmotion.numerics.compiled import Floats, Integers
+from bayesmotion.numerics.curves import RESOLUTION, extents, group_means, resample
 from bayesmotion.numerics.gpdm_fit import GPDMFit, fit_gpdm
 from bayesmotion.numerics.hmm_em import Chain, Sequences
 from bayesmotion.trials.container import trial_name
@@ -25,13 +25,28 @@ _EXPLAINED = 0.9  # of the latent motion's variance, by as many steps as there a
 _STATE_VARIANCE = 0.05  # least, as a share of the latent variance: sharper states fit noise
 _RIDGE = 1e-2  # of the encoder, on standardised channels
 _LEAST_FRAMES = 2
+# Noise widens the extents, and less so in a long trial, whose frames are averaged. So an extent is
+# used only if it differs between trials by this many times the channel's noise.
+_ABOVE_NOISE = 3.0
+_STORED = {
+    "encoder": ("kept_channel", "aligned_dim"),
+    "state_mean": ("state", "aligned_dim"),
+    "state_precision": ("state", "aligned_dim", "aligned_dim_bis"),
+    "stay": ("transition",),
+    "phase": ("state",),
+    "profile_centre": ("state", "kept_channel"),
+    "profile_spread": ("state", "kept_channel"),
+    "extent_centre": ("extent", "kept_channel"),
+    "extent_spread": ("extent", "kept_channel"),
+}
 
 
 def curves_of(trials: xr.DataArray, scaling: Scaling) -> Floats:
     """Standardised `(trial, N_FRAMES, kept channel)` curves, with NaN in gaps."""
     sequences = scaling.apply(trials)
     for i, sequence in enumerate(sequences):
-        if (~np.isnan(sequence)).any(axis=1).sum() < _LEAST_FRAMES:
+        gaps = np.isnan(sequence)
+        if len(gaps) - (gaps.all(axis=1).sum() if gaps.any() else 0) < _LEAST_FRAMES:
             raise ValueError(
                 f"{trial_name(trials, i)} has under {_LEAST_FRAMES} observed frames, "
                 "which is no movement"
@@ -41,24 +56,30 @@ def curves_of(trials: xr.DataArray, scaling: Scaling) -> Floats:
 
 @dataclass(frozen=True)
 class Profiler:
-    """Turns complete curves into standardised rows with a feature per state and channel."""
+    """Turns complete curves into standardised rows: each state's channels, then the extents."""
 
     encoder: Floats  # (channel, aligned): to the GPDM's latents, then what they leave out
     chain: Chain
     phase: Floats  # (state,) when it is visited, from 0 to 1
     centre: Floats  # (state, channel)
     spread: Floats  # (state, channel)
+    extent_centre: Floats  # (extent, channel)
+    extent_spread: Floats  # (extent, channel); NaN where the extent is not used
 
     @classmethod
     def fit(
-        cls, curves: Floats, n_latent: int | None, n_states: int | None = None
+        cls,
+        curves: Floats,
+        n_latent: int | None,
+        n_states: int | None = None,
+        subjects: Integers | None = None,
     ) -> tuple["Profiler", GPDMFit | None]:
         """Learn the phases of `curves`. Without `n_latent`, the HMM sees the channels."""
         scale = channel_scale(curves)
         standardised = (curves - curves.mean(axis=(0, 1))) / scale
         gpdm, encoder = None, np.eye(len(scale))
         if n_latent is not None:
-            gpdm, encoder = _latent_space(standardised, n_latent)
+            gpdm, encoder = _latent_space(_without_offsets(standardised, subjects), n_latent)
             encoder = _with_remainder(standardised, encoder)
         encoder = encoder / scale[:, None]
         encoder /= max(_encoded(curves, encoder).std(), RESOLUTION)
@@ -71,45 +92,52 @@ class Profiler:
             max_iterations=15,
         ).chain
         weights = _state_weights(sequences, chain)
-        profiles = weights @ curves
+        profiles, reach = weights @ curves, extents(curves)
         phase = weights.mean(axis=0) @ ((np.arange(N_FRAMES) + 0.5) / N_FRAMES)
-        spread = np.hypot(profiles.std(axis=0), RESOLUTION)
-        return cls(encoder, chain, phase, profiles.mean(axis=0), spread), gpdm
+        spread, extent_spread = (np.hypot(v.std(axis=0), RESOLUTION) for v in (profiles, reach))
+        noise = np.sqrt((np.diff(curves, 2, axis=1) ** 2).mean(axis=(0, 1)) / 6)
+        extent_spread[reach.std(axis=0) <= np.maximum(_ABOVE_NOISE * noise, RESOLUTION)] = np.nan
+        moments = profiles.mean(axis=0), spread, reach.mean(axis=0), extent_spread
+        return cls(encoder, chain, phase, *moments), gpdm
 
     def rows(self, curves: Floats) -> Floats:
         """`(trial, feature)` standardised profiles."""
         weights = _state_weights(Sequences(list(_encoded(curves, self.encoder))), self.chain)
-        return ((weights @ curves - self.centre) / self.spread).reshape(len(curves), -1)
+        means = ((weights @ curves - self.centre) / self.spread).reshape(len(curves), -1)
+        reach = (extents(curves) - self.extent_centre) / self.extent_spread
+        return np.hstack([means, reach[:, ~np.isnan(self.extent_spread)]])
 
     def profiles(self, rows: Floats) -> Floats:
-        """Rows `(..., feature)` as `(..., state, kept channel)`, in the units of the curves."""
-        return self.centre + self.spread * rows.reshape(*rows.shape[:-1], *self.centre.shape)
+        """The state means in rows `(..., feature)`, as `(..., state, kept channel)` like curves."""
+        means = rows[..., : self.centre.size]
+        return self.centre + self.spread * means.reshape(*rows.shape[:-1], *self.centre.shape)
+
+    def log_scale(self, channel_scale: Floats) -> float:
+        """The log volume of a row's unit cube, where a curve's unit is `channel_scale`."""
+        return float(
+            np.nansum(np.log(np.vstack([self.spread, self.extent_spread]) * channel_scale))
+        )
 
     def to_dataset(self) -> xr.Dataset:
         """The form in which a result stores it."""
-        return xr.Dataset(
-            {
-                "encoder": (("kept_channel", "aligned_dim"), self.encoder),
-                "state_mean": (("state", "aligned_dim"), self.chain.means),
-                "state_precision": (
-                    ("state", "aligned_dim", "aligned_dim_bis"),
-                    self.chain.precisions,
-                ),
-                "stay": ("transition", self.chain.stay),
-                "phase": ("state", self.phase),
-                "profile_centre": (("state", "kept_channel"), self.centre),
-                "profile_spread": (("state", "kept_channel"), self.spread),
-            }
-        )
+        values = (self.encoder, *self.chain, self.phase, self.centre, self.spread)
+        values += (self.extent_centre, self.extent_spread)
+        return xr.Dataset({n: (d, v) for (n, d), v in zip(_STORED.items(), values, strict=True)})
 
     @classmethod
     def from_dataset(cls, stored: xr.Dataset | xr.DataTree) -> "Profiler":
         """The inverse of `to_dataset`."""
-        chain = Chain(
-            *(np.asarray(stored[name]) for name in ("state_mean", "state_precision", "stay"))
-        )
-        rest = (np.asarray(stored[name]) for name in ("phase", "profile_centre", "profile_spread"))
-        return cls(np.asarray(stored["encoder"]), chain, *rest)
+        encoder, means, precisions, stay, *rest = (stored.variables[n].values for n in _STORED)
+        return cls(encoder, Chain(means, precisions, stay), *rest)
+
+
+def _without_offsets(curves: Floats, subjects: Integers | None) -> Floats:
+    """Curves without each subject's mean, which is mostly where the markers were put."""
+    if subjects is None:
+        return curves
+    # With a trial each, a subject's mean would be the trial's own posture.
+    own = group_means(curves.mean(axis=1), subjects)
+    return curves - (own * (np.bincount(subjects)[subjects, None] > 1))[:, None]
 
 
 def channel_scale(curves: Floats) -> Floats:

@@ -4,60 +4,22 @@ from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
-import xarray as xr
-from scipy.optimize import minimize_scalar
-from scipy.special import expit, log_softmax, logit, softmax
+from scipy.special import expit, logit, softmax
 
+from bayesmotion.models.strategy_mixture.classifier import Classifier, fit_temperature
+from bayesmotion.models.strategy_mixture.cuts import PLAIN_GAP, SMALLEST, Cutter, Partition
 from bayesmotion.models.strategy_mixture.profiles import Profiler, channel_scale
-from bayesmotion.models.strategy_mixture.search import Search
+from bayesmotion.models.strategy_mixture.search import choose, choose_exactly
 from bayesmotion.numerics.compiled import Flags, Floats, Integers
 from bayesmotion.numerics.curves import RESOLUTION, isolated, spaced
 from bayesmotion.numerics.factor_mixture import Mixture, fit_mixture, start_mixture
-from bayesmotion.numerics.gap import balanced_folds, measure_gap
+from bayesmotion.numerics.gap import measure_gap
 from bayesmotion.numerics.gpdm_fit import GPDMFit
 
-_MOST_SEARCHED = 600  # trials in the search and the gap test; the mixture then takes them all
+_MOST_SEARCHED = 800  # trials in the search and the gap test; the mixture then takes them all
 _MOST_AXES, _TRIALS_PER_AXIS, _FEATURES_PER_AXIS = 6, 15, 4
 _TOLERANCE, _ITERATIONS = 1e-5, 200  # memberships settle long before the last digits do
-_MOST_TEMPERATURE, _FOLDS = 1e4, 5
-
-
-@dataclass(frozen=True)
-class Classifier:
-    """All that it takes to assign any curves to a node's children."""
-
-    profiler: Profiler
-    mixture: Mixture
-    temperature: float = 1.0
-
-    def probability(self, rows: Floats) -> Floats:
-        """Calibrated `(trial, child)` memberships of the profiler's rows."""
-        return softmax(self.mixture.log_joint(rows) / self.temperature, axis=1)
-
-    def to_dataset(self) -> xr.Dataset:
-        """The form in which a result stores it."""
-        shape, dims = self.profiler.centre.shape, ("state", "kept_channel")
-        mixture, n_axes = self.mixture, self.mixture.loadings.shape[1]
-        return self.profiler.to_dataset().assign(
-            mixture_share=("child", mixture.shares),
-            mixture_mean=(("child", *dims), mixture.means.reshape(-1, *shape)),
-            mixture_variance=(("child", *dims), mixture.variances.reshape(-1, *shape)),
-            mixture_loading=((*dims, "axis"), mixture.loadings.reshape(*shape, n_axes)),
-            temperature=self.temperature,
-        )
-
-    @classmethod
-    def from_dataset(cls, stored: xr.Dataset | xr.DataTree) -> "Classifier":
-        """The inverse of `to_dataset`."""
-        shares = np.asarray(stored["mixture_share"])
-        means = np.asarray(stored["mixture_mean"]).reshape(len(shares), -1)
-        mixture = Mixture(
-            shares,
-            means,
-            np.asarray(stored["mixture_variance"]).reshape(means.shape),
-            np.asarray(stored["mixture_loading"]).reshape(means.shape[1], -1),
-        )
-        return cls(Profiler.from_dataset(stored), mixture, float(np.asarray(stored["temperature"])))
+_LEAST_TO_REASSIGN = 30
 
 
 @dataclass(frozen=True)
@@ -69,11 +31,16 @@ class Profiled:
     rows: Floats
     outlier: Flags
     typical: Integers  # the other trials, in an order that does not depend on the given one
-    units: Floats  # what turns each feature into its channel's SDs
+    units: Floats  # (state, channel): turns the state means into their channel's SDs
 
     @classmethod
     def of(
-        cls, curves: Floats, n_latent: int | None, n_states: int | None = None, least: int = 1
+        cls,
+        curves: Floats,
+        n_latent: int | None,
+        n_states: int | None = None,
+        least: int = 1,
+        subjects: Integers | None = None,
     ) -> "Profiled":
         """Profile complete curves, setting outliers aside if `least` trials remain."""
         order = np.argsort(
@@ -82,14 +49,16 @@ class Profiled:
         outlier = np.empty(len(curves), dtype=bool)
         outlier[order] = isolated(curves[order])
         typical = order[~outlier[order]] if (~outlier).sum() >= least else order
-        profiler, gpdm = Profiler.fit(curves[typical], n_latent, n_states)
-        units = (profiler.spread / channel_scale(curves[typical])).ravel()
+        profiler, gpdm = Profiler.fit(
+            curves[typical], n_latent, n_states, None if subjects is None else subjects[typical]
+        )
+        units = profiler.spread / channel_scale(curves[typical])
         return cls(profiler, gpdm, profiler.rows(curves), outlier, typical, units)
 
     @property
     def n_axes(self) -> int:
         """How many axes of continuous variation the trials can determine."""
-        affordable = len(self.typical) // _TRIALS_PER_AXIS, len(self.units) // _FEATURES_PER_AXIS
+        affordable = len(self.typical) // _TRIALS_PER_AXIS, self.units.size // _FEATURES_PER_AXIS
         return max(1, min(_MOST_AXES, *affordable))
 
 
@@ -120,38 +89,59 @@ def undivided(profiled: Profiled) -> Split:
     return Split(Classifier(profiled.profiler, mixture), probability, 0.0, np.nan, converged)
 
 
-def divide(profiled: Profiled, n_strategies: int | None, people: Integers) -> Split | None:
+def divide(
+    profiled: Profiled,
+    n_strategies: int | None,
+    people: Integers,
+    bundles: Integers,
+    top: bool = True,
+) -> Split | None:
     """The best split, into `n_strategies` (2 or more) if given. None if the trials allow none."""
     rows = profiled.rows[profiled.typical]
     if np.ptp(profiled.profiler.profiles(rows), axis=0).max() < RESOLUTION:
         return None
     chosen = profiled.typical[spaced(len(rows), _MOST_SEARCHED)]
     searched = profiled.rows[chosen]
-    search = Search(
-        searched, profiled.units.reshape(profiled.profiler.centre.shape), people[chosen]
-    )
-    partition = search.choose_exactly(n_strategies) if n_strategies else search.choose()
+    cutter = Cutter(searched, profiled.units, people[chosen], bundles[chosen], top)
+    partition = choose_exactly(cutter, n_strategies) if n_strategies else choose(cutter)
     if partition is None:
         return None
-    start = start_mixture(searched, partition.labels, profiled.n_axes)
-    mixture, converged, _ = fit_mixture(rows, start, _TOLERANCE, _ITERATIONS)
-    n_groups = len(mixture.shares)
-    if len(np.unique(mixture.log_joint(searched).argmax(axis=1))) < n_groups:
-        # The mixture explains a cut continuum by its axes, and empties a group. The cut stands.
-        mixture, converged = start, False
-    labels = mixture.log_joint(profiled.rows).argmax(axis=1)
-    if len(np.unique(labels[chosen])) < n_groups:
-        return None
+    mixture, labels, converged = _assign(profiled, partition, chosen, bundles)
     order = np.lexsort((np.unique(labels, return_index=True)[1], -np.bincount(labels)))
     mixture, labels = mixture.reordered(order), np.argsort(order)[labels]
 
     held_out = _held_out_memberships(searched, labels[chosen])
-    temperature = _temperature(searched, labels[chosen], held_out, profiled.n_axes)
+    temperature = fit_temperature(searched, labels[chosen], held_out, profiled.n_axes)
     classifier = Classifier(profiled.profiler, mixture, temperature)
     probability = classifier.probability(profiled.rows)
-    probability[chosen] = _favouring(held_out, labels[chosen])
+    probability[chosen] = held_out
     support = float(expit(partition.log_odds))
-    return Split(classifier, probability, support, partition.gap, converged)
+    return Split(classifier, _favouring(probability, labels), support, partition.gap, converged)
+
+
+def _assign(
+    profiled: Profiled, partition: Partition, chosen: Integers, bundles: Integers
+) -> tuple[Mixture, Integers, bool]:
+    """The mixture, every trial's group, and whether EM converged.
+
+    EM moves trials only between groups that overlap. Across a plain gap, or among few trials, it
+    would merely hand a tight group's odd trials to a looser one.
+    """
+    mixture = start_mixture(profiled.rows[chosen], partition.labels, profiled.n_axes)
+    if len(chosen) >= _LEAST_TO_REASSIGN and partition.gap < PLAIN_GAP and not partition.whole:
+        rows = profiled.rows[profiled.typical]
+        fitted, converged, _ = fit_mixture(rows, mixture, _TOLERANCE, _ITERATIONS)
+        labels = fitted.log_joint(profiled.rows).argmax(axis=1)
+        # The mixture can explain a cut continuum by its axes, and empty a group. The cut stands.
+        if np.bincount(labels[chosen], minlength=len(fitted.shares)).min() >= SMALLEST:
+            return fitted, labels, converged
+    labels = mixture.log_joint(profiled.rows).argmax(axis=1)
+    if partition.whole:
+        side = np.full(bundles.max() + 1, -1)
+        side[bundles[chosen]] = partition.labels
+        labels = np.where(side[bundles] < 0, labels, side[bundles])
+    labels[chosen] = partition.labels
+    return mixture, labels, True
 
 
 def _held_out_memberships(rows: Floats, labels: Integers) -> Floats:
@@ -170,22 +160,8 @@ def _held_out_memberships(rows: Floats, labels: Integers) -> Floats:
 
 
 def _favouring(probability: Floats, labels: Integers) -> Floats:
-    """Where the held-out score contradicts the mixture, call it a tie, in the mixture's favour."""
+    """Where the held-out score contradicts a label, call it a tie, in the label's favour."""
     own = np.eye(probability.shape[1], dtype=bool)[labels]
+    probability = probability + 1e-300 * own
     capped = np.where(own, probability, np.minimum(probability, 0.999 * probability[own][:, None]))
     return capped / capped.sum(axis=1, keepdims=True)
-
-
-def _temperature(rows: Floats, labels: Integers, target: Floats, n_axes: int) -> float:
-    """What to divide the mixture's log odds for a new trial by, found by cross-validation."""
-    if np.bincount(labels).min() < 2:
-        return 1.0
-    folds, log_joint = balanced_folds(labels, _FOLDS), np.empty_like(target)
-    for fold in np.unique(folds):
-        held = folds == fold
-        log_joint[held] = start_mixture(rows[~held], labels[~held], n_axes).log_joint(rows[held])
-
-    def loss(log_temperature: float) -> float:
-        return -float((target * log_softmax(log_joint / np.exp(log_temperature), axis=1)).sum())
-
-    return float(np.exp(minimize_scalar(loss, bounds=(0, np.log(_MOST_TEMPERATURE))).x))

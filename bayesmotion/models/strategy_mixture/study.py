@@ -1,18 +1,20 @@
 """The user's trials as the complete, standardised curves that strategies are found in."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from bayesmotion.models.strategy_mixture.profiles import curves_of
 from bayesmotion.models.strategy_mixture.split import Split
+from bayesmotion.numerics.bundles import find_bundles, find_performers
 from bayesmotion.numerics.compiled import Flags, Floats, Integers
 from bayesmotion.numerics.curves import fill_gaps
-from bayesmotion.trials.container import trial_coords
+from bayesmotion.trials.container import subjects_of
 from bayesmotion.trials.scaling import Scaling
+
+_LEAST_FOR_BUNDLES = 30  # trials; fewer cannot show the directions in which repetitions vary
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Study:
     scaling: Scaling
     curves: Floats  # (trial, time, kept channel)
     filled: Floats  # (trial,) the share of each curve that lay in a gap
-    people: Integers  # (trial,) from the `subject` coordinate; all 0 without one
+    subjects: Integers | None  # (trial,) if a coordinate names them
 
     @classmethod
     def of(cls, trials: xr.DataArray, n_strategies: int | None) -> "Study":
@@ -34,20 +36,26 @@ class Study:
             raise ValueError(f"finding {wanted} takes at least {least} trials, not {n_trials}")
         scaling = Scaling.fit(trials)
         curves = curves_of(trials, scaling)
-        subjects = trials["subject"].values if "subject" in trials.coords else np.zeros(n_trials)
-        people = pd.factorize(subjects, sort=True, use_na_sentinel=False)[0]
         filled = np.isnan(curves).mean(axis=(1, 2))
-        return cls(trials, scaling, fill_gaps(curves, curves), filled, people)
+        return cls(trials, scaling, fill_gaps(curves, curves), filled, subjects_of(trials))
 
-    def labelled(self, group: xr.Dataset, taken: Collection[str] = ()) -> xr.Dataset:
-        """Add the trials' coordinates. One whose name is in use gets the prefix `given_`."""
-        used = {*group.variables, *group.dims, *taken} - {"trial"}
-        return group.assign_coords(
-            {
-                f"given_{name}" if name in used else name: ("trial", coord.values)
-                for name, coord in trial_coords(self.trials).items()
-            }
-        )
+    @cached_property
+    def _performers(self) -> Integers:
+        if len(self.curves) < _LEAST_FOR_BUNDLES:
+            return np.zeros(len(self.curves), dtype=np.int64)
+        return find_performers(self.curves)
+
+    @property
+    def people(self) -> Integers:
+        """Who performed each trial: its subject, or else a guess from its signature."""
+        return self._performers if self.subjects is None else self.subjects
+
+    @cached_property
+    def bundles(self) -> Integers:
+        """A number for each trial, the same for one person's repetitions of one movement."""
+        if len(self.curves) < _LEAST_FOR_BUNDLES:
+            return self._performers
+        return find_bundles(self.curves, self.people * len(self.curves) + self._performers)
 
     def memberships(self, split: Split, outlier: Flags) -> xr.Dataset:
         """The `strategies` group of a result, without the trials' coordinates."""
