@@ -5,8 +5,10 @@ python benchmarks/comparison_accuracy.py [TABLE ...] [--runs N] [--seed FIRST]
 
 import argparse
 from collections.abc import Callable
+from itertools import product
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 import bayesmotion as bm
@@ -125,24 +127,35 @@ def selection(seeds: range) -> dict[str, list]:
 
 
 def brace(seeds: range) -> dict[str, list]:
-    """What a brace adds to the log odds of stooping, from the strategies as they are found."""
+    """What a brace adds to the log odds of stooping, from the strategies as they are found.
+
+    With both stances there are three strategies, and the odds are against the narrow squat.
+    """
     rows: dict[str, list] = {}
-    for truth in (1.5, 0.0):
-        for seed in seeds:
-            trials = bm.simulate.lifts(
-                strategy="free", brace=True, brace_effect=truth, random_seed=[seed, int(2 * truth)]
-            )
-            found = find(trials, n_strategies=2)
-            labels, stoops = found["strategies/label"].values, trials["strategy"].values == "stoop"
-            squat = int(np.mean(labels == stoops) < 0.5)
-            effects = strategy_effects(found, "brace", reference=squat, random_seed=seed)
-            lower, upper = np.quantile(effects["posterior/effect"], [0.05, 0.95])
-            for name, value in {
-                "the 90% interval holds it": lower <= truth <= upper,
-                "the interval excludes 0": lower > 0 or upper < 0,
-                "squats and stoops were found": np.mean((labels != squat) == stoops) > 0.95,
-            }.items():
-                rows.setdefault(f"effect {truth}: {name}", []).append(value)
+    for seed, truth in product(seeds, (1.5, 0.0)):
+        stance, n_strategies = ("narrow", 2) if seed % 2 else ("both", 3)
+        trials = bm.simulate.lifts(
+            strategy="free",
+            stance=stance,
+            brace=True,
+            brace_effect=truth,
+            random_seed=np.random.default_rng([seed, int(2 * truth)]),
+        )
+        found = find(trials, n_strategies=n_strategies)
+        counts = pd.crosstab(found["strategies/label"].values, trials["stance"].values)
+        squat = int(counts["narrow"].idxmax())
+        stoop = int(counts["normal"].drop(squat).idxmax())
+        effects = strategy_effects(
+            found, "brace", reference=squat, random_seed=seed, progressbar=False
+        )
+        lower, upper = np.quantile(effects["posterior/effect"].sel(strategy=stoop), [0.05, 0.95])
+        right = counts.max(axis=1).sum() > 0.95 * len(trials)
+        for name, value in {
+            "the 90% interval holds it": lower <= truth <= upper,
+            "the interval excludes 0": lower > 0 or upper < 0,
+            "the search finds the techniques": right,
+        }.items():
+            rows.setdefault(f"effect {truth}: {name}", []).append(value)
     return rows
 
 

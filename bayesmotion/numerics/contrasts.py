@@ -13,7 +13,7 @@ from scipy.special import stdtrit
 from bayesmotion.numerics.compiled import Flags, Floats, Integers
 
 _MOST_UNITS = 400  # more are pooled, which costs no precision that matters and keeps time linear
-_MOST_FOLDS = 20  # of a jackknife
+_MOST_FOLDS = 50  # of a jackknife
 _SIGN_FLIPS = 1000
 
 
@@ -130,8 +130,12 @@ class Contrast:
 
 
 def folds_of(units: Integers, most: int = _MOST_FOLDS) -> Integers:
-    """A fold for each trial, numbered from 0, that keeps every unit whole."""
-    return np.unique(units, return_inverse=True)[1] % most
+    """A fold for each trial, numbered from 0, that keeps every unit whole.
+
+    Units are shuffled first: dealt out in a study's own order, the folds would be too alike.
+    """
+    numbers = np.unique(units, return_inverse=True)[1]
+    return np.random.default_rng(0).permutation(numbers.max() + 1)[numbers] % most
 
 
 def jackknife(statistic: Callable[[Flags], Floats], n_folds: int) -> Estimate:

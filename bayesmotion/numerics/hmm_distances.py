@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesmotion.numerics.compiled import Flags, Floats, Integers
-from bayesmotion.numerics.contrasts import Contrast, folds_of
+from bayesmotion.numerics.contrasts import Contrast
 from bayesmotion.numerics.curves import RESOLUTION
 from bayesmotion.numerics.hmm_em import Sequences
 from bayesmotion.numerics.hmm_paths import viterbi
@@ -98,7 +98,7 @@ def distances(
     difference = contrast.estimate(profiles * np.sqrt(occupancy / 2)[:, None])
     value, influence = difference.value, difference.influence
 
-    folds = folds_of(contrast.units, _FOLDS)
+    folds = contrast.units % _FOLDS
     unit_folds = np.arange(len(influence)) % _FOLDS
     whole, *without = _covariances(level, paths, second, folds)
     inside = products(np.concatenate([value[None], influence]), value, whole, blocks)[0]
@@ -115,7 +115,7 @@ def distances(
     noise, overlap = np.minimum(noise * inflation, seen) / seen, overlap * np.sqrt(inflation) / seen
     overlap = np.clip(overlap, -1, 1)
     size = np.where(noise < 1, np.sqrt(overlap**2 + 1 - noise) - overlap, 0)
-    draws = seen * size**2
+    draws = inside[0] * size**2
     # The covariances' own uncertainty, by the jackknife.
     n_folds = len(shifts)
     spread = (shifts - np.mean(shifts, axis=0)) * np.sqrt((n_folds - 1) / n_folds)

@@ -6,11 +6,12 @@ integrated out for each of many values of the few scales, and those values are w
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol
 
 import numpy as np
+from scipy.linalg import helmert
 from scipy.optimize import minimize
 from scipy.sparse import csr_array
 from scipy.special import softmax, stdtrit
@@ -30,7 +31,9 @@ SCALE_SD = {  # of half-normals
 _POINTS = 128  # values of the scales
 _TAILS = 4  # degrees of freedom of the Student's t that proposes their logarithms
 _PROBES = 16  # pairs of opposite draws, that move each Gaussian from the mode to the mean
+_SHIFTS = 2  # such moves
 _NEWTON_STEPS, _TOLERANCE = 100, 1e-6
+_LARGEST = 300  # log odds, whose exponential is still finite
 
 
 class Outcome(Protocol):
@@ -60,28 +63,29 @@ class Choice:
     @cached_property
     def basis(self) -> Floats:
         """`(contrast, strategy)`, such that every pair of strategies has the same prior."""
-        from scipy.linalg import helmert
-
         return helmert(self.evidence.shape[1]) / np.sqrt(2)
 
     def shares(self, predictor: Floats) -> Floats:
         """The probability of choosing each strategy."""
-        return softmax(predictor @ self.basis, axis=-1)
+        odds = np.exp(np.clip(predictor @ self.basis, -_LARGEST, _LARGEST))
+        return odds / np.einsum("...k->...", odds)[..., None]
 
     def density(self, predictor: Floats, noise: float) -> tuple[Floats, Floats]:
         shares = self.shares(predictor)
         joint = shares * self.evidence
-        total = np.maximum(joint.sum(axis=-1, keepdims=True), 1e-300)
+        total = np.maximum(np.einsum("...k->...", joint)[..., None], 1e-300)
         return np.log(total[..., 0]), (joint / total - shares) @ self.basis.T
 
     def information(self, predictor: Floats, noise: float) -> tuple[Floats, Floats]:
+        squares = np.einsum("ak,bk->kab", self.basis, self.basis)
+
         def covariance(weights: Floats) -> Floats:
             mean = weights @ self.basis.T
-            return (weights[:, None] * self.basis) @ self.basis.T - mean[:, None] * mean[..., None]
+            return np.tensordot(weights, squares, 1) - mean[..., None, :] * mean[..., None]
 
         shares = self.shares(predictor)
         joint, if_seen = shares * self.evidence, covariance(shares)
-        return if_seen - covariance(joint / joint.sum(axis=1, keepdims=True)), if_seen
+        return if_seen - covariance(joint / np.einsum("...k->...", joint)[..., None]), if_seen
 
 
 @dataclass(frozen=True)
@@ -98,7 +102,7 @@ class Score:
         return log_density, (residual / variance)[..., None]
 
     def information(self, predictor: Floats, noise: float) -> tuple[Floats, Floats]:
-        precision = 1 / (noise**2 + self.error[:, None, None] ** 2)
+        precision = np.ones_like(predictor)[..., None] / (noise**2 + self.error[:, None, None] ** 2)
         return precision, precision
 
 
@@ -114,7 +118,7 @@ class Multilevel:
     @cached_property
     def shape(self) -> tuple[int, int, int]:
         """Of a state."""
-        return 2 + self.people.max(), self.design.shape[1], self.outcome.n_contrasts
+        return 2 + int(self.people.max()), self.design.shape[1], self.outcome.n_contrasts
 
     @cached_property
     def _spread_out(self) -> csr_array:
@@ -194,13 +198,30 @@ class Multilevel:
         chosen = np.searchsorted(weights.cumsum(), (np.arange(n_draws) + 0.5) / n_draws)
         states = []
         for i, count in zip(*np.unique(chosen, return_counts=True), strict=True):
-            gaussian, probes = gaussians[i], gaussians[i].deviations(_PROBES, rng)
-            around = gaussian.mode + np.concatenate([probes, -probes])
-            # At the mean of a skewed density, the gradient averages zero.
-            shift = gaussian.solve(self.log_density(around, np.exp(points[i]))[1].mean(axis=0))
-            states.append(gaussian.mode + shift + gaussian.deviations(count, rng))
+            gaussian = self._matched(gaussians[i], np.exp(points[i]), rng)
+            states.append(gaussian.mode + gaussian.deviations(count, rng))
         order = rng.permutation(n_draws)
         return np.concatenate(states)[order], np.exp(points[chosen])[order], 1 / (weights @ weights)
+
+    def _matched(
+        self, gaussian: "Gaussian", scales: Floats, rng: np.random.Generator
+    ) -> "Gaussian":
+        """Move from the mode of a skewed density toward its mean and covariance.
+
+        Over the density itself, the gradient averages zero and the Hessian the precision.
+        """
+        for _ in range(_SHIFTS):
+            probes = gaussian.deviations(_PROBES, rng)
+            probes = np.concatenate([probes, -probes])
+            gradients = self.log_density(gaussian.mode + probes, scales)[1]
+            mean = gaussian.mode + gaussian.solve(gradients.mean(axis=0))
+            predictors = self.predictor(self.own(mean + probes, scales))
+            weight = self.outcome.information(predictors, self.noise(scales))[0].mean(axis=0)
+            try:
+                gaussian = self._gaussian(mean, np.nan, weight, scales)
+            except np.linalg.LinAlgError:  # the mode's curvature stands
+                gaussian = replace(gaussian, mode=mean)
+        return gaussian
 
     def _scale(self, scales: Floats) -> Floats:
         return scales @ np.reshape(list(self.varies.values()), (-1, self.shape[1]))

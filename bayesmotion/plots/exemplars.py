@@ -52,7 +52,7 @@ def plot_exemplars(
     )
     change = np.ptp(means, axis=0 if len(means) > 1 else 1).max(axis=0)
     figure, axes = channel_panels(generated, channels, change / (spread.mean(axis=(0, 1)) + 1e-300))
-    scaling = Scaling.from_dataset(result["scaling"])
+    scaling = Scaling.from_dataset(group(result, "scaling"))
     key: dict[str, object] = {}
     for k, standardised in enumerate(scaling.apply(recorded)):
         trial = scaling.restore(standardised)  # unwrapped, as the mean is

@@ -68,7 +68,8 @@ def plot_latent(
         for values in (latent.values, latent["frame_time"].values)
     )
     children = _children(result, node, positions) if is_tree else {}
-    strategy = np.argmax(list(children.values()), axis=0) if children else None
+    all_shown = children and all(members.any() for members in children.values())
+    strategy = np.argmax(list(children.values()), axis=0) if all_shown else None
     if n_latent == 1:
         paths = [np.c_[time, path] for time, path in zip(times, paths, strict=True)]
         labels = ["frame", "latent dimension 0"]
@@ -116,7 +117,8 @@ def _most_levels(values: np.ndarray) -> int:
 def _node_latent(found: xr.DataTree, node: int) -> xr.DataArray:
     fitted = [name for name, fit in found["nodes"].children.items() if "latent" in fit]
     if str(node) not in fitted:
-        raise ValueError(f"node {node!r} has no latent space; these have: {', '.join(fitted)}")
+        others = f"these have: {', '.join(fitted)}" if fitted else "find_strategies fitted none"
+        raise ValueError(f"node {node!r} has no latent space; {others}")
     return group(found, f"nodes/{node}")["latent"]
 
 

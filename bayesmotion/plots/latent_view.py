@@ -114,7 +114,7 @@ def draw_poses(
     ax.spines["left"].set_bounds(bottom, top)
     width = 1 / len(chosen)
     for slot, (i, pose, side) in enumerate(zip(chosen, flat, sides, strict=True)):
-        color = style.INK if strategy is None else style.color(side)
+        color = style.INK if strategy is None else style.color(int(side))
         inset = ax.inset_axes((slot * width, 1.02 - _POSE_BAND, width, _POSE_BAND - 0.02))
         stick_figures.frame_axes(inset, flat)
         stick_figures.draw(inset, pose, skeleton, color, width=1.4)
@@ -125,7 +125,8 @@ def draw_poses(
             textcoords="axes fraction",
             arrowprops={"arrowstyle": "-", "color": style.MUTED, "lw": 0.6, "shrinkB": 3},
         )
-    ax.scatter(*points[chosen].T, s=36, facecolors="none", edgecolors=style.INK, zorder=4)
+    x, y = points[chosen].T
+    ax.scatter(x, y, s=36, facecolors="none", edgecolors=style.INK, zorder=4)
 
 
 def _key_frames(points: Floats, owner: Integers, means: Floats, strategy: Integers) -> Integers:

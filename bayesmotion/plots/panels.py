@@ -1,6 +1,7 @@
 """A panel for each of several channels, over the course of the movement."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -50,10 +51,10 @@ def channel_panels(
     return figure, axes
 
 
-def add_key(figure: Figure, handles: Mapping[str, object]) -> None:
+def add_key(figure: Figure, handles: Mapping[str, Any]) -> None:
     """A legend below the panels."""
     figure.legend(
-        list(handles.values()),  # type: ignore[arg-type]
+        list(handles.values()),
         [style.literal(name) for name in handles],
         loc="outside lower center",
         ncols=min(len(handles), 4),

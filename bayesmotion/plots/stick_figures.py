@@ -107,7 +107,8 @@ def animate(
             line.set_data(*_strokes(poses[frame], skeleton).T)
         return lines
 
-    plt.close(figure)  # or a notebook would show its first frame as well
+    if "inline" in plt.get_backend():  # or a notebook would show the first frame as well
+        plt.close(figure)
     return _Animation(figure, show, len(clock), interval=1000 / _FRAME_RATE)
 
 
@@ -185,7 +186,10 @@ def _motions(
     if isinstance(motions, xr.DataTree):
         result = as_exemplars(motions, node)
         generated, recorded = group(result, "generated"), group(result, "observed_data")["trials"]
-        trials, names = recorded if typical else generated["motion"], generated["name"].values
+        trials, names = (
+            recorded if typical else generated["motion"],
+            generated["name"].values.tolist(),
+        )
         if typical:
             names = [f"{name}\n{trial_name(trials, i)}" for i, name in enumerate(names)]
     else:

@@ -8,9 +8,9 @@ import pandas as pd
 import xarray as xr
 
 from bayesmotion.inference.running import RandomSeed
-from bayesmotion.numerics.compiled import Flags, Floats, Integers
 from bayesmotion.strategies.analysis.comparison import Groups, check_sizes, compare
-from bayesmotion.strategies.analysis.nodes import Tree, gap_probability
+from bayesmotion.strategies.analysis.distinct import probability_distinct
+from bayesmotion.strategies.analysis.nodes import Tree
 from bayesmotion.strategies.analysis.sample import Sample, condition, levels_of, trials_of
 from bayesmotion.trials.container import TrialsLike, as_trials
 
@@ -87,18 +87,7 @@ def compare_nodes(
         raise ValueError(f"{names[0]} and {names[1]} share trials, so they cannot be compared")
     member, probability = tree.members(nodes)
     check_sizes(names, member)
-    used, splits = member.any(axis=0), tree.parting(first, second)
-
-    def distinct(curves: Floats, side: Flags, people: Integers | None) -> float:
-        supports = tree.support[splits].tolist()
-        # A split's support is for all its children at once, and counts trials and not people.
-        whole_split = len(splits) == 1 and len(tree.strategies(splits[0])) == 2
-        if not whole_split or np.isnan(supports).any():
-            supports.append(gap_probability(curves, side))
-        if people is not None:
-            supports.append(gap_probability(curves, side, people))
-        return float(np.nanmin(supports))
-
+    used, distinct = member.any(axis=0), probability_distinct(tree, first, second)
     n_outliers = tree.member[nodes].sum() - used.sum()
     notes = (f"Outlying trials left out: {n_outliers}.",) * bool(n_outliers)
     groups = Groups(names, member[1, used], probability[:, used], distinct=distinct, notes=notes)

@@ -1,6 +1,5 @@
 """Two groups of trials compared: what every kind of comparison computes and returns."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +10,7 @@ from bayesmotion.numerics.compiled import Flags, Floats, Integers
 from bayesmotion.numerics.contrasts import Contrast, Estimate
 from bayesmotion.numerics.hmm_distances import Distances, distances
 from bayesmotion.numerics.parallel import serial_blas
+from bayesmotion.strategies.analysis.distinct import gap_probability
 from bayesmotion.strategies.analysis.sample import (
     Sample,
     check_probability,
@@ -30,9 +30,7 @@ class Groups:
     second: Flags
     probability: Floats | None = None  # (group, trial), where membership is uncertain
     pair: bool = True
-    # For groups found in these data: from the curves, `second` and the people (if the difference
-    # lies between people), the probability that they are distinct.
-    distinct: Callable[[Floats, Flags, Integers | None], float] | None = None
+    distinct: float | None = None  # the probability of that, if they were found in these data
     notes: tuple[str, ...] = ()
 
 
@@ -58,14 +56,16 @@ def compare(
     curves, second = sample.curves[order], groups.second[order]
     people, people_are_units = people_of(sample.trials)
     people, member = people[order], np.stack([~second, second])
-    probability = 1.0 * member if groups.probability is None else groups.probability[:, order]
+    probability = (
+        member.astype(float) if groups.probability is None else groups.probability[:, order]
+    )
 
     with serial_blas():
         contrast = Contrast.of(member, probability, people, people_are_units, groups.pair)
-        distinct = 1.0
-        if groups.distinct is not None:
-            between_people = people_are_units and not contrast.paired
-            distinct = groups.distinct(curves, second, people if between_people else None)
+        distinct = 1.0 if groups.distinct is None else groups.distinct
+        if groups.distinct is not None and people_are_units and not contrast.paired:
+            # The tree counts trials, and any two people's trials have a gap between them.
+            distinct = min(distinct, gap_probability(curves, second, people))
         # One strategy, cut in two, holds enough of the posterior to reach the interval's end.
         maybe_one = 1 - distinct > (1 - ci_prob) / 2
         apart = distances(curves, second, contrast, blocks, rng)
@@ -84,6 +84,13 @@ def compare(
         },
     ).assign_coords({by: names})
     notes = [*groups.notes, *_design_notes(contrast, groups, people, people_are_units)]
+    unseen = sample.unseen(np.stack([~groups.second, groups.second]))
+    for name in ("difference", "difference_lower", "difference_upper", "band_lower", "band_upper"):
+        comparison[name].values[unseen] = np.nan
+    comparison["differs"].values[unseen] = False
+    if unseen.any():
+        listed = ", ".join(scaling.channel[unseen.any(axis=0)])
+        notes.append(f"No difference is given where a whole group has a gap: {listed}.")
     if groups.distinct is not None:
         comparison["probability_distinct"] = distinct
     if maybe_one:
@@ -143,7 +150,7 @@ def _peaks(comparison: xr.Dataset, sample: Sample, by: str) -> dict[str, tuple]:
 
     Channels of one joint in different units are weighed by their SDs.
     """
-    scaling, size = sample.scaling, np.abs(comparison["difference"].values)
+    scaling, size = sample.scaling, np.abs(comparison["difference"].fillna(0).values)
     phases, channels = [], []
     for name in comparison[by].values:
         own = np.flatnonzero(getattr(scaling, by) == name)

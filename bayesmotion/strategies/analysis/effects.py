@@ -23,8 +23,6 @@ from bayesmotion.trials.container import subjects_of, with_trial_coords
 if TYPE_CHECKING:
     import pymc as pm
 
-_TARGET_ACCEPT = 0.9  # a hierarchy's scales diverge now and then at nutpie's 0.8
-
 
 def strategy_effects(
     result: xr.DataTree,
@@ -85,9 +83,8 @@ def strategy_effects(
     seed = resolve_seed(random_seed)
     rng, shape = np.random.default_rng(seed), (chains, draws)
     if method == "nuts":
-        options = {"target_accept": _TARGET_ACCEPT} | sample_options
         start = problem.find_mode(rng, lambda amount: None)
-        inference = nuts(problem, start, shape, seed, progressbar, options)
+        inference = nuts(problem, start, shape, seed, progressbar, sample_options)
     else:
         with serial_blas(), progress("Fitting the effects", 1, progressbar) as advance:
             inference = problem.approximate(shape, rng, advance)
@@ -108,8 +105,14 @@ def strategy_effects(
     }
     if latent is None:
         groups["predictions"] = numbered(problem.share_changes(inference.draws))
-    settings = {"conditions": conditions, "latent": latent, "node": node, "reference": reference}
-    settings |= {"method": method, "chains": chains, "draws": draws, "random_seed": seed}
+    settings: dict[str, Any] = {"conditions": conditions, "latent": latent, "node": node}
+    settings |= {
+        "reference": reference,
+        "method": method,
+        "chains": chains,
+        "draws": draws,
+        "random_seed": seed,
+    }
     settings["sample_options"] = {name: repr(value) for name, value in sample_options.items()}
     return make_result("effects", settings, groups)
 

@@ -1,16 +1,16 @@
 """A motion to show for each strategy: its mean, and the recorded trial nearest to that."""
 
-from itertools import combinations
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from bayesmotion.io.results import group, kind_of, make_result
-from bayesmotion.numerics.compiled import Flags, Floats
 from bayesmotion.numerics.contrasts import Contrast
 from bayesmotion.numerics.curves import fill_gaps
 from bayesmotion.numerics.parallel import serial_blas
-from bayesmotion.strategies.analysis.nodes import Tree, gap_probability
+from bayesmotion.strategies.analysis.distinct import between_children
+from bayesmotion.strategies.analysis.nodes import Tree
 from bayesmotion.strategies.analysis.sample import Sample, check_probability, people_of
 from bayesmotion.trials.container import as_trials
 from bayesmotion.trials.prepare import normalise_time
@@ -52,7 +52,7 @@ def exemplars(found: xr.DataTree, *, node: int | None = None, ci_prob: float = 0
     sample = Sample.within(found, used)
     trials, scaling = sample.trials, sample.scaling
     people, people_are_units = people_of(trials)
-    distinct = _distinct(tree.support[node or 0], sample.curves, member) if nodes[1:] else 1.0
+    distinct = between_children(tree, node or 0).min() if nodes[1:] else 1.0
     maybe_one = bool(1 - distinct > (1 - ci_prob) / 2)
 
     motions, typical, rates = [], [], []
@@ -76,7 +76,11 @@ def exemplars(found: xr.DataTree, *, node: int | None = None, ci_prob: float = 0
     if nodes == tree.strategies(None):  # as `summary` names them
         typical = group(found, "strategies")["typical_trial"].values.tolist()
 
-    labels = {"node": nodes, "name": [tree.name(n) for n in nodes], "n_trials": member.sum(axis=1)}
+    labels: dict[str, Any] = {
+        "node": nodes,
+        "name": [tree.name(n) for n in nodes],
+        "n_trials": member.sum(axis=1),
+    }
     for name in _body_scales(trials):
         labels[name] = [trials[name].values[own].mean() for own in member]
     motion = as_trials([m[0] for m in motions], rate=rates, **labels).assign_coords(
@@ -104,13 +108,6 @@ def as_exemplars(result: xr.DataTree, node: int | None) -> xr.DataTree:
     if node is not None:
         raise ValueError("these are exemplars already: give node to exemplars()")
     return result
-
-
-def _distinct(support: float, curves: Floats, member: Flags) -> float:
-    """A split's support or, as the published method gives none, that of its closest pair."""
-    if not np.isnan(support):
-        return support
-    return min(gap_probability(curves[a | b], b[a | b]) for a, b in combinations(member, 2))
 
 
 def _body_scales(trials: xr.DataArray) -> list[str]:

@@ -147,4 +147,4 @@ def _over_pairs(
         variances = np.outer(x[1] - x[0] ** 2, y[1] - y[0] ** 2)
         return _fisher(xy - np.outer(x[0], y[0]), variances)
 
-    return jackknife(statistic, n_folds)
+    return jackknife(statistic, int(n_folds))

@@ -1,19 +1,12 @@
-"""Reading the motion tree: who is in a node, and how sure it is that two nodes are distinct."""
+"""Reading the motion tree: who is in each node, and where they lie in its latent space."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import xarray as xr
-from scipy.special import expit, stdtr
 
 from bayesmotion.io.results import group, kind_of
 from bayesmotion.numerics.compiled import Flags, Floats, Integers
-from bayesmotion.numerics.curves import RESOLUTION, spaced
-from bayesmotion.numerics.gap import measure_gap
-
-_GAP_PHASES = 12  # of a curve, in the test for a gap
-_MOST_TESTED = 600
-_FEW = 30  # people; with more, a discriminant is precise, and normality too much to assume
 
 
 @dataclass(frozen=True)
@@ -75,11 +68,6 @@ class Tree:
         probability = np.array([self.probability(node) for node in nodes])
         return self.member[nodes] & (probability > 0), probability
 
-    def parting(self, first: int, second: int) -> list[int]:
-        """The nodes whose splits lie between two nodes."""
-        apart = set(self.lineage(first)) ^ set(self.lineage(second))
-        return sorted({int(self.parent[node]) for node in apart})
-
     def latent(self, node: int, name: str = "latent") -> tuple[Integers, Floats]:
         """The trials in a node's latent space, and their `(trial, phase, latent_dim)` paths."""
         fit = self.fitted(self.check(node))
@@ -90,7 +78,7 @@ class Tree:
         positions, counts = np.unique(fit["frame_trial"].values, return_counts=True)
         order = np.argsort(fit["frame_trial"].values, kind="stable")
         paths = np.split(fit[name].values[order], counts.cumsum()[:-1])
-        return positions, np.array([at_phases(path, counts.min()) for path in paths])
+        return positions, np.array([at_phases(path, int(counts.min())) for path in paths])
 
     def scores(self, node: int, latent_dim: int, name: str = "latent") -> tuple[Integers, Floats]:
         """The trials in a node's latent space, and each one's mean on a latent variable."""
@@ -108,36 +96,3 @@ def at_phases(curves: Floats, n_phases: int) -> Floats:
     before = times.astype(np.int64)
     left, right = curves[..., before, :], curves[..., np.minimum(before + 1, last), :]
     return left + (times - before)[:, None] * (right - left)
-
-
-def gap_probability(curves: Floats, second: Flags, people: Integers | None = None) -> float:
-    """The probability, from even odds, of a gap between two groups of curves.
-
-    With `people`, each person's mean in a group is one observation.
-    """
-    rows = at_phases(curves, _GAP_PHASES).reshape(len(curves), -1)
-    if people is not None:
-        cells, cell = np.unique(2 * people + second, return_inverse=True)
-        rows = np.array([rows[cell == i].mean(axis=0) for i in range(len(cells))])
-        second, people = cells % 2 == 1, np.unique(cells // 2, return_inverse=True)[1]
-    kept = spaced(len(rows), _MOST_TESTED)
-    rows, second = rows[kept], second[kept]
-    if min(second.sum(), (~second).sum()) < 2:
-        return 0.5
-    unexplained = 0.0 if people is None or len(rows) > _FEW else _beyond_any_cut(rows, second)
-    rows = (rows - rows.mean(axis=0)) / np.hypot(rows.std(axis=0), RESOLUTION)
-    blocks = None if people is None or len(people) == people.max() + 1 else people[kept]
-    return max(unexplained, float(expit(measure_gap(rows, second, blocks).log_bayes_factor)))
-
-
-def _beyond_any_cut(rows: Floats, second: Flags) -> float:
-    """A floor on the chance that no cut of one normal population parts any feature so clearly.
-
-    A discriminant fitted to a handful of people is noisy. Bonferroni's bound over every cut and
-    feature needs no fit, and is enough where one joint differs by many SDs.
-    """
-    groups, n = (rows[~second], rows[second]), len(rows)
-    variance = sum(len(part) * part.var(axis=0) for part in groups) / (n - 2) + RESOLUTION**2
-    error = np.sqrt(variance * n / (len(groups[0]) * len(groups[1])))
-    largest = np.abs((groups[1].mean(axis=0) - groups[0].mean(axis=0)) / error).max()
-    return max(0.0, 1 - 2.0**n * rows.shape[1] * float(stdtr(n - 2, -largest)))

@@ -47,7 +47,7 @@ def cluster_coherence(found: xr.DataTree, *, ci_prob: float = 0.9) -> xr.Dataset
     spaces = {"distance": (np.arange(len(usual)), sample.curves / np.sqrt(sample.curves.shape[2]))}
     if "latent" in tree.fitted(0):
         spaces["latent_distance"] = tree.latent(0)
-    variables = {}
+    variables: dict[str, tuple] = {}
     for name, (positions, paths) in spaces.items():
         values = np.full((3, len(tree.parent)), np.nan)
         for node, member in enumerate((tree.member & usual)[:, positions]):
@@ -119,7 +119,7 @@ def compare_latent_spaces(found: xr.DataTree, node: int, *, ci_prob: float = 0.9
         logs = np.log(np.maximum(squares[:, kept[folds]].mean(axis=(1, 2)), 1e-24)) / 2
         return np.append(logs, logs[1] - logs[0])
 
-    logs = jackknife(statistic, folds.max() + 1)
+    logs = jackknife(statistic, int(folds.max()) + 1)
     values = np.exp([logs.value, *logs.interval(ci_prob)])
     by_channel = sample.scaling.restore_spread(np.sqrt(squares.mean(axis=1)))
     return xr.Dataset(

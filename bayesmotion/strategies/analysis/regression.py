@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     import pymc as pm
 
 _LEAST_POINTS = 10  # effective values of the scales, below which they are poorly integrated
+_TARGET_ACCEPT = 0.9  # a hierarchy's scales diverge now and then at nutpie's 0.8
 _BATCH = 100  # draws at a time, to bound memory
 
 
@@ -60,7 +61,7 @@ class Regression(Problem):
             scales = {name: pm.HalfNormal(name, SCALE_SD[name]) for name in multilevel.varies}
             own = pm.Normal("coefficient", 0, COEFFICIENT_SD, shape=shape)[None]
             if self.subjects is not None:
-                scale = sum(scales[name] * columns for name, columns in multilevel.varies.items())
+                scale = pt.stack(list(scales.values())) @ np.array([*multilevel.varies.values()])
                 deviation = pm.Normal("deviation", shape=(n_people, *shape))
                 own = (own + scale[:, None] * deviation)[multilevel.people]
             predictor = (pm.Data("design", multilevel.design)[:, :, None] * own).sum(axis=1)
@@ -74,10 +75,15 @@ class Regression(Problem):
         return model
 
     def find_mode(self, rng: np.random.Generator, advance: Callable[[float], None]) -> Mode:
-        """The mode with the scales at their priors' SDs: a start for NUTS."""
+        """A start for NUTS: beside the mode given the scales, since it refuses a zero gradient."""
         scales = np.array([SCALE_SD[name] for name in self.multilevel.varies])
-        state = self.multilevel.conditional(scales, np.zeros(self.multilevel.shape)).mode
+        gaussian = self.multilevel.conditional(scales, np.zeros(self.multilevel.shape))
+        state = gaussian.mode + 0.1 * gaussian.deviations(1, rng)[0]
         return Mode(self.point(state, scales), np.nan, state[0].size, len(self.trials), True)
+
+    def nuts_options(self) -> dict[str, Any]:
+        # Many trials a person tie the intercept to the deviations, along a few directions.
+        return {"target_accept": _TARGET_ACCEPT, "nuts": {"adaptation": "low_rank"}}
 
     def approximate(
         self, shape: tuple[int, int], rng: np.random.Generator, advance: Callable[[float], None]

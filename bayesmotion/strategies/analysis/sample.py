@@ -23,19 +23,21 @@ class Sample:
     trials: xr.DataArray
     scaling: Scaling
     curves: Floats  # (trial, phase, kept channel), standardised
-    filled: Flags  # (trial,) whether it had a gap
+    filled: Flags  # like `curves`: where there was a gap
 
     @classmethod
     def of(cls, trials: xr.DataArray, scaling: Scaling | None = None) -> "Sample":
         """From trials that have passed through `as_trials`."""
         scaling = scaling or Scaling.fit(trials)
         curves = curves_of(trials, scaling)
-        return cls(trials, scaling, fill_gaps(curves, curves), np.isnan(curves).any(axis=(1, 2)))
+        return cls(trials, scaling, fill_gaps(curves, curves), np.isnan(curves))
 
     @classmethod
     def within(cls, found: xr.DataTree, which: Flags | Integers) -> "Sample":
         """These trials of a result of `find_strategies`."""
-        return cls.of(trials_of(found).isel(trial=which), Scaling.from_dataset(found["scaling"]))
+        return cls.of(
+            trials_of(found).isel(trial=which), Scaling.from_dataset(group(found, "scaling"))
+        )
 
     def blocks(self, by: str) -> tuple[np.ndarray, list[Integers]]:
         """The joints' or channels' names, and the kept channels that each consists of."""
@@ -46,8 +48,15 @@ class Sample:
 
     def notes(self) -> list[str]:
         """Sentences on what was done to the data."""
-        gaps = f"Gaps in {self.filled.sum()} of the trials were filled from the most similar ones."
-        return self.scaling.notes() + [gaps] * bool(self.filled.any())
+        n_filled = int(self.filled.any(axis=(1, 2)).sum())
+        gaps = f"Gaps in {n_filled} of the trials were filled from the most similar ones."
+        return self.scaling.notes() + [gaps] * bool(n_filled)
+
+    def unseen(self, member: Flags) -> Flags:
+        """`(phase, channel)`: where any of the `(group, trial)` groups was never observed."""
+        never = np.any([self.filled[own].all(axis=0) for own in member], axis=0)
+        scaling = self.scaling
+        return (never[:, scaling.source] & (scaling.scale != 0)) | np.isnan(scaling.centre)
 
 
 def trials_of(found: xr.DataTree) -> xr.DataArray:
