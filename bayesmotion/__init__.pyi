@@ -60,7 +60,9 @@ from .segmentation import score_boundaries as score_boundaries
 from .segmentation import segment as segment
 from .segmentation import segment_table as segment_table
 from .simulate.studies import order_study as order_study
+from .strategies import classify as classify
 from .strategies import find_strategies as find_strategies
+from .strategies import trial_table as trial_table
 from .strategies.analysis import cluster_coherence as cluster_coherence
 from .strategies.analysis import compare_extremes as compare_extremes
 from .strategies.analysis import compare_groups as compare_groups
