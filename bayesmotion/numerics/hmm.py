@@ -17,7 +17,9 @@ from bayesmotion.numerics.compiled import Flags, Floats, Integers, kernel
 
 _LOG_TAU = math.log(math.tau)
 _BLOCK = 256  # frames whose features are held at once
-_DECIDED = 37.0  # nats beyond which the smaller of two terms is below rounding error
+_UNREACHED = -1e300  # a finite log of 0, whose differences are not NaN
+_LARGEST_FACTOR = 50.0
+_DECIDED = 40.0  # nats beyond which the smaller of two terms is below rounding error
 _NEVER = 1e-30  # probabilities are flushed to 0 here, since subnormal numbers slow BLAS down
 
 
@@ -177,6 +179,18 @@ def log_emissions(
 
 
 @kernel
+def _decay(x: float) -> float:
+    """`exp(-x)` up to `_DECIDED`, within 1e-13, as the 64th power of a series that is inlined."""
+    z = x * (-1 / 64)
+    square = z * z
+    high = (1 / 24 + z * (1 / 120)) + square * (1 / 720 + z * (1 / 5040))
+    value = (1 + z) + square * ((1 / 2 + z * (1 / 6)) + square * high)
+    for _ in range(6):
+        value *= value
+    return value
+
+
+@kernel
 def forward(table: Floats, stay: Floats, last: Floats) -> float:
     """One trial's log-likelihood, from its log emissions in `table`.
 
@@ -187,26 +201,26 @@ def forward(table: Floats, stay: Floats, last: Floats) -> float:
     log_stay, log_enter = np.zeros(n_states), np.zeros(n_states)
     for k in range(n_states - 1):
         log_stay[k], log_enter[k + 1] = math.log(stay[k]), math.log1p(-stay[k])
-    alpha = np.full(n_states, -math.inf)
-    alpha[0] = table[0, 0]
+    # The forward variable is exp(level) * factor, so that adding two terms takes no logarithm.
+    level, factor = np.full(n_states, _UNREACHED), np.ones(n_states)
+    level[0] = table[0, 0]
     for t in range(1, n_frames):
         for k in range(n_states - 1, 0, -1):
-            stayed, entered = alpha[k] + log_stay[k], alpha[k - 1] + log_enter[k]
+            stayed, entered = level[k] + log_stay[k], level[k - 1] + log_enter[k]
             lead = entered - stayed
-            if abs(lead) < _DECIDED:
-                odds = math.exp(lead)
-                total, share = stayed + math.log(1 + odds), odds / (1 + odds)
-            elif lead > 0:
-                total, share = entered, 1.0
-            else:
-                total, share = stayed, 0.0
-            alpha[k], table[t, k] = total + table[t, k], share
-        alpha[0], table[t, 0] = alpha[0] + log_stay[0] + table[t, 0], 0.0
-    peak, total = alpha[0], 0.0
+            lesser = _decay(abs(lead)) if abs(lead) < _DECIDED else 0.0
+            entering = factor[k - 1] * (1.0 if lead > 0 else lesser)
+            total = factor[k] * (lesser if lead > 0 else 1.0) + entering
+            level[k], factor[k] = max(stayed, entered) + table[t, k], total
+            table[t, k] = entering / total
+            if total > _LARGEST_FACTOR:
+                level[k], factor[k] = level[k] + math.log(total), 1.0
+        level[0], table[t, 0] = level[0] + log_stay[0] + table[t, 0], 0.0
+    peak, total = level[0], 0.0
     for k in range(n_states):
-        peak = max(peak, alpha[k])
+        peak = max(peak, level[k])
     for k in range(n_states):
-        last[k] = math.exp(alpha[k] - peak)
+        last[k] = math.exp(level[k] - peak) * factor[k]
         total += last[k]
     for k in range(n_states):
         last[k] /= total

@@ -36,6 +36,7 @@ def mixed():
 MODELS = {
     "hmm": (lambda: bm.HMM(3), arm, "state_mean", True),
     "gpdm": (lambda: bm.GPDM(2), lambda: arm()[:3], "latent", False),
+    "strategy_mixture": (lambda: bm.StrategyMixture(2, n_states=2), arm, "mean_curve", True),
     "binning": (lambda: bm.BayesianBinning(1, covariance="diagonal"), moves, "noise", True),
     "ppca": (lambda: bm.PPCA(2), mixed, "sources", True),
     "ica": (lambda: bm.ICA(2), mixed, "sources", True),

@@ -33,7 +33,7 @@ class HMM(Model):
         See `HMMPriors`.
     n_restarts
         Starts of EM. The first cuts each trial into equal parts, as the thesis does. Each further
-        one also buys eight perturbations of the best mode.
+        one also buys up to eight perturbations of the best mode, fewer on large data.
     max_iterations
         Of EM, from each start.
     """

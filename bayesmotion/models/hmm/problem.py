@@ -33,6 +33,9 @@ if TYPE_CHECKING:
 
 _START_CONCENTRATION = 4.0  # of a random start's shares of time, which then vary by about half
 _ROUNDS_PER_RESTART = 4  # of two perturbations of the best mode so far
+# Perturbing pays where single trials can trap EM. Beyond this many multiplications in an iteration
+# (about 60 trials of 3 channels) the rounds are cut in proportion, so their time stays the same.
+_FULL_SEARCH_WORK, _RECURSION_WORK = 4e6, 60
 _BOLD_SHARE = 0.55  # of the rounds go far; the last ones stay near
 # EM stops at this gain in nats per frame: to see where a start leads, to rank it, and for good.
 _GLANCE, _SCREEN, _POLISH = 1e-4, 1e-6, 1e-10
@@ -132,7 +135,8 @@ class HMMProblem(Problem):
     def find_mode(self, rng: np.random.Generator, advance: Callable[[float], None]) -> Mode:
         data, priors, n_states = self.data, self.settings.priors, self.n_states
         n_restarts = self.settings.n_restarts if n_states > 1 else 1
-        n_rounds = _ROUNDS_PER_RESTART * (n_restarts - 1)
+        work = len(data.frames) * n_states * (data.pairs.shape[1] + _RECURSION_WORK)
+        n_rounds = round(_ROUNDS_PER_RESTART * (n_restarts - 1) * min(1, _FULL_SEARCH_WORK / work))
         shares = rng.dirichlet(np.full(n_states, _START_CONCENTRATION), n_restarts)
 
         def from_start(i: int) -> ChainFit:
