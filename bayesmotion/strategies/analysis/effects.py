@@ -168,4 +168,11 @@ def _regression(
     trials = trials_of(found).isel(trial=positions)
     if subjects_of(trials) is None:
         notes.append("There is no subject coordinate, so the trials count as independent.")
-    return Regression(trials, Design.of(trials, conditions), outcome, units), observed, notes
+    problem = Regression(trials, Design.of(trials, conditions), outcome, units)
+    repeated = problem.subjects is not None and len(problem.subjects) < len(trials)
+    if latent is not None and tree.is_within_subjects and repeated and problem.between_people:
+        raise ValueError(
+            f"{problem.between_people[0]} differs only between subjects, whose mean postures the "
+            "latent space leaves out: use compare_groups"
+        )
+    return problem, observed, notes

@@ -53,10 +53,11 @@ def correlate_latents(
         of a variable's variance that merely follows the movement's progress.
     """
     check_probability(ci_prob)
-    positions, latent = Tree.of(found).latent(node)
+    tree = Tree.of(found)
+    positions, latent = tree.latent(node)
     sample = Sample.within(found, positions)
     names, blocks = sample.blocks(by)
-    curves = at_phases(sample.curves, latent.shape[1])
+    curves = at_phases(tree.as_modelled(sample.curves, positions), latent.shape[1])
     unit, units = independent_units(sample.trials)
     folds, signed = folds_of(units), by == "channel"
     own_latent, own_curves = latent - latent.mean(axis=0), curves - curves.mean(axis=0)

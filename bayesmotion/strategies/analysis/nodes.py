@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from bayesmotion.io.results import group, kind_of
+from bayesmotion.io.results import group, kind_of, settings_of
+from bayesmotion.models.strategy_mixture.profiles import _without_offsets
 from bayesmotion.numerics.compiled import Flags, Floats, Integers
+from bayesmotion.trials.container import subjects_of
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,17 @@ class Tree:
         order = np.argsort(fit["frame_trial"].values, kind="stable")
         paths = np.split(fit[name].values[order], counts.cumsum()[:-1])
         return positions, np.array([at_phases(path, int(counts.min())) for path in paths])
+
+    @property
+    def is_within_subjects(self) -> bool:
+        """Whether the latent spaces were fitted without each subject's mean posture."""
+        published = settings_of(self.found).get("method") == "published"
+        return not published and subjects_of(group(self.found, "observed_data")) is not None
+
+    def as_modelled(self, curves: Floats, positions: Integers) -> Floats:
+        """The curves of the trials at `positions`, as a GPDM of those trials saw them."""
+        subjects = subjects_of(group(self.found, "observed_data").isel(trial=positions))
+        return _without_offsets(curves, subjects) if self.is_within_subjects else curves
 
     def scores(self, node: int, latent_dim: int, name: str = "latent") -> tuple[Integers, Floats]:
         """The trials in a node's latent space, and each one's mean on a latent variable."""

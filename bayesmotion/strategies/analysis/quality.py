@@ -111,8 +111,10 @@ def compare_latent_spaces(found: xr.DataTree, node: int, *, ci_prob: float = 0.9
     errors = []
     with serial_blas():
         for own, paths in spaces:
-            each = _held_out_squares(at_phases(paths, n_phases), curves[own], held[own])
-            errors.append(each[np.isin(own, shared)])
+            targets = tree.as_modelled(curves[own], own)
+            each = _held_out_errors(at_phases(paths, n_phases), targets, held[own])
+            # Subjects' offsets within the node count against neither space.
+            errors.append((tree.as_modelled(each[np.isin(own, shared)], shared) ** 2).mean(axis=1))
     squares = np.array(errors)
 
     def statistic(kept: Flags) -> Floats:
@@ -131,8 +133,8 @@ def compare_latent_spaces(found: xr.DataTree, node: int, *, ci_prob: float = 0.9
     )
 
 
-def _held_out_squares(latent: Floats, curves: Floats, folds: Integers) -> Floats:
-    """`(trial, channel)` mean squared errors of a linear and radial-basis mapping."""
+def _held_out_errors(latent: Floats, curves: Floats, folds: Integers) -> Floats:
+    """What `curves` keep after a linear and radial-basis mapping."""
     points = latent.reshape(-1, latent.shape[2])
     points = (points - points.mean(axis=0)) / np.sqrt(points.var(axis=0).sum())
     centres = points[np.argsort(points[:, 0])][spaced(len(points), _CENTRES)]
@@ -147,4 +149,4 @@ def _held_out_squares(latent: Floats, curves: Floats, folds: Integers) -> Floats
         ridge = np.diag(_RIDGE * len(known) * (np.arange(known.shape[1]) > 0))
         mapping = np.linalg.solve(known.T @ known + ridge, known.T @ targets[~held])
         errors[held] = targets[held] - features[held] @ mapping
-    return (errors.reshape(curves.shape) ** 2).mean(axis=1)
+    return errors.reshape(curves.shape)

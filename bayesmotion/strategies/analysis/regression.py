@@ -42,10 +42,11 @@ class Regression(Problem):
         people, matrix = people_of(trials)[0], design.matrix
         first = np.unique(people, return_index=True)[1]
         self.subjects = trials[subject_coord(trials)].values[first] if len(first) > 1 else None
-        varies = {}
+        within, varies = (matrix != matrix[first[people]]).any(axis=0), {}
+        self.between_people = np.array(design.terms)[~within[1:]].tolist()
         if self.subjects is not None:
             varies["subject_sd"] = np.eye(matrix.shape[1])[0]
-            if (within := (matrix != matrix[first[people]]).any(axis=0)).any():
+            if within.any():
                 varies["slope_sd"] = 1.0 * within
         if isinstance(outcome, Score):
             varies["noise_sd"] = np.zeros(matrix.shape[1])

@@ -115,6 +115,8 @@ def test_an_effect_on_a_latent_variable_is_on_its_scale(loaded):
     effect = result["posterior/effect"].sel(term="strategy[stoop]")
     assert float(effect.mean()) == pytest.approx(means[1] - means[0], rel=0.05)
     assert "between trials" in describe(result)
+    with pytest.raises(ValueError, match="only between subjects"):
+        fit(loaded, "leg_scale", latent=0)
 
 
 def test_a_condition_that_decides_the_strategy_has_a_finite_effect(found):

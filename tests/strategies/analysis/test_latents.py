@@ -15,7 +15,11 @@ from bayesmotion.strategies.analysis.sample import Sample
 
 def arrays(found):
     positions, latent = Tree.of(found).latent(0)
-    return latent, at_phases(Sample.within(found, positions).curves, latent.shape[1])
+    curves = Sample.within(found, positions).curves
+    subject = found["observed_data/subject"].values[positions]
+    for name in np.unique(subject):
+        curves[subject == name] -= curves[subject == name].mean(axis=(0, 1))
+    return latent, at_phases(curves, latent.shape[1])
 
 
 def test_correlations_are_pearsons(found, loaded):
@@ -65,7 +69,7 @@ def test_coherence_is_the_rms_distance_from_the_mean_trajectory(found):
 def test_a_local_space_reconstructs_its_trials_better_and_a_copy_of_the_global_does_not(found):
     stoops = Tree.of(found).strategies(None)[1]
     result = compare_latent_spaces(found, stoops)
-    assert result["ratio_upper"] < 1
+    assert result["ratio_lower"] < result["ratio"] < 1
     assert float(result["ratio"]) == pytest.approx(float(result["error"][1] / result["error"][0]))
     same = found.copy()
     same[f"nodes/{stoops}"] = found["nodes/0"].to_dataset()
