@@ -56,7 +56,7 @@ class Cutter:
     """Standardised `(trial, feature)` rows, and what is known of who performed them."""
 
     rows: Floats
-    units: Floats  # (state, channel): turns the leading features into its channel's SDs
+    units: Floats  # (state, channel): what the leading features weigh in a distance
     people: Integers
     bundles: Integers
     top: bool = True  # these are all the trials, not a branch of them

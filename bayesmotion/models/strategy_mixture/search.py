@@ -14,7 +14,6 @@ _MOST_UNSUPPORTED = 4  # groups in a row or a ring can show no gap until all are
 # Groups are siblings if the nearest two are this share as far apart as the farthest two. The
 # corners of a square (0.71) are two choices of two, and make two levels.
 _EQUIDISTANT = 0.75
-_EQUIDISTANT_SHARED = 0.9  # people's choices nest, as stance does in a squat, unless they are level
 _NEXT_LEVEL = 0.5  # and if any gap inside them is at most this share as wide
 
 
@@ -28,7 +27,9 @@ def choose(cutter: Cutter) -> Partition | None:
         labels = _refine(cutter, labels)
         if labels is not None and (finer := cutter.weigh(labels, SEARCH_COST)).log_odds > 0:
             best = finer
-    return _siblings(cutter, best) if best.log_odds > 0 else best
+    if best.log_odds <= 0 or (best.whole and not cutter.top):  # siblings could part a bundle
+        return best
+    return _siblings(cutter, best)
 
 
 def choose_exactly(cutter: Cutter, n_groups: int) -> Partition | None:
@@ -48,11 +49,10 @@ def choose_exactly(cutter: Cutter, n_groups: int) -> Partition | None:
 def _siblings(cutter: Cutter, coarse: Partition) -> Partition:
     """More groups in place of the coarse ones, if they are equally far apart and form a level."""
     refine = _refine_shared if coarse.shared else _refine
-    evenness = _EQUIDISTANT_SHARED if coarse.shared else _EQUIDISTANT
     best, needed = coarse, min(coarse.log_odds / 2, DECISIVE)
     while (labels := refine(cutter, best.labels)) is not None:
         distances = cutter.distances(labels)
-        equidistant = distances.min() >= evenness * distances.max()
+        equidistant = distances.min() >= _EQUIDISTANT * distances.max()
         nearer = distances.min() < _NEXT_LEVEL * cutter.distances(best.labels).min()
         if not equidistant and (nearer or best is coarse):
             break

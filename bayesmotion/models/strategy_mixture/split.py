@@ -32,6 +32,7 @@ class Profiled:
     outlier: Flags
     typical: Integers  # the other trials, in an order that does not depend on the given one
     units: Floats  # (state, channel): turns the state means into their channel's SDs
+    moving: Floats  # (channel,) the share of that SD that is movement within trials
 
     @classmethod
     def of(
@@ -52,8 +53,10 @@ class Profiled:
         profiler, gpdm = Profiler.fit(
             curves[typical], n_latent, n_states, None if subjects is None else subjects[typical]
         )
-        units = profiler.spread / channel_scale(curves[typical])
-        return cls(profiler, gpdm, profiler.rows(curves), outlier, typical, units)
+        scale = channel_scale(curves[typical])
+        units = profiler.spread / scale
+        moving = np.hypot(np.sqrt(curves[typical].var(axis=1).mean(axis=0)), RESOLUTION) / scale
+        return cls(profiler, gpdm, profiler.rows(curves), outlier, typical, units, moving)
 
     @property
     def n_axes(self) -> int:
@@ -102,7 +105,10 @@ def divide(
         return None
     chosen = profiled.typical[spaced(len(rows), _MOST_SEARCHED)]
     searched = profiled.rows[chosen]
-    cutter = Cutter(searched, profiled.units, people[chosen], bundles[chosen], top)
+    # A channel that hardly moves has a small SD, in which a slight difference would look large.
+    cutter = Cutter(
+        searched, profiled.units * profiled.moving, people[chosen], bundles[chosen], top
+    )
     partition = choose_exactly(cutter, n_strategies) if n_strategies else choose(cutter)
     if partition is None:
         return None
