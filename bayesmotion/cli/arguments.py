@@ -29,11 +29,18 @@ def at_least(lowest: int) -> Callable[[str], int]:
     return parse
 
 
-def add_file_arguments(parser: argparse.ArgumentParser) -> None:
+def add_file_arguments(parser: argparse.ArgumentParser, needs_output: bool = True) -> None:
     """What to read and where to write."""
     add = parser.add_argument
     add("files", nargs="+", metavar="FILES", help="recordings: files, folders or quoted globs")
-    add("-o", "--output", type=Path, required=True, metavar="RESULT.nc", help="result to write")
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        required=needs_output,
+        metavar="RESULT.nc",
+        help="result to write",
+    )
     add("--figure", type=Path, metavar="FIGURE.png", help="also draw the result (PNG, PDF or SVG)")
     add = parser.add_argument_group("reading").add_argument
     add(

@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -27,9 +27,10 @@ def select_channels(recording: Recording, wanted: Selection) -> Recording:
     """The recording with only these channels: by name, by joint or by position from 0."""
     names = recording.names
     positions: list[int] = []
+    find = _finder(names)
     for item in wanted:
         if isinstance(item, str):
-            position = _position(names, item)
+            position = find(item)
             found = _of_joint(recording, item) if position is None else [position]
             if not found:
                 raise ValueError(f"it has no channel {item!r}; {_advice(recording, item)}")
@@ -83,7 +84,9 @@ def assemble_files(files: dict[Path, list[Recording]], notes: Sequence[str] = ()
                 raise ValueError(f"{path}: {error}") from None
             metadata = {"file": label} | recording.metadata
             if has_events:
-                metadata.setdefault("events", encode_events(recording.events))
+                metadata.setdefault(
+                    "events", encode_events((tidy(n), t) for n, t in recording.events)
+                )
             recordings.append(replace(recording, channels=names, metadata=metadata))
             for note in recording.notes:
                 noted[note] += [label] if noted[note][-1:] != [label] else []
@@ -103,13 +106,13 @@ def assemble_files(files: dict[Path, list[Recording]], notes: Sequence[str] = ()
     return trials.assign_attrs(notes="\n".join(lines)) if lines else trials
 
 
-def _position(names: list[str], wanted: str) -> int | None:
-    """Where a name is, overlooking case, spaces and a unit unless that leaves a choice."""
-    if wanted in names:
-        return names.index(wanted)
-    loose = _loose(split_unit(tidy(wanted))[0])
-    matches = [i for i, name in enumerate(names) if _loose(name) == loose]
-    return matches[0] if len(matches) == 1 else None
+def _finder(names: list[str]) -> Callable[[str], int | None]:
+    """Finds where a name is, overlooking case, spaces and a unit unless that leaves a choice."""
+    exact = {name: i for i, name in enumerate(names)}
+    loose: dict[str, int | None] = {}
+    for i, name in enumerate(map(_loose, names)):
+        loose[name] = None if name in loose else i
+    return lambda name: exact.get(name, loose.get(_loose(split_unit(tidy(name))[0])))
 
 
 def _of_joint(recording: Recording, joint: str) -> list[int]:
@@ -141,9 +144,10 @@ def _matched(recording: Recording, first: Recording, reference: Path) -> Recordi
         )
     if recording.channels is None:
         raise ValueError(f"it has {len(own)} channels and {reference} has {len(names)}")
-    positions = [_position(own, name) for name in names]
-    lacking = [n for i, n in enumerate(names) if positions[i] in (None, *positions[:i])]
-    extra = [name for i, name in enumerate(own) if i not in positions]
+    positions = list(map(_finder(own), names))
+    uses = Counter(positions)
+    lacking = [n for n, i in zip(names, positions, strict=True) if i is None or uses[i] > 1]
+    extra = [name for i, name in enumerate(own) if i not in uses]
     if lacking or extra:
         parts = [f"{verb} {listed(n)}" for verb, n in (("lacks", lacking), ("adds", extra)) if n]
         raise ValueError(

@@ -195,6 +195,12 @@ def _parsed(lines: list[str], known: set[str], decimal: str | None) -> pd.DataFr
         )
         numbers = {text: number_of(text, decimal or (",", ".")[not commas]) for text in texts}
         is_label = role_of(name) in ("trial", "group") or _heading(name, known) in {"file", *known}
+        odd = [text for text, number in numbers.items() if number is None]
+        fractions = any(number and number % 1 for number in numbers.values())
+        if odd and fractions and not is_label and 2 * len(odd) <= len(numbers):
+            raise ValueError(
+                f"column {name!r}: {odd[0][:40]!r} is not a number; correct or empty it"
+            )
         if is_label or None in numbers.values() or all(str(c).isdecimal() for c in table[i]):
             table[i] = identifiers(table[i])
         elif commas and doubtful and not decimal:

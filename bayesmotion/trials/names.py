@@ -35,7 +35,7 @@ _SPELLINGS = {
 }
 _SIMPLE_UNIT = "|".join(map(re.escape, _SPELLINGS)) + r"|kg|g|w|j|hz|bw|frames?|years?"
 _UNIT = re.compile(rf"({_SIMPLE_UNIT})([/*.· ]({_SIMPLE_UNIT})(\^?-?\d)?)*|%.*|a\.?u\.?|[-#]")
-_BRACKETED = re.compile(r"(.*?)[\s_]*[(\[]([^()\[\]]*)[)\]]")
+_BRACKETED = re.compile(r"(.*?)[\s_]*[(\[\uff08]([^()\[\]]*)[)\]\uff09]")
 
 _NUMBERED = r"( ?(id|no|nr|num|number|name|index|idx|code|label))?"
 _ROLES: dict[Role, re.Pattern[str]] = {

@@ -1,5 +1,6 @@
 """Long tables: one row per frame, with columns for the trial, the time and each channel."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
 from itertools import takewhile
@@ -9,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from bayesmotion.numerics.compiled import Floats, Integers
-from bayesmotion.trials.clock import frame_positions, rate_from_times
-from bayesmotion.trials.names import listed, role_of, split_unit, time_unit, unit_factor
+from bayesmotion.trials.clock import ordering, rate_from_times, timed_frames, with_numeric_clock
+from bayesmotion.trials.names import listed, role_of, split_unit
 from bayesmotion.trials.recording import Recording
 
 __all__ = ["Recording", "rate_from_times", "split_table"]
@@ -48,11 +49,11 @@ def split_table(
     roles |= {name: "other" for name in channels if name in roles and name not in stamps}
     clocks = [] if time is False else [name for name in stamps if table[name].notna().any()]
     for name in clocks:
-        table = _with_numeric_clock(table, name)
+        table = with_numeric_clock(table, name)
     kinds = zip(roles, table.dtypes.tolist(), strict=True)
     texts = [name for name, dtype in kinds if dtype.kind not in "iuf" and name not in stamps]
 
-    order = _ordering(table, clocks, time)
+    order = ordering(table, clocks, time)
     naming = [name for name in texts if roles[name] == "channel name"]
     if trial is not None:
         keys = [_find(table, name) for name in trial]
@@ -63,6 +64,7 @@ def split_table(
             return split_table(table, time=time, channels=channels)
         traits = [name for name, role in roles.items() if role == "trait" and name not in texts]
         keys += _further_keys(table, keys, [n for n in texts if n not in keys], traits, order)
+    table, respelt = _one_spelling(table, keys, order)
     groups = _groups(table, keys)
 
     claimed = {*keys, *stamps, *texts}
@@ -90,7 +92,7 @@ def split_table(
     for rows, labelled in zip(groups, metadata, strict=True):
         frames = values[rows] if len(groups) > 1 else values
         try:
-            frames, rate = _on_frames(
+            frames, rate = timed_frames(
                 frames, {n: c[rows] for n, c in clock.items()}, order, seconds
             )
         except ValueError as error:
@@ -98,7 +100,7 @@ def split_table(
             raise ValueError(f"{where}: {error}" if where else str(error)) from None
         stated = labelled.pop("rate", np.nan)
         rate = float(stated) if np.isnan(rate) else rate
-        recordings.append(Recording(frames, measured, rate, labelled, notes=notes))
+        recordings.append(Recording(frames, measured, rate, labelled, notes=notes + respelt))
     return recordings
 
 
@@ -124,39 +126,6 @@ def _find(table: pd.DataFrame, wanted: str) -> str:
         if wanted.casefold() in (name.casefold(), split_unit(name)[0].casefold()):
             return str(name)
     raise ValueError(f"there is no column {wanted!r}; the columns are {listed(table.columns)}")
-
-
-def _with_numeric_clock(table: pd.DataFrame, name: str) -> pd.DataFrame:
-    """The table with dates, durations or text such as `00:01:02.5` turned into seconds."""
-    column = table[name]
-    if column.dtype.kind in "iuf":
-        return table
-    if column.dtype.kind not in "mM":
-        text = column.astype("string")
-        if text.str.fullmatch(r"\d+:\d\d(:\d\d)?([.,]\d+)?").any():
-            text = text.str.replace(",", ".").str.replace(r"^(\d+:\d\d(\.|$))", r"0:\1", regex=True)
-            parsed = pd.to_timedelta(text, errors="coerce")
-        else:
-            parsed = pd.to_datetime(text, errors="coerce", format="ISO8601", utc=True)
-        if (unread := parsed.isna() & column.notna()).any():
-            raise ValueError(
-                f"{column[unread].iloc[0]!r} in column {name!r} is not a number, a time of day or "
-                "an ISO date; correct it, or rename the column if it does not hold time"
-            )
-        column = parsed
-    seconds = (column - column.min()).dt.total_seconds()
-    return table.assign(**{name: seconds / (unit_factor(time_unit(name), "s") or 1.0)})
-
-
-def _ordering(table: pd.DataFrame, clocks: list[str], time: str | bool | None) -> list[str]:
-    """The columns that put a trial's rows in order: frame numbers, since they are exact."""
-    if isinstance(time, str):
-        return [time]
-    counters = [name for name in clocks if name.casefold().startswith("frame")]
-    within = [name for name in clocks if name.casefold().startswith("sub")]
-    if counters:
-        return counters[:1] + [name for name in within[:1] if table[name].nunique() > 1]
-    return sorted(clocks, key=lambda name: role_of(name) != "time")[:1]
 
 
 def _widened(
@@ -215,6 +184,27 @@ def _further_keys(
     return needed
 
 
+def _one_spelling(
+    table: pd.DataFrame, keys: list[str], order: list[str]
+) -> tuple[pd.DataFrame, tuple[str, ...]]:
+    """The table without slips such as `ann` for `Ann`, where they would cut a trial in pieces."""
+    notes = []
+    for name in keys if order else ():
+        usual: dict[str, str] = {}
+        slips = {}
+        for label in table[name].value_counts().index if table[name].dtype.kind == "O" else ():
+            folded = unicodedata.normalize("NFKC", str(label)).casefold().rstrip(".")
+            if usual.setdefault(folded, label) != label:
+                slips[label] = usual[folded]
+        if slips:
+            mended = table.assign(**{name: table[name].astype(object).replace(slips)})
+            joins = mended.duplicated(keys).sum() > table.duplicated(keys).sum()
+            if joins and not mended.duplicated(keys + order).any():
+                table = mended
+                notes += [f"In {name}, {slip!r} was taken as {a!r}." for slip, a in slips.items()]
+    return table, tuple(notes)
+
+
 def _groups(table: pd.DataFrame, keys: list[str]) -> list[Integers]:
     """The row numbers of each trial."""
     if not keys:
@@ -267,35 +257,3 @@ def _metadata(
     metadata = [{name: column[i] for name, column in columns.items()} for i in range(len(groups))]
     note = f"Left out as labels that change within a trial: {listed(varying)}."
     return metadata, (note,) if varying else ()
-
-
-def _on_frames(
-    values: Floats, clock: dict[str, Floats], order: list[str], seconds: str | None
-) -> tuple[Floats, float]:
-    """One trial's rows in order on evenly spaced frames, and its rate."""
-    if not order:
-        return values, np.nan
-    for name in {*order, seconds or order[0]}:
-        if not (known := np.isfinite(clock[name])).all():
-            raise ValueError(f"row {known.argmin() + 1} of the data has no valid {name!r}")
-    stamps = clock[order[0]]
-    if len(order) > 1:
-        stamps = stamps * (np.ptp(clock[order[1]]) + 1) + clock[order[1]]
-    rows = np.argsort(stamps, kind="stable")
-    repeated = np.flatnonzero(np.diff(stamps[rows]) == 0)
-    # Coarsely rounded times repeat on neighbouring rows; a new trial starts again further down.
-    rounded = order[0] == seconds and (np.diff(stamps) >= 0).all() and (stamps % 1).any()
-    if len(repeated) and not rounded:
-        raise ValueError(
-            f"{order[0]!r} is {clock[order[0]][rows[repeated[0]]]:g} on more than one row; remove "
-            "the repeated rows, or tell the trials apart with a 'trial' column"
-        )
-    positions = frame_positions(stamps[rows], order[0])
-    frames = np.full((positions[-1] + 1, values.shape[1]), np.nan)
-    frames[positions] = values[rows]
-    if seconds is None:
-        return frames, np.nan
-    times, unit = clock[seconds][rows], time_unit(seconds)
-    rate = rate_from_times(times * (unit_factor(unit, "s") or 1.0), positions)
-    # Steps of 1 or more with no unit are frames, percent or milliseconds, and hardly seconds.
-    return frames, rate if unit or rate > 1 else np.nan

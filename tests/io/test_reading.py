@@ -127,6 +127,12 @@ def test_long_tables_keep_metadata_and_are_not_cut_at_frame_labels(tmp_path):
     assert "phase" in trials.attrs["notes"]
 
 
+def test_a_slip_in_a_label_does_not_cut_a_trial(tmp_path):
+    trials = read(write(tmp_path, "subject,frame,knee\nann.,0,1\nAnn,1,5\nAnn,2,2\n"))
+    assert (trials.values.tolist(), list(trials.subject)) == ([[[1], [5], [2]]], ["Ann"])
+    assert len(read(write(tmp_path, "condition,frame,knee\na,0,1\na,1,5\nA,0,2\nA,1,4\n"))) == 2
+
+
 def test_a_row_per_frame_and_channel(tmp_path):
     wide = read(write(tmp_path, CLEAN))
     pd.read_csv(tmp_path / "a.csv").melt("time").to_csv(tmp_path / "a.csv", index=False)

@@ -90,9 +90,13 @@ def read_header(path: Path) -> Header:
     if n_analog * samples != struct.unpack_from("<H", data, 4)[0] and n_analog * samples <= _SHORT:
         raise ValueError("its header and its parameters differ in their analog samples")
     for name in ("ANALOG:SCALE", "ANALOG:OFFSET"):
-        if 0 < sum(map(len, _parts(parameters, name))) < n_analog:
-            raise ValueError(f"its parameter {name} is too short for {n_analog} channels")
+        if sum(len(p) for p in _parts(parameters, name) if isinstance(p, np.ndarray)) < n_analog:
+            raise ValueError(
+                f"its parameter {name} is missing or too short for {n_analog} channels"
+            )
     number("ANALOG:GEN_SCALE", 1)
+    if 1 < sum(map(len, _parts(parameters, "POINT:SCALE"))) < n_points:
+        raise ValueError(f"its parameter POINT:SCALE is too short for {n_points} points")
     stored_as_floats = number("POINT:SCALE", float(_floats(data[12:16], processor)[0])) < 0
     frame_bytes = (4 * n_points + n_analog * samples) * (4 if stored_as_floats else 2)
     if not frame_bytes:
@@ -184,11 +188,12 @@ def _parameters(data: bytes, at: int, processor: int) -> Parameters:
             raise ValueError("its parameters run into its frames, so it is damaged")
         return data[at - count : at]
 
+    n_cells = 0
     groups: dict[int, str] = {}
     values: dict[tuple[int, str], np.ndarray | list[str]] = {}
     while at < len(data) and data[at]:
         length, group = struct.unpack("bb", take(2))
-        name = take(abs(length)).decode("latin-1").upper()
+        name = take(abs(length)).partition(b"\0")[0].decode("latin-1")
         step = struct.unpack("<H", take(2))[0]
         following = at - 2 + step
         if group < 0:
@@ -198,11 +203,16 @@ def _parameters(data: bytes, at: int, processor: int) -> Parameters:
             dims = list(take(n_dims))
             if not group or kind not in (-1, 1, 2, 4) or n_dims > _MOST_DIMENSIONS:
                 raise ValueError(f"its parameter {name[:30]!r} is damaged")
-            if math.prod(size or 1 for size in dims) > _MOST_PARAMETER_BYTES:
+            if kind == -1 and not dims:
+                raise ValueError(
+                    f"its parameter {name[:30]!r} is text without a length, which ezc3d cannot read"
+                )
+            n_cells += math.prod(size or 1 for size in dims)  # empty ones also take it time
+            if n_cells > _MOST_PARAMETER_BYTES:
                 raise ValueError(f"its parameter {name[:30]!r} is damaged")
             raw = take(abs(kind) * math.prod(dims))
             if kind == -1:
-                width = dims[0] if dims else 1
+                width = dims[0]
                 cells = (raw[i * width : (i + 1) * width] for i in range(math.prod(dims[1:])))
                 values[group, name] = [c.decode(errors="replace").strip(" \0") for c in cells]
             else:

@@ -103,7 +103,9 @@ def _check_matrix(kind: int, body: memoryview, order: str, depth: int) -> None:
         form, kinds = flags & 0xFF, [part for part, _ in parts]
         nested, dims = kinds.count(_MATRIX), parts[1][1]
         count = math.prod(np.frombuffer(dims, order + "u4", min(len(dims) // 4, 32)).tolist())
-        if form in (_CELL, _STRUCT, _OBJECT):
+        if form != _OPAQUE and (len(dims) < 8 or len(dims) % 4):
+            sound = False
+        elif form in (_CELL, _STRUCT, _OBJECT):
             sound = count <= max(nested, 1)
         elif form not in (_FUNCTION, _OPAQUE):
             expected = 4 + 2 * (form == _SPARSE) + bool(flags & _COMPLEX)

@@ -115,6 +115,7 @@ def test_damaged_and_newer_mat_files(tmp_path):
     whole = path.read_bytes()
     for at, value, cause in [
         (125, b"\2", "7.3"),
+        (156, b"\2", "damaged"),
         (176, b"\x63", "damaged"),
         (163, b"\x7f", "damaged"),
     ]:

@@ -4,7 +4,9 @@ import ezc3d
 import numpy as np
 import pytest
 
+import bayesmotion as bm
 from bayesmotion.io.reading import read
+from bayesmotion.trials.container import unpad
 from bayesmotion.trials.events import events_of
 
 
@@ -114,6 +116,7 @@ def test_no_truncated_file_passes_as_whole(tmp_path):
         (b"FRAMES", 4, b"\xff\x7f", "truncated"),
         (b"LABELS", 3, b"\x07" + b"\xff" * 7, "damaged"),
         (b"LABELS", 0, b"\x01\0", "damaged"),
+        (b"UNITS", 3, b"\0", "without a length"),
         (b"RATE", 4, struct.pack("<f", np.nan), "POINT:RATE"),
     ],
 )
@@ -127,3 +130,25 @@ def test_damaged_headers_never_reach_the_library(
     monkeypatch.setattr(ezc3d, "c3d", lambda path: pytest.fail("the library was called"))
     with pytest.raises(ValueError, match=rf"a\.c3d: .*{cause}"):
         read(tmp_path / "a.c3d")
+
+
+@pytest.mark.parametrize("name", [b"\x02OFFSET", b"\x02SCALE"])
+def test_analog_channels_without_their_scales_would_crash_the_library(tmp_path, name):
+    path = write_c3d(tmp_path / "a.c3d", points(4, 1), ["A"], analog=np.ones((8, 2)))
+    path.write_bytes(path.read_bytes().replace(name, name.lower()))
+    with pytest.raises(ValueError, match=r"ANALOG:.* is missing"):
+        read(path)
+
+
+def test_a_folder_with_gaps_goes_through_find_strategies(tmp_path):
+    lifts = bm.simulate.lifts(6, 3, stance="narrow", output="markers", random_seed=1)
+    rng = np.random.default_rng(1)
+    for i, values in enumerate(unpad(lifts)):
+        markers = 1000 * values.reshape(len(values), -1, 3) + [*rng.normal(0, 1000, 2), 0]
+        for start in (0, *rng.integers(len(values), size=3)):
+            markers[start : start + 8, rng.integers(markers.shape[1])] = np.nan
+        markers[:, 0] *= np.nan if i == 3 else 1
+        write_c3d(tmp_path / f"lift{i}.c3d", markers, lifts["joint"].values[::3].tolist())
+    found = bm.find_strategies(read(tmp_path), max_depth=1, random_seed=0, progressbar=False)
+    pairs = set(zip(found["strategies"]["label"].values, lifts["strategy"].values, strict=True))
+    assert len(pairs) == len(dict(pairs)) == 2
