@@ -44,10 +44,11 @@ def test_children_divide_their_parent(found):
 
 
 def test_fitted_trials_descend_to_their_own_leaves(arm):
-    result = find(arm, max_depth=None)
+    # Nothing reallocates after a merge, so only without merging is each in its likeliest child.
+    result = find(arm, max_depth=None, method=bm.PublishedMethod(merge_factor=1))
     leaf = result["strategies/leaf"].values
     assert not np.isin(leaf, result["tree/parent_node"]).any()
-    assert np.mean(bm.classify(result, arm, leaves=True)["leaf"] == leaf) > 0.9
+    np.testing.assert_array_equal(bm.classify(result, arm, leaves=True)["leaf"], leaf)
 
 
 def test_mean_curves_are_in_the_users_units(arm, found):
