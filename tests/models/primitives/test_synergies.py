@@ -1,0 +1,201 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.optimize import nnls
+from scipy.special import logsumexp
+from scipy.stats import halfnorm, norm
+
+import bayesmotion as bm
+from bayesmotion.models.primitives import NMF, SpaceByTime, TimeVaryingSynergies
+from bayesmotion.numerics.similarity import similarity
+from bayesmotion.primitives import project_primitives
+
+PHASE = np.linspace(0, 1, 30)[:, None]
+MUSCLES = np.array([[1, 0.8, 0.1, 0.0, 0.4], [0.0, 0.2, 1, 0.7, 0.4]])
+QUIET = {"random_seed": 0, "progressbar": False}
+MODELS = [
+    NMF(2),
+    NMF(2, form="temporal"),
+    SpaceByTime(2, 2),
+    TimeVaryingSynergies(2, n_basis=12, n_restarts=2),
+]
+NAMES = ["synchronous", "temporal", "space_by_time", "time_varying"]
+
+
+def emg(seed=0, n_trials=6, delays=None, noise=0.02):
+    rng = np.random.default_rng(seed)
+    centres = np.array([0.3, 0.7]) + (0 if delays is None else delays[:, None])
+    bursts = np.exp(-0.5 * ((PHASE - centres) / 0.1) ** 2)
+    clean = (bursts * rng.uniform(0.3, 1.5, (n_trials, 1, 2))) @ MUSCLES
+    return clean + noise * rng.normal(size=clean.shape)
+
+
+def rebuilt(fit):
+    posterior = fit["posterior"].to_dataset().isel(chain=0, draw=0)
+    product = (posterior["sources"] * posterior["weights"]).sum("source")
+    return (product + posterior.get("offset", 0)).transpose("trial", "time", "channel").values
+
+
+@pytest.mark.parametrize(
+    "model",
+    [*MODELS[::2], MODELS[3], NMF(2, form="temporal", noise="signal_dependent")],
+    ids=["synchronous", "space_by_time", "time_varying", "signal_dependent"],
+)
+def test_the_fast_fit_is_a_mode_of_the_pymc_model(model):
+    import pytensor
+    from pymc.model.transform.conditioning import remove_value_transforms
+
+    values = emg(n_trials=3, noise=0.05)[:, ::2]
+    values[0, 3:6, 1] = np.nan
+    problem = model.bind(bm.as_trials(values))
+    problem.search = replace(problem.search, tolerance=1e-8)
+    mode = problem.find_mode(np.random.default_rng(0), lambda _: None)
+    plain = remove_value_transforms(problem.model)
+    held = ("weight", "noise") if model.noise != "constant" else ("weight",)
+    free = [v for v in plain.value_vars if v.name.split("_")[0] not in held]
+    outputs = [plain.observedlogp, *pytensor.grad(plain.logp(), free)]
+    evaluate = plain.compile_fn(outputs, inputs=plain.value_vars, mode="FAST_COMPILE")
+    log_likelihood, *gradients = evaluate(mode.point)
+    expected = problem.share * (log_likelihood + problem.data.log_jacobian.sum())
+    assert mode.log_likelihood == pytest.approx(expected)
+    for variable, gradient in zip(free, gradients, strict=True):
+        at_bound = np.abs(mode.point[variable.name]) < 1e-7
+        slack = 2 if variable.name == "delays" else 0.1  # a delay's curvature is about 1e4
+        assert np.abs(np.where(at_bound, np.maximum(gradient, 0), gradient)).max() < slack
+
+
+def test_the_evidence_matches_brute_force_where_most_weights_are_at_their_bound():
+    rng = np.random.default_rng(0)
+    values = np.abs(rng.normal(size=(12, 1)) ** 2 * [1, 0.5] + 0.3 * rng.normal(size=(12, 2)))
+    problem = NMF(1).bind(bm.as_trials(values))
+    assert problem.share == 1
+    x, n = problem.data.values[0], 400_000
+    sources = halfnorm.rvs(size=(n, 2), random_state=rng)
+    location, variance = rng.normal(0, 2, (n, 1)), np.exp(rng.normal(-2, 2, (n, 1))) + 1e-5
+    precision = 1 + (sources**2).sum(axis=1, keepdims=True) / variance
+    z = (sources @ x.T / variance + location) / np.sqrt(precision)
+    by_frame = norm.logcdf(z) - norm.logcdf(location) + (z**2 - location**2 - np.log(precision)) / 2
+    by_frame -= (x**2).sum(axis=1) / (2 * variance) + np.log(2 * np.pi * variance)
+    exact = logsumexp(by_frame.sum(axis=1)) - np.log(n) + problem.data.log_jacobian.sum()
+    lap = NMF(1).fit(values, "laplace", draws=2, **QUIET)["fit"]["lap"]
+    assert float(lap) == pytest.approx(exact, abs=1.5)
+
+
+@pytest.mark.parametrize("model", MODELS, ids=NAMES)
+def test_results_are_in_the_users_units_and_explain_new_trials(model, tmp_path):
+    values = 1000 * emg()
+    fit = model.fit(values, **QUIET)
+    bm.save(fit, tmp_path / "fit.nc")
+    new = project_primitives(bm.load(tmp_path / "fit.nc"), 1000 * emg(1, n_trials=3))
+    assert np.abs(new["reconstruction"] - 1000 * emg(1, n_trials=3, noise=0)).mean() < 12
+    again = project_primitives(fit)
+    np.testing.assert_allclose(again["weights"], fit["posterior"]["weights"][0, 0], atol=10)
+    if "delays" not in again:
+        assert np.abs(rebuilt(fit) - 1000 * emg(noise=0)).mean() < 12
+
+
+def test_weights_for_new_trials_are_non_negative_least_squares():
+    fit, new = NMF(2).fit(emg(), **QUIET), emg(1, n_trials=1)
+    expected = [nnls(fit["posterior"]["sources"].values[0, 0].T, frame)[0] for frame in new[0]]
+    np.testing.assert_allclose(project_primitives(fit, new)["weights"][0], expected, atol=1e-5)
+
+
+def test_delays_between_frames_are_found():
+    delays = np.random.default_rng(1).uniform(-0.08, 0.08, (10, 2))
+    fit = MODELS[3].fit(emg(n_trials=10, delays=delays), "laplace", draws=200, **QUIET)
+    draws = fit["posterior"]["delays"].values[0]
+    draws = draws[
+        ...,
+        np.argsort(
+            fit["posterior"]["sources"].mean(("chain", "draw", "channel")).argmax("time").values
+        ),
+    ]
+    draws = draws - draws.mean(axis=1, keepdims=True)
+    errors = draws.mean(axis=0) - 29 * (delays - delays.mean(axis=0))
+    assert errors.std() < 0.2  # rounding to whole frames would give 0.29
+    assert 0.01 < draws.std(axis=0).mean() < 0.2
+
+
+def test_draws_keep_to_the_bounds_and_centre_on_the_truth():
+    posterior = NMF(2).fit(emg(), "laplace", draws=200, **QUIET)["posterior"]
+    assert posterior["sources"].min() > 0 and posterior["weights"].min() > 0
+    assert similarity(MUSCLES, posterior["sources"].values[0].mean(axis=0), "none") > 0.995
+    assert float(posterior["noise_sd"].mean()) == pytest.approx(0.02, rel=0.15)
+
+
+@settings(max_examples=3)
+@given(st.permutations(range(5)), st.permutations(range(6)), st.sampled_from([1e-6, 1e3]))
+def test_units_and_the_order_of_channels_and_trials_do_not_matter(channels, trials, unit):
+    first = NMF(2).fit(emg(), "laplace", draws=2, **QUIET)["fit"]
+    second = NMF(2).fit(unit * emg()[trials][..., channels], "laplace", draws=2, **QUIET)["fit"]
+    shift = float(first["n_observations"]) * np.log(unit)
+    assert float(second["lap"]) + shift == pytest.approx(float(first["lap"]), abs=1)
+    assert float(second["vaf"]) == pytest.approx(float(first["vaf"]), abs=1e-5)
+
+
+def test_constant_and_copied_channels_change_nothing_and_are_restored():
+    values = emg()
+    extra = np.concatenate([values, 2 * values[..., :1], np.full((6, 30, 1), 0.3)], axis=2)
+    plain, padded = (rebuilt(NMF(2).fit(v, **QUIET)) for v in (values, extra))
+    np.testing.assert_allclose(padded[..., :5], plain, atol=1e-8)
+    np.testing.assert_allclose(padded[..., 5], 2 * plain[..., 0], atol=1e-8)
+    np.testing.assert_allclose(padded[..., 6], 0.3)
+
+
+def test_gaps_are_filled_and_unequal_lengths_are_reported():
+    values = emg()
+    values[0, 5:12, 0] = values[1, :3] = np.nan
+    assert np.abs(rebuilt(NMF(2).fit(values, **QUIET)) - emg(noise=0))[0, 5:12, 0].max() < 0.1
+    fit = NMF(2).fit([values[2], values[3, ::2], values[4]], **QUIET)
+    assert "time-normalised to 30" in bm.summary(fit)
+
+
+def test_draws_with_swapped_labels_are_aligned():
+    problem = MODELS[3].bind(bm.as_trials(emg()))
+    mode = problem.find_mode(np.random.default_rng(0), lambda _: None)
+    swapped = {n: np.roll(v, v.shape[-1] // 2, -1) if v.ndim else v for n, v in mode.point.items()}
+    aligned = problem.align({name: value[None, None] for name, value in swapped.items()}, mode)
+    for name, value in mode.point.items():
+        np.testing.assert_array_equal(aligned[name][0, 0], value)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: NMF(2).fit(emg() - 0.3), "non-negative signals"),
+        (lambda: NMF(6).fit(emg()), "more than the number of channels, 5"),
+        (lambda: NMF(2).fit(emg()[:, :3]), "at least 4"),
+        (lambda: NMF(0), "n_sources"),
+        (lambda: NMF(2, noise="white"), "noise must be one of"),
+        (lambda: TimeVaryingSynergies(2, delay_sd=0), "delay_sd"),
+        (lambda: NMF(2).fit(emg(), "laplace", draws=10**7), "ask for draws="),
+    ],
+)
+def test_bad_input_is_named(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
+
+
+def test_sit_to_stand_reaches_its_processors_vaf(data_dir):
+    cycles = np.load(data_dir / "emg-sit-to-stand/V_cycles.npy")
+    for rank, reported in ((1, 0.741), (4, 0.934)):
+        errors = cycles - rebuilt(NMF(rank).fit(cycles, **QUIET))
+        assert 1 - np.sum(errors**2) / np.sum(cycles**2) > reported - 0.002
+
+
+def test_the_evidence_of_walking_does_not_depend_on_the_sampling(data_dir):
+    table = pd.read_csv(data_dir / "emg-walking/envelopes.csv")
+    cycle = table.iloc[:200, 2:].to_numpy()
+    laps = [
+        [
+            float(NMF(k).fit(cycle[::stride], "laplace", draws=2, **QUIET)["fit"]["lap"])
+            for k in (3, 6, 9)
+        ]
+        for stride in (1, 2)
+    ]
+    np.testing.assert_allclose(*np.diff(laps), atol=10)
+    assert np.argmax(laps[0]) == 1

@@ -1,0 +1,177 @@
+import os
+import warnings
+from dataclasses import dataclass
+
+import arviz as az
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+import bayesmotion as bm
+from bayesmotion.cli import main
+from bayesmotion.models.primitives import NMF, SpaceByTime
+from bayesmotion.primitives import (
+    extract_primitives,
+    held_out_likelihood,
+    match_primitives,
+    reconstruct,
+    select_model,
+    vaf_knee,
+    vaf_threshold,
+)
+
+QUIET = {"random_seed": 0, "progressbar": False}
+BURSTS = np.exp(-0.5 * ((np.linspace(0, 1, 24)[:, None] - [0.3, 0.7]) / 0.12) ** 2)
+
+
+def emg(n_trials=6):
+    rng = np.random.default_rng(0)
+    clean = BURSTS @ rng.random((n_trials, 2, 5)) ** 2
+    return bm.as_trials(
+        clean + 0.02 * rng.normal(size=clean.shape), subject=np.arange(n_trials) // 2
+    )
+
+
+@pytest.fixture(scope="module")
+def selection():
+    families = {"temporal": "temporal_nmf", "modules": SpaceByTime(1, 1, noise="signal_dependent")}
+    return select_model(emg(), families, range(1, 4), draws=50, **QUIET)
+
+
+def test_the_table_finds_the_generator_and_adds_up(selection):
+    table = selection["comparison"]
+    assert table["lap"].dims == ("family", "order") and table["valid"].all()
+    assert table["probability"].sel(family="temporal", order=2) > 0.99
+    assert float(table["probability"].sum()) == pytest.approx(1)
+    xr.testing.assert_allclose(
+        table["lap"], table["log_likelihood"] + table["log_prior"] + table["log_volume"]
+    )
+    assert float(selection["best/fit/lap"]) == pytest.approx(float(table["lap"].max()))
+    assert match_primitives(BURSTS.T, selection, shifts="none")["mean_similarity"] > 0.99
+    assert len(az.summary(selection["best"], var_names="sources", kind="stats")) == 2 * 24
+
+
+def test_a_loaded_selection_serves_like_a_fresh_one(selection, tmp_path):
+    bm.save(selection, tmp_path / "selection.nc")
+    loaded = bm.load(tmp_path / "selection.nc")
+    xr.testing.assert_identical(loaded, selection)
+    assert "temporal with 2 primitives" in bm.summary(loaded)
+    assert float(abs(reconstruct(loaded) - emg()).mean()) < 0.02
+
+
+def test_a_family_does_not_depend_on_its_company(selection):
+    alone = select_model(emg(), {"temporal": "temporal_nmf"}, range(1, 4), method="map", **QUIET)
+    np.testing.assert_array_equal(alone["comparison/lap"][0], selection["comparison/lap"][0])
+
+
+@pytest.mark.parametrize(("orders", "advice"), [([1, 2], "higher"), ([2, 3], "lower")])
+def test_a_best_order_at_the_edge_is_warned_about(orders, advice):
+    with pytest.warns(bm.FitWarning, match=f"edge of the range: try {advice}"):
+        found = select_model(emg(), "temporal_nmf", orders, method="map", **QUIET)
+    assert "edge" in bm.summary(found)
+
+
+@dataclass(frozen=True)
+class Fragile(NMF):
+    def ladder(self, signals, orders, rng):
+        yield from super().ladder(signals, orders[:1], rng)
+        raise np.linalg.LinAlgError("singular")
+
+
+def test_failed_fits_are_marked_and_the_rest_kept():
+    with pytest.warns(bm.FitWarning) as caught:
+        found = select_model(emg(), ["nmf", Fragile(1)], [1, 2, 6], method="map", **QUIET)
+    table = found["comparison"]
+    assert table["valid"].values.tolist() == [[True, True, False], [True, False, False]]
+    assert (table["probability"].values[~table["valid"].values] == 0).all()
+    assert "number of channels" in table["failure"].values[0, 2]
+    assert any("Fragile failed at orders 2, 6" in str(w.message) for w in caught)
+
+
+def test_mixtures_are_compared_over_smoothness_beside_a_family_that_cannot_fit():
+    trials = bm.simulate.mixture("sim", 2, n_trials=6, n_frames=40, cutoff=3, random_seed=0)
+    with pytest.warns(bm.FitWarning, match="non-negative"):
+        found = select_model(
+            trials, ["ppca", "sim", "nmf"], [1, 2, 3], smoothness=[3, 12], method="map", **QUIET
+        )
+    best = found["comparison"].to_dataset().sel(family="sim", order=2)
+    assert best["probability"] > 0.9 and best["smoothness"] == 3
+    by_cutoff = found["smoothness/lap"].sel(family="sim", order=2).values
+    assert float(best["lap"]) == pytest.approx(np.logaddexp(*by_cutoff) - np.log(2))
+
+
+def test_held_out_likelihood_peaks_at_the_truth_and_keeps_people_together():
+    scores = held_out_likelihood(NMF(1, form="temporal"), emg(), [1, 2, 4], folds=3, **QUIET)
+    assert scores.sum("trial").idxmax() == 2
+    assert (scores["fold"].values[::2] == scores["fold"].values[1::2]).all()
+    with warnings.catch_warnings(action="ignore"):
+        found = select_model(emg(), "temporal_nmf", [1, 2], folds=2, method="map", **QUIET)
+    assert found["choices/order"].sel(rule="held_out") == 2
+
+
+def test_the_vaf_rules():
+    curves = [
+        [0.5, 0.75, 0.92, 0.93, 0.94],
+        [0.1, 0.2, 0.3, 0.4, 0.5],
+        [np.nan, 0.5, 0.6, 0.9, 0.91],
+        [np.nan] * 5,
+    ]
+    vaf = xr.DataArray(curves, dims=("family", "order"), coords={"order": range(1, 6)})
+    np.testing.assert_array_equal(vaf_threshold(vaf), [3, np.nan, 4, np.nan])
+    np.testing.assert_array_equal(vaf_knee(vaf), [3, np.nan, 4, np.nan])
+
+
+def test_matching_goes_by_channel_names_and_reports_the_unmatched():
+    values = np.random.default_rng(0).random((3, 6))
+    first = xr.DataArray(values, dims=("source", "channel"), coords={"channel": list("abcdef")})
+    found = match_primitives(first, 5 * first[[2, 0], ::-1])
+    assert found["match"].values.tolist() == [1, -1, 0]
+    assert float(found["mean_similarity"]) == pytest.approx(2 / 3)
+    assert match_primitives(BURSTS.T, np.roll(BURSTS.T, 2, axis=1))["normalised_similarity"] > 0.999
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: select_model(emg(), ["pca"]), "a family must be one of"),
+        (lambda: select_model(emg(), ["nmf", NMF(1)]), "two families are called 'nmf'"),
+        (lambda: select_model(emg(), "nmf", [0, 1]), "each of orders"),
+        (lambda: select_model(emg(), "nmf", range(1, 10**12)), "up to 100"),
+        (lambda: select_model(emg(), "nmf", smoothness=3), "none of the families"),
+        (lambda: select_model(emg(), "nmf", folds=7), "at least 7 trials"),
+        (lambda: select_model(-emg(), "nmf"), "no model could be fitted: synergies need"),
+        (lambda: extract_primitives(emg(), "nmf"), "give n_sources"),
+    ],
+)
+def test_bad_input_is_named(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
+
+
+def test_plots_show_the_results_numbers(selection):
+    evidence = selection["comparison/lap"].values
+    np.testing.assert_allclose(
+        bm.plot_criteria(selection).lines[0].get_ydata(), evidence[0] - evidence.max()
+    )
+    assert "1.00" in [text.get_text() for text in bm.plot_probabilities(selection).texts]
+    mean = selection["best/posterior/sources"].mean(("chain", "draw"))
+    np.testing.assert_allclose(bm.plot_sources(selection)[1].lines[0].get_ydata(), mean[1])
+    assert len(bm.plot_weights(selection)[0].lines[0].get_xdata()) == 6 * 5
+    with pytest.raises(ValueError, match="no delays"):
+        bm.plot_delays(selection)
+    delayed = extract_primitives(emg(), "time_varying", 1, n_basis=6, draws=20, **QUIET)
+    assert len(bm.plot_delays(delayed)) == len(bm.plot_sources(delayed)[0].images) == 1
+    plt.close("all")
+
+
+def test_the_command_saves_a_selection_and_its_figure(tmp_path, capsys):
+    for i, trial in enumerate(emg().values):
+        pd.DataFrame(trial, columns=list("abcde")).to_csv(tmp_path / f"{i}.csv", index=False)
+    result, figure = (os.fspath(tmp_path / name) for name in ("out.nc", "out.png"))
+    options = ["--families", "temporal_nmf", "--orders", "1-3", "-o", result, "--figure", figure]
+    assert main(["primitives", f"{tmp_path}/*.csv", *options]) == 0
+    assert "temporal_nmf with 2 primitives" in capsys.readouterr().out
+    assert bm.load(result)["best/posterior"].sizes["source"] == 2
+    assert plt.imread(figure).std() > 0
