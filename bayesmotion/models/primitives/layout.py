@@ -102,7 +102,7 @@ class Layout:
     def primitives(
         self, sources: Floats, weights: Floats, own: Own, leading: tuple[str, ...] = ()
     ) -> xr.Dataset:
-        """Sources of RMS 1, and the weights, delays and offsets that mix them in the user's units."""
+        """Sources of RMS 1, and the weights, delays and offsets that mix them, in users' units."""
         scaling = self.full.scaling
         if self.synchronous:
             sources, within, over = scaling.scale * sources[..., scaling.source], "time", "channel"
@@ -132,7 +132,7 @@ class Layout:
         return dataset
 
     def noise(self, columns: Floats, rows: Floats) -> dict[str, tuple[tuple[str, ...], Floats]]:
-        """From variances with `(chain, draw)` first, two factors whose product is the noise's SD."""
+        """From draws of the variances, two factors whose product is the noise's SD."""
         scaling, leading = self.full.scaling, ("chain", "draw")
         typical = columns.mean(axis=-1, keepdims=True)
         rows = np.sqrt(rows).reshape(*rows.shape[:-1], len(self.full.values), -1)

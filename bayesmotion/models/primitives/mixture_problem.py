@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -70,7 +71,10 @@ class MixtureProblem(Problem):
             self.check_order(self.specification.n_sources)
             mode = self.mode_of(self.search.solve(self.specification.n_sources, rng), rng)
         else:
-            mode = solved.mode
+            # A ladder spends little on each row's delays, and its criteria stand.
+            shared = self.split(solved.mode.point)[0]
+            own = rows.best_own(self.design, self.design.mixture(shared), rng)
+            mode = replace(solved.mode, point=self.join(shared, own))
         shared, own = self.split(mode.point)
         self._detail = self.layout.detail(self.design.mixture(shared), own)
         advance(1)
@@ -111,7 +115,7 @@ class MixtureProblem(Problem):
 
     def candidate(self, solution: Solution, terms: Evidence, rng: np.random.Generator) -> Candidate:
         """One rung of a ladder."""
-        mode = self.mode_of(solution, rng, n_starts=3)
+        mode = self.mode_of(solution, rng, n_starts=2)
         shared, own = self.split(mode.point)
         mixture = self.design.mixture(shared)
         fitted = self.layout.reconstruction(
@@ -274,7 +278,7 @@ class MixtureProblem(Problem):
         return Shared(*(point.get(name, nothing) for name in Shared._fields)), own
 
     def _convention(self, shared: Shared) -> Floats:
-        """The symmetry that puts the strongest source first, and each one's largest value above 0."""
+        """The symmetry that puts the strongest source first, and each one's peak above 0."""
         design = self.design
         sources = design.basis.values(design.coefficients(shared))
         turn = np.eye(len(sources))[np.argsort(-(sources**2).sum(axis=1))]

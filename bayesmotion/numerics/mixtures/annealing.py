@@ -30,7 +30,7 @@ class Phase(NamedTuple):
     """A run of sweeps. The result is the mean over the last `averaged` share of them."""
 
     n_sweeps: int
-    effort: Effort  # its grid is the finest that may be used
+    effort: Effort  # its grid is refined only where it would be far too coarse
     momentum: float
     heat: tuple[float, float] = (0.0, 0.0)  # noise added at first and at last, per unit of variance
     averaged: float = 0.15

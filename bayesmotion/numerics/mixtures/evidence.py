@@ -20,6 +20,7 @@ _SPARSE_INFORMATION = math.pi**2 / 8  # of a hyperbolic secant density, over a G
 _SIMULATED = 600  # rows at least, and `_PER_PARAMETER` for each coefficient that the data inform
 _PER_PARAMETER = 6
 _FEW_VALUES = 1500  # with no more, the posterior is too far from Gaussian to go uncorrected
+_FEW_GRID_POINTS = 128  # over all sources. Sharper delays would make that correction take minutes
 _IMPORTANCE_DRAWS = 400
 
 
@@ -63,7 +64,7 @@ class Gaussian:
 
 
 def approximate(design: Design, shared: Shared, rng: np.random.Generator) -> Gaussian:
-    """The Laplace approximation of the shared parameters, with Fisher's information as curvature."""
+    """Laplace's Gaussian for the shared parameters, with Fisher's information as curvature."""
     mixture, (n_sources, _) = design.mixture(shared), shared.innovations.shape
     prior_sd = design.scales(shared.spectrum)[1]
     if design.sampled:
@@ -86,7 +87,8 @@ def integrated(design: Design, shared: Shared, rng: np.random.Generator) -> Term
     gaussian = approximate(design, shared, rng)
     log_likelihood = float(log_likelihoods(design, design.mixture(shared), rng).sum())
     log_prior, log_volume = design.log_prior(shared)[0], gaussian.log_volume
-    if design.rows.size <= _FEW_VALUES:
+    n_points = len(shared.innovations) * effort_for(design, design.mixture(shared), 1).n_grid
+    if design.rows.size <= _FEW_VALUES and (n_points <= _FEW_GRID_POINTS or not design.delayed):
         deviations, distances = gaussian.deviations(_IMPORTANCE_DRAWS // 2, rng)
         log_weights = np.tile(distances / 2, 2) - log_likelihood - log_prior
         for d, vector in enumerate(shared.flat() + np.concatenate([deviations, -deviations])):
@@ -121,7 +123,7 @@ def _simulated_information(
     (n_rows, n_columns), n_sources = design.rows.shape, len(mixture.coefficients)
     informed = n_sources * (1 - design.scales(shared.spectrum)[1] ** -2.0).sum()
     rows = simulate(design, mixture, max(_SIMULATED, int(_PER_PARAMETER * informed)), rng)
-    effort = effort_for(design, mixture, 96, 24)
+    effort = effort_for(design, mixture, 64, 16)
     drawn = integrate(replace(design, rows=rows), mixture, rows, effort, rng)
     scores = drawn.gradients.reshape(len(rows), -1)
     size, share = scores.shape[1], design.seen.mean(axis=0)

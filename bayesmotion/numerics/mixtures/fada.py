@@ -38,7 +38,8 @@ def demix(
     squares, spectra = _factorise(np.abs(signals) ** 2, n_sources, rng)
     weights, sources = np.sqrt(squares), np.sqrt(spectra).astype(complex)
     delays, error = rng.uniform(-0.5, 0.5, weights.shape), np.inf
-    for iteration in range(max_iterations):
+    iteration, converged = 0, False
+    while iteration < max_iterations and not converged:
         stop_if_cancelled()
         mixing = weights[..., None] * np.exp(-2j * np.pi * delays[..., None] * harmonics)
         left = signals - (mixing * sources).sum(axis=1)
@@ -57,18 +58,17 @@ def demix(
             weights[:, j] /= (np.abs(sources[j]) ** 2).sum() + _TINY
             left -= weights[:, j, None] * shifted
         previous, error = error, float((np.abs(left) ** 2).sum())
-        if converged := previous - error < _TOLERANCE * power:
-            break
+        iteration, converged = iteration + 1, previous - error < _TOLERANCE * power
     # A source can be moved against all of its delays: centre those on 0.
     centres = np.angle((weights**2 * np.exp(2j * np.pi * delays)).sum(axis=0)) / (2 * np.pi)
     sources *= np.exp(-2j * np.pi * np.outer(centres, harmonics))
     return Demixed(
-        sources, weights, (delays - centres + 0.5) % 1 - 0.5, error, iteration + 1, converged
+        sources, weights, (delays - centres + 0.5) % 1 - 0.5, error, iteration, converged
     )
 
 
 def _factorise(power: Floats, rank: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    """Eq. 4 by multiplicative updates, which keep amplitudes off the zeros that phases cannot fix."""
+    """Eq. 4 by multiplicative updates, which keep amplitudes off zero, where phases are lost."""
     left, right = rng.random((len(power), rank)), rng.random((rank, power.shape[1]))
     for _ in range(_FACTOR_STEPS):
         right *= left.T @ power / (left.T @ left @ right + _TINY)

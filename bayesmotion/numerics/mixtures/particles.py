@@ -10,6 +10,8 @@ from bayesmotion.numerics.mixtures.design import Design, Mixture, Own, delay_log
 from bayesmotion.numerics.mixtures.kernels import condition, sample_delays
 
 REACH = 1.6  # of the grid, in spreads: the prior has 1 part in 10,000 beyond
+FINEST_GRID = 256
+_MOST_POINTS = 1024  # of the grids of all sources together: the tables grow with its square
 _LANES = 16  # vectors padded to a multiple of this leave the compiled loops no scalar tail
 
 
@@ -70,11 +72,13 @@ def integrate(
     return Rows(*(np.concatenate(field)[back] for field in zip(*parts, strict=True)))
 
 
-def grid_size(design: Design, mixture: Mixture, most: int) -> int:
-    """Enough grid points for a step of about one posterior SD of a typical delay."""
+def grid_size(design: Design, mixture: Mixture, enough: int = FINEST_GRID) -> int:
+    """Points for a step of one posterior SD of a typical delay, or up to three past `enough`."""
     slopes = design.basis.values(design.basis.slope(mixture.coefficients))
     sharpness = math.sqrt((slopes**2 / mixture.variances).sum(axis=1).max())
-    return min(_LANES * max(1, round(2 * REACH * mixture.spread * sharpness / _LANES)), most)
+    wanted = 2 * REACH * mixture.spread * sharpness
+    size = min(wanted, max(enough, wanted / 3), FINEST_GRID, _MOST_POINTS / len(slopes))
+    return _LANES * max(1, round(size / _LANES))
 
 
 def _complete(

@@ -19,7 +19,6 @@ from bayesmotion.numerics.mixtures.instantaneous import regress
 from bayesmotion.numerics.mixtures.particles import REACH, Effort, grid_size, integrate
 from bayesmotion.numerics.parallel import stop_if_cancelled
 
-FINEST_GRID = 192
 _NEWTON_STEPS = 6
 
 
@@ -27,11 +26,11 @@ def effort_for(design: Design, mixture: Mixture, n_particles: int, n_draws: int 
     """A grid that resolves the delays, and draws enough for weights that are reweighed."""
     if design.positive_weights or design.sparse_weights:
         n_draws = max(n_draws, n_particles // 4)
-    return Effort(grid_size(design, mixture, FINEST_GRID), n_particles, n_draws)
+    return Effort(grid_size(design, mixture), n_particles, n_draws)
 
 
 def log_likelihoods(
-    design: Design, mixture: Mixture, rng: np.random.Generator, n_particles: int = 512
+    design: Design, mixture: Mixture, rng: np.random.Generator, n_particles: int = 384
 ) -> Floats:
     """Each row's log-likelihood, with its own parameters integrated out."""
     if not design.sampled:

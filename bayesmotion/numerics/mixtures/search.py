@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,17 +15,19 @@ from bayesmotion.numerics.mixtures.evidence import Terms
 from bayesmotion.numerics.mixtures.instantaneous import climb, regress
 from bayesmotion.numerics.mixtures.particles import Effort
 from bayesmotion.numerics.mixtures.rotation import sparsest
-from bayesmotion.numerics.mixtures.rows import FINEST_GRID, log_likelihoods
+from bayesmotion.numerics.mixtures.rows import log_likelihoods
 from bayesmotion.numerics.parallel import map_threads
 
 # With more noise than signal the likelihood has few maxima. Cooling then follows the one found.
 _MELT = Phase(20, Effort(16, 6), 0.85, heat=(1.5, 0.4))
 _COOL = Phase(60, Effort(16, 10, 2), 0.95, heat=(0.4, 0.03))
 _REHEAT = Phase(70, Effort(32, 12, 3), 0.96, heat=(0.2, 0.01))
+_GROW = Phase(30, Effort(32, 12, 3), 0.9)
 _SETTLE = Phase(14, Effort(64, 24, 4), 0.7, averaged=0.5)
-_POLISH = Phase(20, Effort(FINEST_GRID, 48, 8), 0.8, averaged=0.5)
+_POLISH = Phase(20, Effort(128, 48, 8), 0.8, averaged=0.5)
 _REWEIGH = Phase(40, Effort(1, 1, 16), 0.85, averaged=0.4)  # non-Gaussian weights, no delays
 _SEARCH_ROWS = 500  # more rows make the search slower and no surer, so they join at the end
+_TYPICAL_ROWS = 200  # for which the phases are sized
 _HOT_VARIANCE = 0.6
 _OUT_OF_REACH = 3.0  # nats a row: no better search has closed a gap this wide between orders
 _ROUNDS = 3  # of searching again around the best order
@@ -91,7 +94,7 @@ class Search(NamedTuple):
             if order not in found or solution.log_density > found[order][0].log_density:
                 found[order] = solution, weigh(solution)
 
-        for order in orders:
+        def first_pass(order: int) -> None:
             if design.rotates:
                 offer(order, self._climb(order, previous, rng))
             elif self.fitter != "annealed":
@@ -104,6 +107,17 @@ class Search(NamedTuple):
                 )
             else:
                 offer(order, self._fresh(order, rng, shuffle=False))
+                # More sources cannot fit worse, unless their search went astray.
+                highest = max(terms[0] for _, terms in found.values())
+                if previous is not None and found[order][1][0] < highest - 4 * self._noise:
+                    start = starts.resized(design, previous, order, rng)
+                    offer(order, self._run(start, (_GROW, _SETTLE), rng))
+
+        for order in orders:
+            with suppress(np.linalg.LinAlgError):  # the order is then missing from the result
+                first_pass(order)
+            if order not in found:
+                continue
             falls = falls + 1 if lap(order) < max(map(lap, found)) else 0
             previous = found[order][0].shared
         if not design.delayed or self.fitter != "annealed" or not found:
@@ -174,6 +188,15 @@ class Search(NamedTuple):
         design = few = self.design
         if len(design.rows) > _SEARCH_ROWS:
             few = replace(design, rows=rng.choice(design.rows, _SEARCH_ROWS, replace=False))
+        # Few rows leave a rugged posterior, and make sweeps cheap: spend what is saved.
+        boost = min(max(_TYPICAL_ROWS // len(design.rows), 1), 3)
+        phases = [
+            phase._replace(
+                n_sweeps=phase.n_sweeps * (1 if any(phase.heat) else boost),
+                effort=phase.effort._replace(n_draws=phase.effort.n_draws * boost),
+            )
+            for phase in phases
+        ]
         for phase in phases:
             used = few if any(phase.heat) else design
             shared = anneal(used, starts.transferred(shared, design, used), phase, rng)

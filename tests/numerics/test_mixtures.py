@@ -1,0 +1,210 @@
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.special import logsumexp
+
+from bayesmotion.inference.curvature import negative_hessian
+from bayesmotion.numerics.mixtures import evidence, fada, instantaneous, printed, rotation, rows
+from bayesmotion.numerics.mixtures.basis import Basis
+from bayesmotion.numerics.mixtures.design import Design, Shared, draw_delays, draw_sparse
+from bayesmotion.numerics.mixtures.noise import NOISE
+from bayesmotion.numerics.mixtures.particles import Effort, integrate
+
+N_COLUMNS = 9
+
+
+def case(n_rows=5, n_sources=2, smooth=True, gaps=False, **options):
+    rng = np.random.default_rng(0)
+    times = np.arange(N_COLUMNS) / N_COLUMNS
+    basis = Basis.fourier(times, 1.5, 3) if smooth else Basis.columns(N_COLUMNS)
+    design = Design(np.zeros((n_rows, N_COLUMNS)), basis, NOISE["signal_dependent"], **options)
+    shared = design.split(0.4 * rng.standard_normal(n_sources * basis.size + sum(design.sizes)))
+    spread = 2.5 * design.scales(shared.spectrum)[1]
+    shared = shared._replace(innovations=shared.innovations * spread)
+    values = rows.simulate(design, design.mixture(shared), n_rows, rng)
+    if gaps:
+        values[0, 2:5] = values[3, 7] = np.nan
+    return replace(design, rows=values), shared, rng
+
+
+def student(design, mixture, row, delays):
+    sources = design.basis.values(design.basis.delayed(mixture.coefficients, np.asarray(delays)))
+    scale = np.diag(mixture.variances) + sources.T @ sources + design.offset_variance
+    seen = ~np.isnan(row)
+    return stats.multivariate_t(shape=scale[np.ix_(seen, seen)], df=4).logpdf(row[seen])
+
+
+def differences(function, vector, step=1e-6):
+    steps = step * np.eye(len(vector))
+    return np.array([function(vector + s) - function(vector - s) for s in steps]) / (2 * step)
+
+
+def test_a_delay_moves_a_source_later():
+    times, coefficients = np.linspace(0, 1, 20), np.arange(7.0)
+    basis, earlier = Basis.fourier(times, 1.5, 3), Basis.fourier(times - 0.13, 1.5, 3)
+    moved = basis.values(basis.delayed(coefficients, np.array(0.13)))
+    np.testing.assert_allclose(moved, earlier.values(coefficients))
+
+
+def test_priors_draw_from_their_densities():
+    rng = np.random.default_rng(0)
+    assert stats.kstest(draw_delays(0.2, rng, 5000), stats.gennorm(4, scale=0.2).cdf).pvalue > 0.01
+    assert stats.kstest(draw_sparse(rng, 5000), stats.hypsecant(scale=2 / np.pi).cdf).pvalue > 0.01
+
+
+@pytest.mark.parametrize("gaps", [False, True])
+def test_rows_without_delays_are_student_t(gaps):
+    design, shared, rng = case(gaps=gaps)
+    mixture = design.mixture(shared)
+    expected = [student(design, mixture, row, [0, 0]) for row in design.rows]
+    np.testing.assert_allclose(instantaneous.regress(design, mixture).log_likelihood, expected)
+    by_particles = integrate(design, mixture, design.rows, Effort(1, 1), rng)
+    np.testing.assert_allclose(by_particles.log_likelihood, expected)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"gaps": True}, {"smooth": False, "sparse_sources": True}, {"positive_sources": True}],
+)
+def test_the_gradient_matches_differences(options):
+    design, shared, _ = case(**options)
+    expected = differences(
+        lambda v: instantaneous.log_posterior(design, design.split(v))[0], shared.flat()
+    )
+    np.testing.assert_allclose(instantaneous.log_posterior(design, shared)[1], expected, atol=1e-6)
+
+
+def test_the_information_is_the_mean_curvature():
+    design, shared, _ = case(n_rows=20_000, n_sources=1, smooth=False)
+    mixture = design.mixture(shared)
+
+    def total(vector):
+        moved = mixture._replace(coefficients=vector[None, :9], variances=np.exp(vector[9:]))
+        return instantaneous.regress(design, moved).log_likelihood.sum()
+
+    at = np.concatenate([mixture.coefficients[0], np.log(mixture.variances)])
+    information = instantaneous.information(design, mixture)
+    for step in 1e-3 * np.random.default_rng(1).standard_normal((4, 18)):
+        curvature = 2 * total(at) - total(at + step) - total(at - step)
+        assert curvature == pytest.approx(step @ information @ step, rel=0.05)
+
+
+def test_particles_match_quadrature_over_delays_in_value_and_gradient():
+    design, shared, rng = case(n_rows=4, gaps=True, delayed=True)
+    mixture, grid = design.mixture(shared), np.linspace(-1.7, 1.7, 15)
+    prior = -(grid**4) - logsumexp(-(grid**4))
+
+    def exact(coefficients, row):
+        moved = mixture._replace(coefficients=coefficients)
+        pairs = product(range(len(grid)), repeat=2)
+        return logsumexp(
+            [
+                student(design, moved, row, mixture.spread * grid[[a, b]]) + prior[a] + prior[b]
+                for a, b in pairs
+            ]
+        )
+
+    found = integrate(design, mixture, design.rows, Effort(32, 4000, 4000), rng)
+    expected = [exact(mixture.coefficients, row) for row in design.rows]
+    np.testing.assert_allclose(found.log_likelihood, expected, atol=0.01)
+    step = 1e-5 * rng.standard_normal(mixture.coefficients.shape)
+    gain = exact(mixture.coefficients + step, design.rows[0]) - expected[0]
+    assert (found.gradients[0] * step).sum() == pytest.approx(gain, rel=0.05)
+
+
+def test_few_particles_are_unbiased():
+    design, shared, rng = case(n_rows=1, n_sources=3, delayed=True)
+    mixture, copies = design.mixture(shared), np.repeat(design.rows, 20_000, axis=0)
+    many = integrate(design, mixture, design.rows, Effort(16, 20_000), rng).log_likelihood
+    few = integrate(design, mixture, copies, Effort(16, 2), rng).log_likelihood
+    assert np.exp(few - many).mean() == pytest.approx(1, abs=0.02)
+
+
+@pytest.mark.parametrize("option", ["positive_weights", "sparse_weights"])
+def test_non_gaussian_weights_match_quadrature(option):
+    design, shared, rng = case(n_rows=1, offset_variance=0.0, **{option: True})
+    mixture, axis = design.mixture(shared), (np.arange(-150, 150) + 0.5) / 25
+    weights = np.array(list(product(axis[axis > 0] if "positive" in option else axis, repeat=2)))
+    prior = stats.halfnorm() if "positive" in option else stats.hypsecant(scale=2 / np.pi)
+    fitted, logs = weights @ design.basis.values(mixture.coefficients), np.linspace(-4, 4, 33)
+    by_scale = [
+        logsumexp(
+            stats.norm.logpdf(design.rows, sd * fitted, sd * np.sqrt(mixture.variances)).sum(axis=1)
+            + prior.logpdf(weights).sum(axis=1)
+        )
+        for sd in np.exp(logs / 2)
+    ]
+    expected = logsumexp(by_scale + stats.invgamma(2, scale=2).logpdf(np.exp(logs)) + logs)
+    found = integrate(design, mixture, design.rows, Effort(1, 1, 20_000), rng).log_likelihood
+    assert found[0] == pytest.approx(expected + np.log(0.25 / 25**2), abs=0.03)
+
+
+@pytest.mark.parametrize("n_sources", [2, 3])
+def test_the_orbit_of_rotations_has_the_right_volume(n_sources):
+    # exp(-n |Z Z' - I|^2 / 4) is sharp and invariant, and its integral is a Wishart normaliser.
+    n, size = 1e6, n_sources * N_COLUMNS
+    design, *_ = case(smooth=False)
+    sources = np.eye(n_sources, N_COLUMNS)
+
+    def gradient(vector):
+        z = vector.reshape(sources.shape)
+        return (-n * (z @ z.T - np.eye(n_sources)) @ z).ravel()
+
+    hessian = negative_hessian(gradient, sources.ravel())
+    outside = np.tile(np.arange(N_COLUMNS) >= n_sources, n_sources)  # held by a unit Gaussian
+    found = evidence.Gaussian(design, sources, np.ones(1), hessian + np.diag(outside)).log_volume
+    wishart = stats.wishart(n_sources, np.eye(n_sources)).logpdf(np.eye(n_sources))
+    per_gram = wishart - stats.norm.logpdf(np.eye(n_sources)).sum()
+    n_pairs = n_sources * (n_sources - 1) / 2
+    expected = per_gram + (n_sources * np.log(4 * np.pi / n) + n_pairs * np.log(2 * np.pi / n)) / 2
+    assert found == pytest.approx(
+        expected + (size - n_sources**2) * np.log(2 * np.pi) / 2, abs=1e-3
+    )
+
+
+def test_an_indefinite_curvature_is_refused():
+    design, shared, _ = case(delayed=True)
+    with pytest.raises(np.linalg.LinAlgError):
+        evidence.Gaussian(design, shared.innovations, np.ones(1), np.diag([-1e-9] + [1.0] * 13))
+
+
+def test_the_sparsest_rotation_unmixes_sparse_sources():
+    rng = np.random.default_rng(0)
+    mixing = stats.ortho_group.rvs(3, random_state=rng)
+    found = rotation.sparsest(mixing @ rng.laplace(size=(3, 2000))) @ mixing
+    assert np.abs(found).max(axis=1).min() > 0.99
+
+
+@pytest.mark.parametrize("options", [{"delayed": True}, {"smooth": False, "sparse_sources": True}])
+def test_the_printed_hessian_matches_differences(options):
+    design, shared, rng = case(gaps=True, **options)
+    own = rows.draw_own(design, design.mixture(shared), rng)[0]
+    gradient, own_gradient, sources, cross, blocks = printed._derivatives(design, shared, own)
+    step = 1e-4 * rng.standard_normal(shared.innovations.shape)
+    own_step = 1e-4 * rng.standard_normal(own_gradient.shape)
+
+    def at(sign):
+        moved = Shared(shared.innovations + sign * step, *shared[1:])
+        return sum(printed._density(design, moved, rows.moved(design, own, sign * own_step)))
+
+    flat = step.ravel()
+    slope = gradient @ flat + (own_gradient * own_step).sum()
+    bend = flat @ sources @ flat + 2 * np.einsum("ip,ipk,k", own_step, cross, flat)
+    bend += np.einsum("ip,ipq,iq", own_step, blocks, own_step)
+    assert (at(1) - at(-1)) / 2 == pytest.approx(slope, rel=1e-4)
+    assert 2 * at(0) - at(1) - at(-1) == pytest.approx(bend, rel=1e-4)
+
+
+@pytest.mark.parametrize("free", [False, True])
+def test_fada_recovers_one_delayed_source(free):
+    rng = np.random.default_rng(0)
+    source, delays = rng.normal(size=6) + 1j * rng.normal(size=6), rng.uniform(-0.1, 0.1, 30)
+    signals = (
+        rng.uniform(0.5, 1, (30, 1)) * np.exp(-2j * np.pi * np.outer(delays, range(1, 7))) * source
+    )
+    found = fada.demix(signals, 1, rng, 200, free=free)
+    assert found.converged and found.error < 1e-3 * (np.abs(signals) ** 2).sum()
+    assert np.ptp(found.delays[:, 0] - delays) < 1e-3
