@@ -87,7 +87,8 @@ def read(
     skeleton
         The ASF file of AMC files, if it does not lie beside them.
     format
-        The format's name, such as `"delimited"` or `"c3d"`, if the suffix does not say so.
+        The format's name or usual suffix, such as `"nexus"` or `"csv"`, if the files' suffix does
+        not say so.
     decimal
         The decimal mark, needed only where a number such as `1,234` can be read in two ways.
     encoding
@@ -108,7 +109,11 @@ def read(
         If any file cannot be read whole. The message names the file and the cause.
     """
     if format is not None and format not in FORMATS:
-        raise ValueError(f"format= must be one of {', '.join(FORMATS)}, not {format!r}")
+        suffix = "." + str(format).lower().removeprefix(".")
+        named_so = [name for name, entry in FORMATS.items() if suffix in entry.suffixes]
+        if not named_so:
+            raise ValueError(f"format= must be one of {', '.join(FORMATS)}, not {format!r}")
+        format = named_so[0]
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal= must be '.' or ',', not {decimal!r}")
     try:

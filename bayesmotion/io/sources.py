@@ -36,6 +36,7 @@ def find_files(source: Source, readable: Callable[[Path], bool]) -> tuple[list[P
             listed = _expand(path)
             # With nothing readable, the first file's error says why.
             kept = dict.fromkeys(filter(readable, listed))
+            _check_exports(kept)
             found = list(kept) or listed
             skipped += [file for file in listed if kept and file not in kept]
         for file in found:
@@ -54,6 +55,18 @@ def short_names(files: list[Path]) -> list[str]:
         return [path.as_posix() for path in paths]
     shared = Path(os.path.commonpath([path.parent for path in paths]))
     return ["/".join(path.parts[len(shared.parts) :]) for path in paths]
+
+
+def _check_exports(files: Iterable[Path]) -> None:
+    """Refuse one trial's two exports, such as `a.c3d` and `a.trc`, which would count twice."""
+    seen: dict[str, Path] = {}
+    for file in files:
+        stem = re.sub(r"(?i)\.[a-z][a-z\d]{1,3}(\.gz)?$", "", str(file))
+        if (other := seen.setdefault(stem, file)) is not file:
+            raise ValueError(
+                f"{file}: it and {other.name} may be the same trial; choose one kind with a glob "
+                f"such as '*{file.suffix}', or list both"
+            )
 
 
 def _expand(path: Path) -> list[Path]:

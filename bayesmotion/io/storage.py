@@ -100,7 +100,8 @@ def _from_tree(tree: xr.DataTree) -> xr.DataTree | xr.Dataset | xr.DataArray:
     if HOLDS not in tree.attrs:
         return tree
     data = tree.to_dataset()
-    del data.attrs["bayesmotion_format"]
+    if "bayesmotion_version" not in data.attrs:  # otherwise it had the number before it was saved
+        del data.attrs["bayesmotion_format"]
     if data.attrs.pop(HOLDS) == "Dataset":
         return data
     (array,) = data.data_vars.values()

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from bayesmotion.io.atomic import atomic_write, check_writable
 from bayesmotion.io.formats.opensim import UNITS_SETTING, si_unit
+from bayesmotion.io.results import group
 from bayesmotion.io.spreadsheet import as_text, write_csv
 from bayesmotion.numerics.compiled import Floats
 from bayesmotion.trials.container import DIMS, TrialsLike, as_trials, trial_coords, unpad
@@ -24,7 +25,7 @@ _FIELD = re.compile(r"\{(\w+)\}")
 
 
 def write(
-    trials: TrialsLike,
+    trials: TrialsLike | xr.DataTree,
     path: str | os.PathLike[str],
     *,
     format: Literal["csv", "mot", "trc"] | None = None,
@@ -37,7 +38,8 @@ def write(
     Parameters
     ----------
     trials
-        One motion or several. Another dimension in place of `trial`, such as `strategy`, will do.
+        One motion or several, or the result of `exemplars`. Another dimension in place of `trial`,
+        such as `strategy`, will do.
     path
         The file to write. A CSV file holds any number of trials, and a MOT or TRC file holds one.
         With fields, as in `"{subject}_{trial}.mot"`, each trial gets a file named by its labels.
@@ -84,7 +86,9 @@ def write(
     return paths
 
 
-def _with_trial_dimension(trials: TrialsLike) -> TrialsLike:
+def _with_trial_dimension(trials: TrialsLike | xr.DataTree) -> TrialsLike:
+    if isinstance(trials, xr.DataTree) and trials.attrs.get("kind") == "exemplars":
+        return group(trials, "generated")["motion"]
     if isinstance(trials, xr.DataTree | xr.Dataset):
         raise ValueError("give one array of motions; a whole result goes to bayesmotion.save")
     if isinstance(trials, xr.DataArray) and "trial" not in trials.dims:

@@ -96,6 +96,13 @@ def test_files_are_ordered_naturally_and_matched_by_name_and_unit(tmp_path):
     assert read(tmp_path, channels="knee").values[:, :, 0].tolist() == [[2, 5]] * 3
 
 
+def test_two_exports_of_one_trial_do_not_count_twice(tmp_path):
+    paths = [write(tmp_path, CLEAN), write(tmp_path, MOT, "a.mot")]
+    with pytest.raises(ValueError, match="may be the same trial"):
+        read(tmp_path)
+    assert (len(read(paths)), len(read(tmp_path, format="mot"))) == (2, 1)
+
+
 def test_an_unnamed_clock_is_no_channel(tmp_path):
     trials = read(write(tmp_path, BODY), channels=[1], names=["knee"])
     assert trials.sel(channel="knee").values[0].tolist() == [row[1] for row in VALUES]

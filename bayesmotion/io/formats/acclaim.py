@@ -76,8 +76,8 @@ def _frames(lines: list[str]) -> tuple[Floats, dict[str, int]]:
             raise ValueError(f"it is not an AMC file: {line[:40]!r} comes before any frame number")
         elif frames[-1].setdefault(words[0], cells := words[1:]) is not cells:
             raise ValueError(f"frame {stamps[-1]:.0f} has {words[0]} twice")
-    if not frames or not any(frames[0].values()):
-        raise ValueError("it has no frames, so it is truncated or not an AMC file")
+    if not frames or not any(frames[0].values()) or (len(frames) == 1 and lines[-1]):
+        raise ValueError("it has no whole frame, so it is truncated or not an AMC file")
     widths = {name: len(cells) for name, cells in frames[0].items()}
     check_counts(len(frames), sum(widths.values()))
     rows = []

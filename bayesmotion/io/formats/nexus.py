@@ -37,7 +37,9 @@ _HEADINGS = re.compile(r"\W*(Frame\W+Sub ?Frame|Subject\W+Context\W+Name)", re.I
 
 def is_nexus(lines: list[str]) -> bool:
     """Whether these first lines of a file start one of the export's blocks."""
-    return any(map(_HEADINGS.match, lines)) and not {*_BLOCKS, "events"}.isdisjoint(_blocks(lines))
+    blocks = [rows for name, rows in _blocks(lines).items() if name in (*_BLOCKS, "events")]
+    headed = (len(rows) > 1 and re.match(r'("*[,;\t]"*){2}', lines[rows[1]]) for rows in blocks)
+    return bool(blocks) and (any(map(_HEADINGS.match, lines)) or any(headed))
 
 
 def read_nexus(lines: list[str], options: ReadOptions) -> list[Recording]:
@@ -49,11 +51,13 @@ def read_nexus(lines: list[str], options: ReadOptions) -> list[Recording]:
     names = [*(n for n in _BLOCKS if n in blocks), *(n for n in blocks if n not in _BLOCKS)]
     wanted = options.block and options.block.lower()
     block = choose_block(names, wanted and _ALIASES.get(wanted, wanted))
-    for name, rows in blocks.items():  # a cut in another block may have taken whole blocks with it
+    # A cut in another block, or between two, may have taken whole blocks with it.
+    delimiter = delimiter_of(lines[-2])
+    if lines[-1] and lines[-1].count(delimiter) < lines[-2].count(delimiter):
+        raise ValueError("its last line stops short, so it is truncated")
+    for name, rows in blocks.items():
         if len(rows) < 5:
             raise ValueError(f"its block {name} has no rows of data, so it is truncated")
-        if rows[-1] == len(lines) - 1 and name != block:
-            _read_block(lines, name, rows, options)
     recording, start = _read_block(lines, block, blocks[block], options)
     if wanted == "angles":
         recording = recording.take([i for i, u in enumerate(recording.units or ()) if u == "deg"])

@@ -50,7 +50,7 @@ def read_opensim(path: Path, options: ReadOptions) -> list[Recording]:
         raise ValueError("it has no row of column names after 'endheader'")
     if layout.names[0].lower() == "time" and not layout.units[0]:
         layout = replace(layout, units=["s", *layout.units[1:]])
-    options = replace(options, trial=(), channels=tuple(layout.names))
+    options = replace(options, trial=(), channels=tuple(layout.names or ()))
     (recording,) = table_recordings(lines, layout, options)
 
     notes = recording.notes
@@ -58,7 +58,7 @@ def read_opensim(path: Path, options: ReadOptions) -> list[Recording]:
     if claimed.isdecimal() and int(claimed) != len(layout.rows):
         mismatch = f"its header says {claimed} rows and it has {len(layout.rows)}"
         # A spreadsheet pads each line to the table's width. Rows missing there were cut on purpose.
-        edited = lines[end].count(layout.delimiter) >= layout.width - 1
+        edited = lines[end].count(layout.delimiter) >= layout.width - 1 and not lines[-1]
         if int(claimed) > len(layout.rows) and not edited:
             raise ValueError(f"{mismatch}, so it is truncated; if you cut it, correct nRows")
         warnings.warn(f"{path}: {mismatch}; all {len(layout.rows)} were read", stacklevel=2)

@@ -130,6 +130,14 @@ def test_counts_in_headers_are_held_to(tmp_path, name):
         read(saved(tmp_path, name, text.replace("\t8", "\t8000000000", 1)))
 
 
+def test_a_nexus_export_cut_in_its_headings_or_its_padding(tmp_path):
+    text = resaved(nexus(markers()), ",", ".")
+    devices = text[text.index("Devices") :]
+    for end in ("Delsys - V", "0.7,0.8,", "Model Out"):
+        with pytest.raises(ValueError, match="truncated"):
+            read(saved(tmp_path, "a.csv", devices[: devices.index(end) + len(end)]))
+
+
 def test_nexus_blocks(tmp_path):
     path = saved(tmp_path, "a.csv", nexus(markers()))
     emg, angles = read(path, block="analog"), read(path, block="angles")
