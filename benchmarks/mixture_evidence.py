@@ -170,13 +170,13 @@ def delays(n_data_sets):
         fitted = design.mixture(problem.search.solve(n_sources, rng).shared)
         if n_sources < 4:
             reference = quadrature(design, fitted, {2: 400, 3: 64}[n_sources])
-        else:  # beyond quadrature, so by the same sampler with 50 times the particles
+        else:  # beyond quadrature, so by the same sampler with 50,000 particles
             reference = each_row.log_likelihoods(design, fitted, rng, 50_000).sum()
         errors = [
             each_row.log_likelihoods(design, fitted, rng).sum() - reference for _ in range(10)
         ]
-        line = f"{n_sources:7} {noise:6} {reference:10.1f} {np.mean(errors):5.1f} {np.std(errors):4.1f}"
-        print(line, flush=True)
+        error = f"{np.mean(errors):5.1f} {np.std(errors):4.1f}"
+        print(f"{n_sources:7} {noise:6} {reference:10.1f} {error}", flush=True)
 
 
 if __name__ == "__main__":

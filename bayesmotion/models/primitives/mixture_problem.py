@@ -7,17 +7,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
-from scipy.linalg import orthogonal_procrustes
-from scipy.optimize import linear_sum_assignment
 
 from bayesmotion.inference.curvature import check_dense
 from bayesmotion.inference.problem import Inference, Mode, Problem, as_draws
 from bayesmotion.inference.supports import Point
+from bayesmotion.models.primitives import points
 from bayesmotion.models.primitives.base import Candidate, Evidence, variance_accounted_for
 from bayesmotion.models.primitives.layout import Layout
 from bayesmotion.numerics.compiled import Floats
 from bayesmotion.numerics.mixtures import evidence, rows
-from bayesmotion.numerics.mixtures.design import SPREADS, Own, Shared, bounded
+from bayesmotion.numerics.mixtures.design import SPREADS, Shared, bounded
 from bayesmotion.numerics.mixtures.printed import printed
 from bayesmotion.numerics.mixtures.search import Search, Solution
 from bayesmotion.numerics.parallel import map_threads
@@ -29,7 +28,6 @@ if TYPE_CHECKING:
 
 _MAX_DRAWN = 200_000_000  # weights over all draws: 1.6 GB
 _BATCH = 25  # draws with one random stream, so that threads do not change the result
-_INSIDE = 1e-9  # keeps weights off the bound, where a sampler could not start
 
 
 class MixtureProblem(Problem):
@@ -72,10 +70,10 @@ class MixtureProblem(Problem):
             mode = self.mode_of(self.search.solve(self.specification.n_sources, rng), rng)
         else:
             # A ladder spends little on each row's delays, and its criteria stand.
-            shared = self.split(solved.mode.point)[0]
+            shared = points.split(solved.mode.point)[0]
             own = rows.best_own(self.design, self.design.mixture(shared), rng)
-            mode = replace(solved.mode, point=self.join(shared, own))
-        shared, own = self.split(mode.point)
+            mode = replace(solved.mode, point=points.join(self.design, shared, own))
+        shared, own = points.split(mode.point)
         self._detail = self.layout.detail(self.design.mixture(shared), own)
         advance(1)
         return mode
@@ -83,7 +81,7 @@ class MixtureProblem(Problem):
     def mode_of(self, solution: Solution, rng: np.random.Generator, n_starts: int = 6) -> Mode:
         """A solution in its conventional order and signs, with each row's best parameters."""
         design, own = self.design, solution.own
-        turn = self._convention(solution.shared)
+        turn = points.convention(design, solution.shared)
         shared = solution.shared._replace(innovations=turn @ solution.shared.innovations)
         mixture = design.mixture(shared)
         if own is None:
@@ -92,23 +90,23 @@ class MixtureProblem(Problem):
             own = own._replace(weights=own.weights @ turn.T, delays=own.delays @ np.abs(turn.T))
         value = self.layout.per_trial(rows.conditional_log_likelihoods(design, mixture, own)).sum()
         return Mode(
-            self.join(shared, own),
+            points.join(self.design, shared, own),
             float(value),
-            self._n_parameters(shared),
+            points.n_parameters(design, shared),
             int(np.isfinite(design.rows).sum()),
             solution.converged,
             solution.n_iterations,
             solution.restarts,
         )
 
-    def weigh(self, shared: Shared, rng: np.random.Generator) -> Evidence:
+    def weigh(self, shared: Shared, rng: np.random.Generator, *, rough: bool = False) -> Evidence:
         """The evidence around a mode: NaN if the curvature there is indefinite."""
         try:
             if self.specification.evidence == "printed":
                 own = rows.best_own(self.design, self.design.mixture(shared), rng)
                 log_likelihood, *rest = printed(self.design, shared, own)
             else:
-                log_likelihood, *rest = evidence.integrated(self.design, shared, rng)
+                log_likelihood, *rest = evidence.integrated(self.design, shared, rng, rough=rough)
         except np.linalg.LinAlgError:
             return Evidence()
         return Evidence(log_likelihood + float(self.layout.thinned.log_jacobian.sum()), *rest)
@@ -116,7 +114,7 @@ class MixtureProblem(Problem):
     def candidate(self, solution: Solution, terms: Evidence, rng: np.random.Generator) -> Candidate:
         """One rung of a ladder."""
         mode = self.mode_of(solution, rng, n_starts=2)
-        shared, own = self.split(mode.point)
+        shared, own = points.split(mode.point)
         mixture = self.design.mixture(shared)
         fitted = self.layout.reconstruction(
             mixture.coefficients, own, self.layout.detail(mixture, own)
@@ -131,7 +129,7 @@ class MixtureProblem(Problem):
 
     def laplace(self, mode: Mode, shape: tuple[int, int], rng: np.random.Generator) -> Inference:
         design, n_draws, solved = self.design, math.prod(shape), self.specification.solved
-        shared, own = self.split(mode.point)
+        shared, own = points.split(mode.point)
         if self.search.fitter != "annealed" and solved is None:  # least squares is not a mode
             shared = self.search.finish(Solution(shared, -math.inf, own=own), rng).shared
         n_weights = (
@@ -160,7 +158,7 @@ class MixtureProblem(Problem):
             for d in range(batch[0], min(batch[0] + _BATCH, n_draws)):
                 own, values = rows.draw_own(design, design.mixture(drawn[d]), batch[1])
                 pointwise[d] = self.layout.per_trial(values)
-                for name, value in self.join(drawn[d], own).items():
+                for name, value in points.join(self.design, drawn[d], own).items():
                     draws[name][d] = value
 
         firsts = range(0, n_draws, _BATCH)
@@ -169,32 +167,15 @@ class MixtureProblem(Problem):
         return Inference(draws, statistics, pointwise=pointwise)
 
     def pointwise(self, point: Point) -> Floats:
-        mixture, rng = self.design.mixture(self.split(point)[0]), np.random.default_rng(0)
+        mixture, rng = self.design.mixture(points.split(point)[0]), np.random.default_rng(0)
         return self.layout.per_trial(rows.log_likelihoods(self.design, mixture, rng, 64))
 
     def align(self, draws: Point, mode: Mode) -> Point:
-        design, target = self.design, mode.point["innovations"]
-        draws = {name: values.copy() for name, values in draws.items()}
-        signed = not (design.positive_sources or design.positive_weights)
-        for d in np.ndindex(draws["spectrum"].shape[:2]):
-            sources = draws["innovations"][d]
-            if design.rotates and not design.sparse_sources:
-                turn = orthogonal_procrustes(sources.T, target.T)[0].T
-            else:
-                overlap, turn = target @ sources.T, np.zeros((len(target),) * 2)
-                pairs = linear_sum_assignment(np.abs(overlap) if signed else overlap, maximize=True)
-                turn[pairs] = np.sign(overlap[pairs]) if signed else 1
-            draws["innovations"][d], draws["weights"][d] = (
-                turn @ sources,
-                draws["weights"][d] @ turn.T,
-            )
-            if design.delayed:
-                draws["delays"][d] = draws["delays"][d] @ np.abs(turn.T)
-        return draws
+        return points.aligned(self.design, draws, mode.point)
 
     def posterior(self, draws: Point) -> xr.Dataset:
         design, layout, leading = self.design, self.layout, ("chain", "draw")
-        shared, own = self.split(draws)
+        shared, own = points.split(draws)
         dataset = self.specification.primitives(
             layout, design.coefficients(shared), own, self._detail, leading
         )
@@ -221,7 +202,7 @@ class MixtureProblem(Problem):
         return xr.Dataset({"y": (("chain", "draw", *self.trials.dims), padded)}, self.trials.coords)
 
     def groups(self, mode: Mode, inference: Inference) -> dict[str, xr.Dataset]:
-        layout, (shared, own) = self.layout, self.split(mode.point)
+        layout, (shared, own) = self.layout, points.split(mode.point)
         mixture = self.design.mixture(shared)
         fitted = layout.reconstruction(mixture.coefficients, own, self._detail)
         fit = {"vaf": variance_accounted_for(layout.full, fitted)}
@@ -248,60 +229,3 @@ class MixtureProblem(Problem):
             cycles = self.design.basis.cycles.max()
             notes.append(f"Sources are taken as {kind}, with up to {cycles:.0f} cycles a trial.")
         return notes
-
-    def join(self, shared: Shared, own: Own) -> Point:
-        """The values of the PyMC model's free variables."""
-        design = self.design
-        weights = np.maximum(own.weights, _INSIDE) if design.positive_weights else own.weights
-        point = {name: value for name, value in shared._asdict().items() if value.size}
-        optional = {
-            "row_variance": (own.variances, design.noise.column_sd),
-            "delays": (own.delays, design.delayed),
-            "offsets": (own.offsets, design.offset_variance),
-        }
-        return (
-            point
-            | {"weights": weights}
-            | {n: value for n, (value, used) in optional.items() if used}
-        )
-
-    def split(self, point: Point) -> tuple[Shared, Own]:
-        """The inverse of `join`, after any leading axes."""
-        weights, nothing = point["weights"], point["spectrum"][..., :0]
-        zeros = np.broadcast_to(0.0, weights.shape)
-        own = Own(
-            weights,
-            point.get("delays", zeros),
-            point.get("offsets", zeros[..., 0]),
-            point.get("row_variance", 1 + zeros[..., 0]),
-        )
-        return Shared(*(point.get(name, nothing) for name in Shared._fields)), own
-
-    def _convention(self, shared: Shared) -> Floats:
-        """The symmetry that puts the strongest source first, and each one's peak above 0."""
-        design = self.design
-        sources = design.basis.values(design.coefficients(shared))
-        turn = np.eye(len(sources))[np.argsort(-(sources**2).sum(axis=1))]
-        if design.rotates and not design.sparse_sources:
-            turn = np.linalg.svd(sources, full_matrices=False)[0].T
-        if design.positive_sources or design.positive_weights:
-            return turn
-        turned = turn @ sources
-        return turn * np.where(turned.max(axis=1) < -turned.min(axis=1), -1, 1)[:, None]
-
-    def _n_parameters(self, shared: Shared) -> int:
-        """Those of the rows, the noise, and the coefficients that smoothness leaves to the data."""
-        design, (n_sources, per_source) = self.design, shared.innovations.shape
-        if design.smooth:
-            per_source = min(
-                round((1 - design.scales(shared.spectrum)[1] ** -2.0).sum()), design.rows.shape[1]
-            )
-        n_rows, varied = len(design.rows), design.noise.column_sd > 0
-        per_row = n_sources * (1 + design.delayed) + (design.offset_variance > 0) + varied
-        redundant = (
-            n_sources * (1 + design.delayed)
-            if design.delayed or not design.rotates
-            else n_sources**2
-        )
-        noise = design.rows.shape[1] - 1 if varied else 1
-        return int(n_sources * per_source + n_rows * per_row + noise - redundant)

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import block_diag, cholesky, solve_triangular
-from scipy.special import logsumexp
 
 from bayesmotion.numerics.compiled import Floats
 from bayesmotion.numerics.mixtures import instantaneous, rotation
@@ -21,7 +20,9 @@ _SIMULATED = 600  # rows at least, and `_PER_PARAMETER` for each coefficient tha
 _PER_PARAMETER = 6
 _FEW_VALUES = 1500  # with no more, the posterior is too far from Gaussian to go uncorrected
 _FEW_GRID_POINTS = 128  # over all sources. Sharper delays would make that correction take minutes
-_IMPORTANCE_DRAWS = 400
+_TEMPERING = {False: (48, 400), True: (8, 250)}  # particles and steps, by whether rows are sampled
+_WIDER = 1.5  # than Laplace's Gaussian at the start, to take in the posterior's tails
+_MOVE = 0.2  # of a particle at the last step, in SDs of the Gaussian
 
 
 class Gaussian:
@@ -53,11 +54,14 @@ class Gaussian:
         self.size = len(precision) - len(self._along)
         self.log_volume += self.size * math.log(math.tau) / 2 - np.log(np.diag(self._factor)).sum()
 
-    def deviations(self, n_draws: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        """Draws less the mode, and their squared distances from it in SDs."""
+    def deviations(self, n_draws: int, rng: np.random.Generator) -> Floats:
+        """Draws less the mode."""
         white = rng.standard_normal((len(self._factor), n_draws))
-        draws = self._across(solve_triangular(self._factor, white, lower=True, trans="T").T)
-        return draws, ((draws @ self._factor) ** 2).sum(axis=1)
+        return self._across(solve_triangular(self._factor, white, lower=True, trans="T").T)
+
+    def distances(self, deviations: Floats) -> Floats:
+        """Squared, in SDs."""
+        return ((deviations @ self._factor) ** 2).sum(axis=1)
 
     def _across(self, vectors: Floats) -> Floats:
         return vectors - vectors @ self._along.T @ self._along
@@ -82,24 +86,20 @@ def approximate(design: Design, shared: Shared, rng: np.random.Generator) -> Gau
     return Gaussian(design, shared.innovations, prior_sd, precision)
 
 
-def integrated(design: Design, shared: Shared, rng: np.random.Generator) -> Terms:
-    """The terms of the log evidence. On few data, importance sampling corrects the volume."""
+def integrated(design: Design, shared: Shared, rng: np.random.Generator, *, rough: bool) -> Terms:
+    """The terms of the log evidence. On few data, and unless `rough`, tempering corrects them."""
     gaussian = approximate(design, shared, rng)
     log_likelihood = float(log_likelihoods(design, design.mixture(shared), rng).sum())
     log_prior, log_volume = design.log_prior(shared)[0], gaussian.log_volume
-    n_points = len(shared.innovations) * effort_for(design, design.mixture(shared), 1).n_grid
-    if design.rows.size <= _FEW_VALUES and (n_points <= _FEW_GRID_POINTS or not design.delayed):
-        deviations, distances = gaussian.deviations(_IMPORTANCE_DRAWS // 2, rng)
-        log_weights = np.tile(distances / 2, 2) - log_likelihood - log_prior
-        for d, vector in enumerate(shared.flat() + np.concatenate([deviations, -deviations])):
-            stop_if_cancelled()
-            draw = design.split(vector)
-            log_weights[d] += log_likelihoods(design, design.mixture(draw), rng, 128).sum()
-            log_weights[d] += design.log_prior(draw)[0]
-            if design.rotates:
-                log_weights[d] += rotation.log_stretch(draw.innovations, shared.innovations)
-        log_volume += logsumexp(log_weights) - math.log(len(log_weights))
+    if not rough and correctable(design, shared):
+        log_volume += _tempered(design, shared, gaussian, rng) - log_likelihood - log_prior
     return log_likelihood, log_prior, float(log_volume)
+
+
+def correctable(design: Design, shared: Shared) -> bool:
+    """Whether the problem is small enough to need tempering, and to afford it."""
+    n_points = len(shared.innovations) * effort_for(design, design.mixture(shared), 1).n_grid
+    return design.rows.size <= _FEW_VALUES and (n_points <= _FEW_GRID_POINTS or not design.delayed)
 
 
 def draw_shared(
@@ -107,10 +107,55 @@ def draw_shared(
 ) -> list[Shared]:
     """Draws from `approximate`, all at the copy of the mode that `shared` is."""
     gaussian = approximate(design, shared, rng)
-    draws = [design.split(v) for v in shared.flat() + gaussian.deviations(n_draws, rng)[0]]
+    draws = [design.split(v) for v in shared.flat() + gaussian.deviations(n_draws, rng)]
     if gaussian.rotations is None:
         return draws
     return [d._replace(innovations=gaussian.rotations.draw(rng) @ d.innovations) for d in draws]
+
+
+def _tempered(
+    design: Design, shared: Shared, gaussian: Gaussian, rng: np.random.Generator
+) -> float:
+    """The log of the posterior's integral over the Gaussian's volume.
+
+    By sequential Monte Carlo from a wider Gaussian, with moves that leave that one as it is.
+    """
+
+    def log_ratios(deviations: Floats) -> Floats:
+        vectors = shared.flat() + _WIDER * deviations
+        draws = design.split(vectors)
+        if design.sampled:
+            mixtures = [design.mixture(design.split(vector)) for vector in vectors]
+            values = np.array([log_likelihoods(design, m, rng, 64).sum() for m in mixtures])
+        else:
+            mixture = Mixture(design.coefficients(draws), design.column_variances(draws.noise), 0)
+            values = instantaneous.regress(design, mixture).log_likelihood.sum(axis=1)
+        prior_sd, rest = (
+            design.scales(draws.spectrum)[1][:, None],
+            np.concatenate(draws[1:], axis=1),
+        )
+        values += design.source_prior(draws.innovations, prior_sd)[0].sum(axis=(1, 2))
+        values -= (rest**2 + math.log(math.tau)).sum(axis=1) / 2
+        if design.rotates:
+            values += rotation.log_stretch(draws.innovations, shared.innovations)
+        return np.nan_to_num(values + gaussian.distances(deviations) / 2, nan=-1e30, neginf=-1e30)
+
+    n_particles, n_steps = _TEMPERING[design.sampled]
+    particles, total = gaussian.deviations(n_particles, rng), gaussian.size * math.log(_WIDER)
+    ratios = log_ratios(particles)
+    powers = np.linspace(0, 1, n_steps + 1) ** 2
+    for power, step in zip(powers[1:], np.diff(powers), strict=True):
+        stop_if_cancelled()
+        shares = np.exp(step * (ratios - ratios.max()))
+        total += step * ratios.max() + math.log(shares.mean())
+        points = (np.arange(n_particles) + rng.random()) * shares.mean()
+        kept = np.searchsorted(np.cumsum(shares)[:-1], points)
+        particles, ratios, move = particles[kept], ratios[kept], min(_MOVE / math.sqrt(power), 1)
+        moved = math.sqrt(1 - move**2) * particles + move * gaussian.deviations(n_particles, rng)
+        proposed = log_ratios(moved)
+        accepted = power * (proposed - ratios) > -rng.standard_exponential(n_particles)
+        particles[accepted], ratios[accepted] = moved[accepted], proposed[accepted]
+    return total
 
 
 def _simulated_information(

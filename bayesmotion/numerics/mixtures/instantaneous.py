@@ -26,25 +26,28 @@ class Regression(NamedTuple):
 
 
 def regress(design: Design, mixture: Mixture) -> Regression:
-    """The likelihood of each row, and the posterior of its own parameters."""
+    """The likelihood of each row, and the posterior of its own parameters.
+
+    The arrays of `mixture` may have leading axes, which the results then have too.
+    """
     regressors, variances = _regressors(design, mixture), mixture.variances
-    size, prior_dof = len(regressors), design.noise.dof
-    precision = design.seen / variances
-    products = (regressors[:, None] * regressors).reshape(size * size, -1)
-    gram = (precision @ products.T).reshape(-1, size, size) + np.eye(size)
+    *leading, size, _ = regressors.shape
+    prior_dof, precision = design.noise.dof, design.seen / variances[..., None, :]
+    products = regressors[..., None, :] * regressors[..., None, :, :]
+    gram = precision @ products.reshape(*leading, size * size, -1).mT
+    gram = gram.reshape(*leading, -1, size, size) + np.eye(size)
     weighted, covariance = design.filled * precision, np.linalg.inv(gram)
-    projections = weighted @ regressors.T
-    if len(gram) == 1:
-        mean = projections @ covariance[0]
+    projections = weighted @ regressors.mT
+    if len(design.seen) == 1:
+        mean = projections @ covariance[..., 0, :, :]
     else:
-        mean = np.einsum("ijk,ik->ij", covariance, projections)
-    misfit = np.einsum("it,it->i", weighted, design.filled)
-    misfit -= np.einsum("ij,ij->i", mean, projections)
+        mean = np.einsum("...jk,...k->...j", covariance, projections)
+    misfit = np.vecdot(weighted, design.filled) - np.vecdot(mean, projections)
     n_seen = design.seen.sum(axis=1)
-    log_determinant = np.linalg.slogdet(gram)[1] + design.seen @ np.log(variances)
+    log_determinant = np.linalg.slogdet(gram)[1] + np.log(variances) @ design.seen.T
     value = design.row_constant(n_seen) - log_determinant / 2
     value = value - (prior_dof + n_seen) / 2 * np.log1p(misfit / prior_dof)
-    dof = np.broadcast_to(prior_dof + n_seen, len(mean))
+    dof = np.broadcast_to(prior_dof + n_seen, len(design.rows))
     return Regression(value, regressors, precision, mean, covariance, dof, prior_dof + misfit)
 
 
@@ -112,7 +115,8 @@ def climb(design: Design, start: Shared, max_iterations: int) -> Maximum:
 
 def _regressors(design: Design, mixture: Mixture) -> Floats:
     sources = design.basis.values(mixture.coefficients)
-    return np.vstack([sources, np.full(sources.shape[1], np.sqrt(design.offset_variance))])
+    constant = np.full_like(sources[..., :1, :], np.sqrt(design.offset_variance))
+    return np.concatenate([sources, constant], axis=-2)
 
 
 def _preconditioner(design: Design, shared: Shared) -> Callable[[Floats], Floats]:

@@ -79,16 +79,15 @@ def tangents(sources: Floats) -> tuple[Floats, float]:
     return moves.reshape(len(first), sources.size) / lengths[:, None], float(np.log(lengths).sum())
 
 
-def log_stretch(sources: Floats, centre: Floats) -> float:
+def log_stretch(sources: Floats, centre: Floats) -> Floats:
     """How much more rotations sweep out at `sources` than at `centre`, across the latter's orbit.
 
     It is -inf where another rotation of `sources` is nearer to `centre`, so each counts once.
     """
     first, second = np.triu_indices(len(centre), 1)
     here, there = (np.linalg.eigvalsh(values @ centre.T) for values in (sources, centre))
-    if here[0] <= 0:
-        return -np.inf
-    return float(np.log((here[first] + here[second]) / (there[first] + there[second])).sum())
+    ratios = np.abs(here[..., first] + here[..., second]) / (there[first] + there[second])
+    return np.where(here[..., 0] > 0, np.log(ratios).sum(axis=-1), -np.inf)
 
 
 def _turn(angle: float) -> Floats:

@@ -6,7 +6,7 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.signal import resample
 
 import bayesmotion as bm
-from bayesmotion.models.primitives import AMM, ICA, PPCA, SIM
+from bayesmotion.models.primitives import AMM, ICA, PPCA, SIM, points
 from bayesmotion.models.primitives.signals import Signals
 from bayesmotion.numerics.mixtures import rows
 from bayesmotion.numerics.similarity import match, similarity
@@ -225,7 +225,7 @@ def test_the_pymc_model_has_the_fitters_density(model):
     mode = problem.find_mode(np.random.default_rng(0), lambda _: None)
     plain = remove_value_transforms(problem.model)
     logp = plain.compile_fn(plain.logp(), inputs=plain.value_vars, mode="FAST_COMPILE")
-    design, (shared, own) = problem.design, problem.split(mode.point)
+    design, (shared, own) = problem.design, points.split(mode.point)
     # `log_joint` has the density of the log variance, less its constant 2 log 2.
     by_row = rows.log_joint(design, design.mixture(shared), own) + np.log(4 / own.variances)
     assert logp(mode.point) == pytest.approx(design.log_prior(shared)[0] + by_row.sum())
@@ -239,7 +239,7 @@ def test_the_fit_is_the_pymc_models_mode_with_the_rows_parameters_integrated_out
         SIM(2).bind(simulated("sim", n_trials=2, n_frames=12, cutoff=2)[0]),
         np.random.default_rng(0),
     )
-    shared = problem.split(problem.find_mode(rng, lambda _: None).point)[0]
+    shared = points.split(problem.find_mode(rng, lambda _: None).point)[0]
     plain = remove_value_transforms(problem.model)
     wanted = [plain.rvs_to_values[plain[name]] for name in ("innovations", "spectrum", "noise")]
     slope = plain.compile_fn(
@@ -249,7 +249,10 @@ def test_the_fit_is_the_pymc_models_mode_with_the_rows_parameters_integrated_out
         rows.draw_own(problem.design, problem.design.mixture(shared), rng)[0] for _ in range(150)
     )
     slopes = np.array(
-        [np.concatenate([g.ravel() for g in slope(problem.join(shared, own))]) for own in owns]
+        [
+            np.concatenate([g.ravel() for g in slope(points.join(problem.design, shared, own))])
+            for own in owns
+        ]
     )
     # By Fisher's identity the mean over the rows' posterior is the marginal gradient.
     assert (np.abs(slopes.mean(axis=0)) < 4 * slopes.std(axis=0) / np.sqrt(150) + 0.01).all()
