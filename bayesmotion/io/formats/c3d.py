@@ -73,9 +73,16 @@ def _contents(path: Path, header: Header, kind: str) -> tuple[np.ndarray, list[E
     """The points or analog samples with a row for each frame, and the header's older events."""
     import ezc3d
 
-    def part(file: Path) -> tuple[np.ndarray, list[Event]]:
+    def part(start: int, count: int | None = None) -> tuple[np.ndarray, list[Event]]:
+        with path.open("rb") as file, tempfile.TemporaryDirectory() as folder:
+            source = path
+            if start or file.read(len(header.head)) != header.head:
+                file.seek(len(header.head) + start * header.frame_bytes)
+                source = Path(folder, "part.c3d")
+                source.write_bytes(header.head + file.read(count and count * header.frame_bytes))
+            with library_errors("a C3D file"):
+                stored = ezc3d.c3d(str(source))
         with library_errors("a C3D file"):
-            stored = ezc3d.c3d(str(file))
             values, old = stored["data"][kind].T, stored["header"]["events"]
             if kind == "analogs":
                 values = values.reshape(stored["data"]["points"].shape[2], -1, header.n_analog, 1)
@@ -86,7 +93,7 @@ def _contents(path: Path, header: Header, kind: str) -> tuple[np.ndarray, list[E
             if n.strip().isprintable() and n.strip() and np.isfinite(t)
         ]
 
-    values, events = part(path)
+    values, events = part(0)
     parts, step = [values], len(values)
     if step < min(header.n_frames, _FEWEST_IN_PART):
         raise ValueError(
@@ -95,11 +102,7 @@ def _contents(path: Path, header: Header, kind: str) -> tuple[np.ndarray, list[E
     # The library stops where two bytes stop counting, so it gets the rest under the same header.
     for done in range(step, header.n_frames, step):
         start = min(done, header.n_frames - step)
-        with path.open("rb") as file, tempfile.TemporaryDirectory() as folder:
-            head = file.read(header.data_start)
-            file.seek(header.data_start + start * header.frame_bytes)
-            Path(folder, "part.c3d").write_bytes(head + file.read(step * header.frame_bytes))
-            parts.append(part(Path(folder, "part.c3d"))[0][done - start : step])
+        parts.append(part(start, step)[0][done - start : step])
     values = np.concatenate(parts)[: header.n_frames]
     if len(values) < header.n_frames:
         raise ValueError(f"only {len(values)} of its {header.n_frames} frames can be read")

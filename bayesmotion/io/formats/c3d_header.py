@@ -20,6 +20,7 @@ _KEY = 0x50
 _INTEL, _DEC, _MIPS = 84, 85, 86
 _MOST_PARAMETER_BYTES = 1 << 22  # the format allows 255 blocks, which some writers overrun
 _MOST_DIMENSIONS = 7
+_LONGEST_DESCRIPTION = 127  # the library reads a greater length as four thousand million
 _SHORT = 0xFFFF  # the most frames that the header's own fields can count
 
 
@@ -34,7 +35,7 @@ class Header:
     claimed_frames: int
     first_frame: int  # from 1
     rate: float
-    data_start: int  # in bytes
+    head: bytes  # all that comes before the frames, in a form that is safe for the library
     frame_bytes: int
 
     def texts(self, name: str) -> list[str]:
@@ -70,7 +71,7 @@ def read_header(path: Path) -> Header:
         raise ValueError("its header puts the frames before the parameters, so it is damaged")
     if size < data_start:
         raise ValueError("it ends before its first frame, so it is truncated")
-    parameters = _parameters(data[:data_start], start + 4, processor)
+    parameters, head = _parameters(data[:data_start], start + 4, processor)
 
     def number(name: str, default: float | None = None) -> float:
         value = parameters.get(name)
@@ -139,7 +140,7 @@ def read_header(path: Path) -> Header:
         claimed,
         first,
         rate,
-        data_start,
+        head,
         frame_bytes,
     )
 
@@ -179,8 +180,12 @@ def _floats(data: bytes, processor: int) -> np.ndarray:
         return np.frombuffer(data, "<u2").reshape(-1, 2)[:, ::-1].ravel().view("<f4") / 4
 
 
-def _parameters(data: bytes, at: int, processor: int) -> Parameters:
-    """Follow the chain of groups and parameters, each of which must end where the next begins."""
+def _parameters(data: bytes, at: int, processor: int) -> tuple[Parameters, bytes]:
+    """Follow the chain of groups and parameters, each of which must end where the next begins.
+
+    Also gives `data` without two things that the format allows and the library fails on: a
+    description of over 127 characters, and a single character that has no dimensions.
+    """
 
     def take(count: int) -> bytes:
         nonlocal at
@@ -188,14 +193,15 @@ def _parameters(data: bytes, at: int, processor: int) -> Parameters:
             raise ValueError("its parameters run into its frames, so it is damaged")
         return data[at - count : at]
 
-    n_cells = 0
+    n_cells, head, unsafe = 0, bytearray(data[:at]), False
     groups: dict[int, str] = {}
     values: dict[tuple[int, str], np.ndarray | list[str]] = {}
     while at < len(data) and data[at]:
+        begin, kept = at, True
         length, group = struct.unpack("bb", take(2))
         name = take(abs(length)).partition(b"\0")[0].decode("latin-1")
         step = struct.unpack("<H", take(2))[0]
-        following = at - 2 + step
+        following, body = at - 2 + step, at
         if group < 0:
             groups[-group] = name
         else:
@@ -203,27 +209,28 @@ def _parameters(data: bytes, at: int, processor: int) -> Parameters:
             dims = list(take(n_dims))
             if not group or kind not in (-1, 1, 2, 4) or n_dims > _MOST_DIMENSIONS:
                 raise ValueError(f"its parameter {name[:30]!r} is damaged")
-            if kind == -1 and not dims:
-                raise ValueError(
-                    f"its parameter {name[:30]!r} is text without a length, which ezc3d cannot read"
-                )
+            kept = kind != -1 or bool(dims)
             n_cells += math.prod(size or 1 for size in dims)  # empty ones also take it time
             if n_cells > _MOST_PARAMETER_BYTES:
                 raise ValueError(f"its parameter {name[:30]!r} is damaged")
             raw = take(abs(kind) * math.prod(dims))
             if kind == -1:
-                width = dims[0]
+                width = dims[0] if dims else 1
                 cells = (raw[i * width : (i + 1) * width] for i in range(math.prod(dims[1:])))
                 values[group, name] = [c.decode(errors="replace").strip(" \0") for c in cells]
             else:
                 values[group, name] = (
                     _floats(raw, processor) if kind == 4 else np.frombuffer(raw, f"<i{kind}")
                 )
-        take(take(1)[0])  # the description
+        if kept:
+            step_over = struct.pack("<H", min(at - body + 3, _SHORT))
+            head += data[begin : body - 2] + step_over + data[body:at] + b"\0"
+        unsafe |= len(take(take(1)[0])) > _LONGEST_DESCRIPTION or not kept
         if not step:
             break
         if following != at:
             raise ValueError(f"its parameters are damaged after {name[:30]!r}")
     if len(set(groups.values())) < len(groups):
         raise ValueError("a group of its parameters is repeated, so it is damaged")
-    return {f"{groups.get(group, '')}:{name}": value for (group, name), value in values.items()}
+    named = {f"{groups.get(group, '')}:{name}": value for (group, name), value in values.items()}
+    return named, bytes(head).ljust(len(data), b"\0") if unsafe else data

@@ -116,7 +116,6 @@ def test_no_truncated_file_passes_as_whole(tmp_path):
         (b"FRAMES", 4, b"\xff\x7f", "truncated"),
         (b"LABELS", 3, b"\x07" + b"\xff" * 7, "damaged"),
         (b"LABELS", 0, b"\x01\0", "damaged"),
-        (b"UNITS", 3, b"\0", "without a length"),
         (b"RATE", 4, struct.pack("<f", np.nan), "POINT:RATE"),
     ],
 )
@@ -138,6 +137,22 @@ def test_analog_channels_without_their_scales_would_crash_the_library(tmp_path, 
     path.write_bytes(path.read_bytes().replace(name, name.lower()))
     with pytest.raises(ValueError, match=r"ANALOG:.* is missing"):
         read(path)
+
+
+@pytest.mark.parametrize(
+    "changed",
+    [b"\xce\0\xff\x01\0\xc8" + b"d" * 200, b"\x06\0\xff\0x\0"],
+    ids=["long description", "character without dimensions"],
+)
+def test_sound_parameters_that_the_library_fails_on(tmp_path, changed):
+    path = write_c3d(tmp_path / "a.c3d", points(4, 1), ["A"], events=[("", "Go", 0.01)])
+    whole, usual = path.read_bytes(), b"SUBJECTS\x06\0\xff\x01\0\0"
+    end = (struct.unpack_from("<H", whole, 16)[0] - 1) * 512
+    head = bytearray(whole[:end].replace(usual, b"SUBJECTS" + changed).ljust(end + 512, b"\0"))
+    head[16] += 1
+    assert usual in whole
+    path.write_bytes(head + whole[end:])
+    np.testing.assert_array_equal(read(path)[0], points(4, 1)[:, 0])
 
 
 def test_a_folder_with_gaps_goes_through_find_strategies(tmp_path):
