@@ -19,7 +19,7 @@ _CSV_START = b"segment,recording,start,stop,start_lower,"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's arguments."""
-    add_file_arguments(parser)
+    add_file_arguments(parser, needs_output=False)
     add = parser.add_argument
     add("--csv", type=Path, metavar="SEGMENTS.csv", help="also write the segments as a table")
     add("--scale", choices=("move", "activity"), help="what to cut into (default: move)")

@@ -1,4 +1,4 @@
-"""Bayesian binning as a function of its hyperparameters: density, gradient and EM.
+"""Bayesian binning as a function of its hyperparameters: density, gradient and mode.
 
 The hyperparameters are one vector of logarithms: the odds of a boundary per unit of time, the
 signal-to-noise ratio, the decay of coefficients with their degree, the asymmetry of moves,
@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.optimize import brentq
+from scipy.optimize import brentq, minimize
 
 from bayesmotion.numerics.compiled import Floats, Integers
 from bayesmotion.numerics.parallel import map_threads
@@ -30,8 +30,11 @@ SHAPE, NOISE = slice(1, 4), slice(4, None)
 MAX_ORDER = 7
 NEGLIGIBLE = 1e-11  # segments less probable than this are left out of expectations
 _SEARCH_TOLERANCE = 1e-6  # the same, where only the best segmentation and the count are wanted
+_LEAST_SIGNAL = 2.0  # or segments too alike to tell apart would be as many as the prior likes
 _LEAST_ASYMMETRY = 0.03  # a symmetric move looks this lopsided when its ends are a frame or two off
 _SETTLED = 1.0  # nats of gain below which the search for a start ends
+_AT_MODE = 3e-3  # the distance left to the mode, in posterior SDs
+_FARTHEST = 10.0  # that a logarithm may move from where the search left it, so that none overflows
 _MAX_ROUNDS, _INNER_STEPS, _NEWTON_STEPS = 10, 4, 50
 
 
@@ -93,9 +96,10 @@ class Estimate:
     theta: Floats
     log_density: float
     log_evidence: float  # with the hyperparameters integrated out, by a Gaussian
+    curvature: Floats  # of that Gaussian
     posteriors: list[Segmentations]
     n_iterations: int
-    converged: bool
+    converged: bool = False
 
 
 @dataclass(frozen=True)
@@ -110,13 +114,16 @@ class Binning:
     prune: bool = True
 
     def _gains(self, theta: Floats) -> tuple[Floats, Floats]:
-        """Each coefficient's variance over the noise's, and the Jacobian of its log SD in `SHAPE`."""
+        """Each coefficient's variance over the noise's, and its log SD's Jacobian in `SHAPE`."""
         degree = np.arange(self.order + 1)
         is_inner_even = (degree % 2 == 0) & (degree > 0) & (degree < self.order)
         asymmetry = math.exp(2 * theta[ASYMMETRY])
         floored = asymmetry + _LEAST_ASYMMETRY**2
-        gain = np.exp(2 * (theta[SIGNAL] - degree * theta[DECAY])) * floored**is_inner_even
-        return gain, np.array([np.ones(len(degree)), -degree, is_inner_even * asymmetry / floored])
+        signal = math.exp(2 * theta[SIGNAL])
+        pose = signal + _LEAST_SIGNAL**2
+        gain = pose * np.exp(-2 * degree * theta[DECAY]) * floored**is_inner_even
+        slopes = np.full(len(degree), signal / pose), -degree, is_inner_even * asymmetry / floored
+        return gain, np.array(slopes)
 
     def segment_prior(self, theta: Floats) -> SegmentPrior:
         """The prior of one segment."""
@@ -223,7 +230,9 @@ class Binning:
             moved, curvature = self._maximise(theta, segments)
             gain = density - best.log_density if best else np.inf
             if gain > 0 or best is None:
-                best = self._estimate(theta, posteriors, curvature, n_passes, False)
+                # The information in a count of boundaries is about the count.
+                curvature[ODDS, ODDS] += sum(len(part.start) - 1 for part in segments)
+                best = self._estimate(theta, posteriors, curvature, n_passes)
             if not gain > _SETTLED:
                 break
             for _ in range(_INNER_STEPS):
@@ -234,35 +243,38 @@ class Binning:
         assert best is not None
         return best
 
-    def polish(self, theta: Floats, tolerance: float, max_iterations: int) -> Estimate:
-        """EM, until a step is worth less than `tolerance` nats."""
-        for iteration in range(1, max_iterations + 1):
-            posteriors = self.posteriors(theta)
-            moved, curvature = self._maximise(theta, [weighted(p) for p in posteriors])
-            moved[ODDS] = self._best_odds(posteriors)
-            estimate = self._estimate(theta, posteriors, curvature, iteration, True)
-            if (moved - theta) @ curvature @ (moved - theta) / 2 < tolerance:
-                return estimate
-            theta = moved
-        return replace(estimate, converged=False)
+    def polish(self, near: Estimate, max_iterations: int) -> Estimate:
+        """The mode itself, by L-BFGS in units of the posterior SDs that EM's curvature implies."""
+        colour = np.linalg.inv(np.linalg.cholesky(near.curvature)).T
+
+        def objective(step: Floats) -> tuple[float, Floats]:
+            theta = near.theta + colour @ step
+            evidence, gradients = self.log_likelihood(theta)
+            log_prior, gradient = self.log_prior(theta)
+            return -evidence.sum() - log_prior, -(gradients.sum(axis=0) + gradient) @ colour
+
+        found = minimize(
+            objective,
+            np.zeros(len(colour)),
+            jac=True,
+            method="L-BFGS-B",
+            bounds=[(-limit, limit) for limit in _FARTHEST / np.abs(colour).max(axis=0)],
+            options={"maxiter": max_iterations, "gtol": _AT_MODE, "ftol": 0.0},
+        )
+        theta, converged = near.theta + colour @ found.x, np.abs(found.jac).max() < 10 * _AT_MODE
+        estimate = self._estimate(theta, self.posteriors(theta), near.curvature, found.nit)
+        return replace(estimate, converged=bool(converged))
 
     def _log_density(self, theta: Floats, posteriors: list[Segmentations]) -> float:
         return sum(posterior.log_evidence for posterior in posteriors) + self.log_prior(theta)[0]
 
     def _estimate(
-        self,
-        theta: Floats,
-        posteriors: list[Segmentations],
-        curvature: Floats,
-        n_iterations: int,
-        converged: bool,
+        self, theta: Floats, posteriors: list[Segmentations], curvature: Floats, n_iterations: int
     ) -> Estimate:
-        if self.count_weights is None:  # the information in a count of boundaries is the count
-            curvature[ODDS, ODDS] += sum(p.probability.sum() - 1 for p in posteriors)
         density = self._log_density(theta, posteriors)
         used = slice(self.count_weights is not None, None)
         volume = -np.linalg.slogdet(curvature[used, used] / math.tau)[1] / 2
-        return Estimate(theta, density, density + volume, posteriors, n_iterations, converged)
+        return Estimate(theta, density, density + volume, curvature, posteriors, n_iterations)
 
 
 def _count(stream: Stream, log_odds: float) -> float:

@@ -11,8 +11,10 @@ _DIFFERENCES = 4  # remove a move's trend, and still span few enough frames to f
 _LAG_RATIO = 1.4  # between the lags that are tried
 _FLAT = 0.25  # the log-log slope below which a spread has levelled off; a random walk's is 0.5
 _GAUSSIAN_TAIL = 1.96 / 0.6745  # the 95th percentile of a Gaussian's magnitude over its median
-_TAIL_TOLERANCE = 1.2  # recorded movement's tails are 1.5 to 3 times that
-_FEWEST = 4  # spans of a difference that must fit in a recording
+_TAIL_TOLERANCE = 0.12  # in the log of that ratio; recorded movement is 0.4 to 1 above it
+_TAIL_ERROR = 1.5  # about two standard errors of that log, times the root of the sample size
+_ROUNDING = 1e-12  # of standardised values
+_FEWEST = 4  # times that a lag must fit in a recording
 _MOST_VALUES = 200_000  # that a quantile is taken over
 
 
@@ -32,16 +34,10 @@ def residual_time(residuals: list[Floats]) -> float:
     lags = np.flatnonzero(n_pairs > 0.5)  # gaps at a regular interval leave some lags unseen
     covariance = irfft(power, size)[lags] / n_pairs[lags]
     positive = np.argmax(np.append(covariance, 0.0) <= 0)
-    return max(
-        2
-        * float(
-            np.trapezoid(
-                np.append(covariance[:positive], 0.0), np.append(lags, longest)[: positive + 1]
-            )
-        )
-        / covariance[0],
-        1.0,
+    area = np.trapezoid(
+        np.append(covariance[:positive], 0.0), np.append(lags, longest)[: positive + 1]
     )
+    return max(2 * float(area / covariance[0]), 1.0)
 
 
 def _lags(longest: float) -> list[int]:
@@ -63,26 +59,30 @@ def noise_time(sequences: list[Floats]) -> float | None:
     """The lag beyond which the noise is independent, or None if no stationary noise is evident.
 
     High differences of filtered noise grow with their lag until that point and then level off,
-    before the movement takes over. Unlike the movement's, they are Gaussian all the way.
+    before the movement takes over. Unlike the movement's, they are Gaussian all the way. If they
+    are still growing when the recording runs out, the last lag is the best that can be said.
     """
-    tails, last_lag, last = [], 0, np.empty(0)
-    for lag in _lags(max(map(len, sequences)) / (_FEWEST * _DIFFERENCES) * _LAG_RATIO**2):
+    tails, found, last = [], 1, np.array(np.nan)
+    for lag in _lags(max(map(len, sequences)) / (2 * _DIFFERENCES)):
         sizes = np.sort(np.abs(_differences(sequences, lag, _DIFFERENCES)), axis=0)
         n_seen = (~np.isnan(sizes)).sum(axis=0)
         if not n_seen.any():
             continue
         ranks = (np.array([[0.5], [0.95]]) * n_seen).astype(int)
         median, high = np.take_along_axis(sizes, ranks, axis=0)
-        if not (median > 0).any():
+        if not (median > _ROUNDING).any():
             return None
-        median = np.where(median > 0, median, np.nan)
-        if last_lag and np.isfinite(growth := np.log(median / last)).any():
-            if np.nanmedian(growth) < _FLAT * math.log(lag / last_lag):
-                is_noise = abs(np.mean(np.log(tails))) < math.log(_TAIL_TOLERANCE)
-                return float(last_lag) if is_noise else None
+        median = np.where(median > _ROUNDING, median, np.nan)
+        growth = np.log(median / last)
+        if np.isfinite(growth).any() and np.nanmedian(growth) < _FLAT * math.log(lag / found):
+            break
         tails.append(np.nanmedian(high / median) / _GAUSSIAN_TAIL)
-        last_lag, last = lag, median
-    return None
+        found, last = lag, median
+    if not tails:
+        return None
+    n_independent = sum(np.count_nonzero(~np.isnan(values)) for values in sequences) / found
+    tolerance = _TAIL_TOLERANCE + _TAIL_ERROR / math.sqrt(n_independent)
+    return float(found) if abs(np.mean(np.log(tails))) < tolerance else None
 
 
 def movement_time(sequences: list[Floats]) -> float:

@@ -187,7 +187,7 @@ def _accumulate(
     channels: Integers,
     sums: tuple[Floats, ...],
 ) -> None:
-    """Both moments are polynomials in the time since the start, so a start's segments are pooled."""
+    """Both moments are polynomials in a segment's age, so those of one start are pooled."""
     (coefficient, spread, variance), (total, first, second) = posterior, sums
     n_terms, n_channels = coefficient.shape[1:]
     s = len(start) - 1

@@ -114,7 +114,7 @@ class OpenSegments:
         return constant + gammas - n_channels * (half * math.log(math.pi) + occam)
 
     def renew(self, kept: Integers, new_starts: Integers) -> None:
-        """Keep the segments at the positions `kept`, and open more. No array is changed in place."""
+        """Keep the segments at the positions `kept`, and open more, in new arrays."""
         self.starts = np.concatenate([self.starts[kept], new_starts])
         renewed = []
         for factors, empty in zip(self._factors, self._empty, strict=True):

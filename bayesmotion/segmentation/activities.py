@@ -28,13 +28,13 @@ BLOCK = 0.1  # seconds averaged into a scored frame: movement has little power a
 CORRELATION_TIME = 0.2  # seconds per observation: the period of those 5 Hz
 SHORTEST = 2.0  # seconds: an activity holds a few moves
 TYPICAL = 20.0  # seconds between boundaries, beforehand
-MOVEMENT_TIME = 0.42  # seconds: `movement_time` of everyday movement, which stands in for a rate
+MOVEMENT_TIME = 0.45  # seconds: `movement_time` of everyday movement, which stands in for a rate
 MOST_AXES = 6  # of posture; a few seconds hold too few observations for a larger covariance
 POSTURE_VARIANCE = 0.2  # of a recording's: the scale of a segment's prior
 FREEDOM = 2.0  # that prior's weight, in observations
-# Frames a cycle apart repeat each other, so the evidence is tempered again. A full covariance gains
-# from each further feature by chance, and is tempered by the root of their number as well.
-POWER = 0.7
+# Limbs move together and cycles repeat, so the evidence is tempered again: with a full covariance
+# to that of about one feature, and with a diagonal one, which sees far less, by a constant.
+FEATURES_COUNTED, DIAGONAL_POWER = 1.25, 0.6
 
 
 def plan_activities(streams: list[Stream], rates: Floats, options: Options) -> Plan:
@@ -42,7 +42,8 @@ def plan_activities(streams: list[Stream], rates: Floats, options: Options) -> P
     notes, tasks = [], []
     if (unknown := np.isnan(rates)).any():
         unclocked = [stream.values for stream, flag in zip(streams, unknown, strict=True) if flag]
-        guess = movement_time(unclocked) / MOVEMENT_TIME
+        axes = principal_axes(unclocked, MOST_AXES, lag=1)  # so that twitching fingers set no pace
+        guess = movement_time([projected(values, axes) for values in unclocked]) / MOVEMENT_TIME
         rates = np.where(unknown, guess, rates)
         notes.append(
             f"No frame rate was given, and the pace of the movement suggests {guess:.0f} Hz. "
@@ -68,7 +69,8 @@ def plan_activities(streams: list[Stream], rates: Floats, options: Options) -> P
             notes.append(f"{values.shape[1]} channels were projected on {poses.shape[1]} axes.")
         features = np.hstack([poses, _unit_scale(_velocity(poses, max(round(block / step), 1)))])
         n_features, time = features.shape[1], max(CORRELATION_TIME * rate, 1.0)
-        weight, power = min(step / time, 1.0), POWER / math.sqrt(n_features if full else 1)
+        weight = min(step / time, 1.0)
+        power = FEATURES_COUNTED / min(n_features, 2 * MOST_AXES) if full else DIAGONAL_POWER
         if not options.temper:
             weight = power = time = 1.0
         order = 0 if options.order == "auto" else options.order

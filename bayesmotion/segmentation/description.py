@@ -53,8 +53,8 @@ def compress(result: xr.DataTree, order: int | None = None) -> xr.Dataset:
     Returns
     -------
     xarray.Dataset
-        `recording`, `start`, `stop`, `pose` and `coefficient`, which `reconstruct` takes. `n_values`
-        counts the numbers in those, `compression` is the recorded values over that, `rmse` is each
+        `recording`, `start`, `stop`, `pose` and `coefficient`, which `reconstruct` takes.
+        `n_values` counts those, `compression` is the recorded values over that, `rmse` is each
         channel's error, and `variance_explained` is the mean share over the channels that vary.
     """
     trials, segments = recordings_of(result), group(result, "segments")

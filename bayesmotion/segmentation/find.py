@@ -61,8 +61,8 @@ def segment(
         Of the polynomials, from 0 to 7. `"auto"` goes by the evidence for moves, and is 0 for
         activities.
     covariance
-        `"diagonal"` (the default for moves), `"full"` (for activities, unless many frames are partly
-        missing), or `"auto"`, which for moves compares the two at the chosen order.
+        `"diagonal"` (the default for moves), `"full"` (for activities, unless many frames are
+        partly missing), or `"auto"`, which for moves compares the two at the chosen order.
     min_duration, max_duration
         Of a segment, in seconds. By default a move lasts two correlation times or more, an activity
         2 s or more, and there is no longest.
@@ -141,9 +141,10 @@ def segment(
 def _check_lengths(trials: xr.DataArray) -> None:
     n_observed = (~np.isnan(trials.values).all(axis=2)).sum(axis=1)
     if n_observed.min() < FEWEST_FRAMES:
+        name = trial_name(trials, int(n_observed.argmin()))
         raise ValueError(
-            f"{trial_name(trials, int(n_observed.argmin()))} has {n_observed.min()} observed frames, "
-            f"and segmenting needs at least {FEWEST_FRAMES}; a recording is (time, channel)"
+            f"{name} has {n_observed.min()} observed frames, and segmenting needs at least "
+            f"{FEWEST_FRAMES}; a recording is (time, channel)"
         )
 
 

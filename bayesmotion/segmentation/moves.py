@@ -9,7 +9,15 @@ import xarray as xr
 from bayesmotion.models.binning.groups import order_group
 from bayesmotion.models.binning.problem import SCALARS
 from bayesmotion.models.binning.streams import mostly_whole, partial_note, whole_frames
-from bayesmotion.numerics.binning import MAX_ORDER, NOISE, ODDS, Binning, Estimate, compare
+from bayesmotion.numerics.binning import (
+    MAX_ORDER,
+    NOISE,
+    ODDS,
+    Binning,
+    BinningPriors,
+    Estimate,
+    compare,
+)
 from bayesmotion.numerics.compiled import Floats
 from bayesmotion.numerics.correlation_time import movement_time, noise_time, residual_time
 from bayesmotion.numerics.segment_moments import least_squares_curve
@@ -29,12 +37,16 @@ MOST_CHANNELS = 16  # more are projected: a body's channels repeat each other, a
 _PILOT_ORDER = 5  # of a minimum-jerk move
 _OBSERVATIONS_PER_MOVEMENT = 12  # the first guess of the correlation time: twice what order 5 needs
 _PILOT_ROUNDS, _STEADY = 5, 0.7  # it is estimated again while it falls below this share
+_LEAST_OF_PLATEAU = 0.67  # low-passed noise levels off at up to 1.5 correlation times
 _SHORTEST = 4  # frames, or two correlation times if that is more: anything less is a glitch
 # Scored frames per correlation time: to estimate it, to choose the order, and in the final pass.
 _PILOT_DENSITY, _CHOICE_DENSITY, _FINAL_DENSITY = 3, 5, 8
 _FRAMES_PER_MOVE = 60  # that thinning leaves to a typical move, where it is only to save time
 _FITTED_FRAMES = 3000  # scored frames that hyperparameters are fitted on; longer data are sampled
 _EXCERPT = 750
+# Beforehand a recording more probably has no boundary than any; a few clear ones overrule that.
+_BOUNDARIES_EXPECTED, _ODDS_SD = 0.05, 2.0
+_FEW_MOVES = 6
 
 
 def plan_moves(streams: list[Stream], options: Options) -> Plan:
@@ -62,9 +74,12 @@ def plan_moves(streams: list[Stream], options: Options) -> Plan:
 
     # A full covariance can pass off a straight move's whole time course as noise along its line,
     # which hides the order. So the order is chosen first, and then the form at that order.
+    priors = BinningPriors(boundary_odds=(_BOUNDARIES_EXPECTED / max(map(len, streams)), _ODDS_SD))
     orders = range(MAX_ORDER + 1) if options.order == "auto" else [options.order]
-    candidates = [Binning(sample, order, forms[0], prune=options.prune) for order in orders]
+    candidates = [Binning(sample, order, forms[0], priors, prune=options.prune) for order in orders]
     estimates = compare(candidates, pilot.theta)
+    if typical * _FEW_MOVES > max(map(len, streams)):
+        estimates = list(map(_or_uncut, candidates, estimates))
     best = _best(estimates)
     if len(forms) > 1:
         candidates.append(replace(candidates[best], full=True))
@@ -81,6 +96,15 @@ def plan_moves(streams: list[Stream], options: Options) -> Plan:
     hyperparameters = xr.Dataset(scales | {"noise": ("component", np.exp(theta[NOISE]))})
     groups = {"orders": order_group(candidates, estimates, 0.0), "hyperparameters": hyperparameters}
     return Plan(tasks, notes, groups)
+
+
+def _or_uncut(binning: Binning, estimate: Estimate) -> Estimate:
+    """Search again from no boundary at all, which is a mode that a search can miss."""
+    if all(len(posterior.best()) == 2 for posterior in estimate.posteriors):
+        return estimate
+    whole = [replace(s, shortest=len(s)) if s.longest is None else s for s in binning.streams]
+    uncut = binning.search(replace(binning, streams=whole).search(estimate.theta).theta)
+    return max(estimate, uncut, key=lambda found: found.log_evidence)
 
 
 def _best(estimates: list[Estimate]) -> int:
@@ -143,7 +167,7 @@ def _pilot(streams: list[Stream], options: Options) -> tuple[Estimate, float, fl
     if options.temper:
         noise = noise_time(reference) or 1.0
         time = max(noise, movement_time(reference) / _OBSERVATIONS_PER_MOVEMENT)
-        least = max(noise / 2, 1.0)
+        least = max(noise * _LEAST_OF_PLATEAU, 1.0)
     theta: Floats | None = None
     for _ in range(_PILOT_ROUNDS):
         sample = _sample(_tempered(streams, time, options), time / _PILOT_DENSITY, options)

@@ -41,7 +41,7 @@ def cut(recording: TrialsLike, result: xr.DataTree) -> xr.DataArray:
     -------
     xarray.DataArray
         A trial for each segment, labelled by its row of `segments`, with its recording's metadata
-        and `recording`, `start_frame` and `start_time`. A segment with no observed value is left out.
+        and `recording`, `start_frame` and `start_time`. A wholly missing segment is left out.
     """
     expected, trials = recordings_of(result)["n_frames"].values, as_trials(recording)
     if len(trials) != len(expected):

@@ -67,7 +67,8 @@ class Found:
         """For each start: its credible interval, and the probability in its stretch of frames.
 
         A boundary's stretch reaches halfway to its neighbours, and the interval is conditional on
-        a boundary being there.
+        a boundary being there. A change happens between a start and the frame before it, so the
+        interval begins one frame early.
         """
         starts, total = edges[1:-1], np.append(0.0, np.cumsum(self.probability))
         halfway = total[(edges[:-1] + edges[1:] + 1) // 2]
@@ -75,7 +76,7 @@ class Found:
         shares = np.array([[1 - CREDIBLE], [1 + CREDIBLE]]) / 2
         low, high = np.searchsorted(total, halfway[:-1] + shares * mass) - 1
         return (
-            np.append(0, np.minimum(low, starts)),
+            np.append(0, np.minimum(low, starts) - 1),
             np.append(0, np.maximum(high, starts)),
             np.append(1.0, np.minimum(mass, 1.0)),
         )

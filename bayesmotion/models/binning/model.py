@@ -56,7 +56,7 @@ class BayesianBinning(Model):
     n_segmentations
         Independent draws of the segmentation to keep.
     max_iterations
-        Of EM for the hyperparameters.
+        Of the optimiser of the hyperparameters.
     """
 
     kind: ClassVar[str] = "binning"

@@ -34,7 +34,6 @@ if TYPE_CHECKING:
 SCALARS = ("boundary_odds", "signal_to_noise", "decay", "asymmetry")  # in the order of `theta`
 MOST_FULL_CHANNELS = 24  # beyond this a segment has too few frames for "auto" to try a full form
 _MAX_SCORED_WITH_COUNTS = 50_000_000  # all are kept in memory: 400 MB
-_AT_MODE = 1e-4  # nats that one more EM step may still gain
 _CURVE_TOLERANCE = 100 * NEGLIGIBLE
 
 
@@ -124,7 +123,7 @@ class BinningProblem(Problem):
     def find_mode(self, rng: np.random.Generator, advance: Callable[[float], None]) -> Mode:
         start = self.estimates[self._chosen]
         advance(0.6)
-        found = self.binning.polish(start.theta, _AT_MODE, self.settings.max_iterations)
+        found = self.binning.polish(start, self.settings.max_iterations)
         advance(0.4)
         self._rng, self._at_mode, point = rng, found, self._point(found.theta)
         return Mode(
