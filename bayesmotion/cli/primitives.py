@@ -69,7 +69,7 @@ def save_figure(selection: "xr.DataTree", path: Path) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(13, 6), layout="constrained")
-    left, right = figure.subfigures(1, 2, width_ratios=(2, 3))
+    left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=(2, 3))[0]
     bm.plot_criteria(selection, ax=left.subplots())
     bm.plot_sources(selection, figure=right)
     with atomic_write(path) as draft:

@@ -37,9 +37,10 @@ def match(
     products, lags = _products(_unit(reference, centre), _unit(other, centre), shifts)
     best = np.abs(products).argmax(axis=-1)
     signed = np.take_along_axis(products, best[..., None], axis=-1)[..., 0]
-    pairs = linear_sum_assignment(np.abs(signed), maximize=True)
+    first, second = pairs = linear_sum_assignment(np.abs(signed), maximize=True)
     similarity = np.minimum(np.abs(signed[pairs]), 1.0)
-    return Matching(*pairs, similarity, lags[best[pairs]], np.where(signed[pairs] < 0, -1.0, 1.0))
+    sign = np.where(signed[pairs] < 0, -1.0, 1.0)
+    return Matching(first, second, similarity, lags[best[pairs]], sign)
 
 
 def similarity(

@@ -73,7 +73,7 @@ def plot_probabilities(selection: xr.DataTree, *, ax: Axes | None = None) -> Axe
     return ax
 
 
-def plot_confusion(study: xr.Dataset | xr.DataTree) -> np.ndarray:
+def plot_confusion(study: xr.Dataset) -> np.ndarray:
     """Which family each criterion chose for each generator: a row of axes a level of noise."""
     confusion = _study(study)["confusion"].transpose("noise", "criterion", "generator", "family")
     n_rows, n_columns, n_generators, n_families = confusion.shape
@@ -92,7 +92,7 @@ def plot_confusion(study: xr.Dataset | xr.DataTree) -> np.ndarray:
 
 
 def plot_recovery(
-    study: xr.Dataset | xr.DataTree,
+    study: xr.Dataset,
     what: str = "similarity",
     *,
     generator: str | None = None,
@@ -132,10 +132,10 @@ def plot_recovery(
     return ax
 
 
-def _study(study: xr.Dataset | xr.DataTree) -> xr.Dataset:
+def _study(study: xr.Dataset) -> xr.Dataset:
     if getattr(study, "attrs", {}).get("kind") != "study":
         raise ValueError("expected what order_study returned or saved")
-    return study.to_dataset() if isinstance(study, xr.DataTree) else study
+    return study
 
 
 def _shares(ax: Axes, shares: xr.DataArray) -> None:

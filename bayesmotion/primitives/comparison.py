@@ -19,7 +19,7 @@ def tabulate(
 ) -> xr.Dataset:
     """Every candidate's scores, over `(family, smoothness, order)`."""
     coords = {"family": list(families), "smoothness": list(cutoffs), "order": list(orders)}
-    shape = tuple(map(len, coords.values()))
+    shape = len(families), len(cutoffs), len(orders)
     columns = {name: np.full(shape, np.nan) for name in (*SCORES, "cutoff")}
     converged, failure = np.zeros(shape, dtype=bool), np.full(shape, "", dtype=object)
     for cell, ladder in ladders.items():

@@ -139,7 +139,11 @@ def select_model(
         "best_order": orders[order],
         "warnings": "\n".join(problems),
     }
-    groups = {"comparison": table, "choices": comparison.choices(table), "best": best}
+    groups: dict[str, xr.Dataset | xr.DataTree] = {
+        "comparison": table,
+        "choices": comparison.choices(table),
+        "best": best,
+    }
     settings = {
         "families": {n: {"model": type(m).__name__, **asdict(m)} for n, m in models.items()},
         "orders": orders,

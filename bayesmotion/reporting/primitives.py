@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesmotion.io.results import group, kind_of
+from bayesmotion.io.results import group
 from bayesmotion.reporting.fits import counted, describe_data, diagnostics
 
 _RULES = {
@@ -17,10 +17,10 @@ _RULES = {
 }
 
 
-def describe(result: xr.DataTree) -> str:
+def describe(result: xr.DataTree | xr.Dataset) -> str:
     """The best model, its nearest rival, and what every rule chooses in every family."""
-    if kind_of(result) == "study":
-        return _describe_study(result.to_dataset())
+    if isinstance(result, xr.Dataset):
+        return _describe_study(result)
     table, best = group(result, "comparison"), result.children["best"]
     ranked = table.to_dataframe().dropna(subset="lap").sort_values("lap", ascending=False)
     (family, order), top = ranked.index[0], ranked.iloc[0]
@@ -38,7 +38,7 @@ def describe(result: xr.DataTree) -> str:
         lines.append("Next is {} with {}, {:,.1f} nats behind.".format(*ranked.index[1], behind))
     lines += describe_data(best)
 
-    chosen = group(result, "choices")["order"].to_pandas().rename(columns=_RULES)
+    chosen = _by_rule(group(result, "choices")["order"])
     shown = chosen.map(lambda value: "-" if np.isnan(value) else f"{value:.0f}")
     gaps = top["lap"] - table["lap"].max("order").values
     shown.insert(0, "nats behind", ["-" if np.isnan(gap) else f"{gap:,.1f}" for gap in gaps])
@@ -66,7 +66,7 @@ def _describe_study(study: xr.Dataset) -> str:
             / n_done,
         }
         for title, share in shares.items():
-            table = share.transpose("generator", "criterion").to_pandas().rename(columns=_RULES)
+            table = _by_rule(share.transpose("generator", "criterion"))
             lines += ["", title, _text(table.map("{:.0%}".format))]
     if n_failed := int((study["failure"] != "").sum()):
         lines += [
@@ -78,6 +78,10 @@ def _describe_study(study: xr.Dataset) -> str:
 
 def _probability(value: float) -> str:
     return ">0.99" if value >= 0.995 else "<0.01" if value < 0.005 else f"{value:.2f}"
+
+
+def _by_rule(values: xr.DataArray) -> pd.DataFrame:
+    return pd.DataFrame(values.to_pandas()).rename(columns=_RULES)
 
 
 def _text(table: pd.DataFrame) -> str:

@@ -12,7 +12,7 @@ import xarray as xr
 from bayesmotion.inference.model import check_count
 from bayesmotion.inference.running import RandomSeed, progress, resolve_seed
 from bayesmotion.io.atomic import check_writable
-from bayesmotion.io.results import kind_of, make_result, settings_of
+from bayesmotion.io.results import group, make_result, settings_of
 from bayesmotion.io.storage import load, save
 from bayesmotion.models.primitives.base import PrimitiveModel
 from bayesmotion.numerics.similarity import normalised, similarity
@@ -111,7 +111,7 @@ def order_study(
             for name, values in (outcome | {"done": True}).items():
                 study[name].values[cell.position] = values
             if path is not None:
-                save(xr.DataTree(_concluded(study)), path)
+                save(_concluded(study), path)
             advance(1)
 
         run_tasks(_run, cells, client, keep)
@@ -126,7 +126,7 @@ def _started(
 ) -> xr.Dataset:
     """An empty study, or as much of it as `path` holds."""
     saved = load(path) if path is not None and check_writable(path).exists() else None
-    if saved is not None and kind_of(saved) != "study":
+    if saved is not None and saved.attrs.get("kind") != "study":
         raise ValueError(f"{path}: it holds another kind of result; choose another path")
     if saved is not None and random_seed is None:
         random_seed = settings_of(saved)["random_seed"]
@@ -154,7 +154,8 @@ def _started(
 def _run(cell: _Cell) -> dict[str, Any]:
     rng = np.random.default_rng(cell.seed)
     trials, truth = mixture(**cell.recipe, return_truth=True, random_seed=rng)
-    sources, small = truth["sources"].values, cell.recipe | {"n_trials": 1, "n_channels": 1}
+    sources = truth["sources"].values
+    small: dict[str, Any] = cell.recipe | {"n_trials": 1, "n_channels": 1}
     unrelated = (
         mixture(**small, return_truth=True, random_seed=rng)[1] for _ in range(_N_UNRELATED)
     )
@@ -169,7 +170,7 @@ def _run(cell: _Cell) -> dict[str, Any]:
         outcome["failure"].append(next((c.failure for c in ladder.values() if c.failure), ""))
         score, at_truth = np.nan, ladder.get(len(sources))
         if at_truth is not None and at_truth.mode is not None:
-            found = point_fit(at_truth, trials, seed)["posterior"]["sources"]
+            found = group(point_fit(at_truth, trials, seed), "posterior")["sources"]
             if found.dims[2:] == ("source", "time"):
                 score = normalised(similarity(sources, found.values[0, 0]), chance)
         outcome["similarity"].append(score)
@@ -181,8 +182,8 @@ def _concluded(study: xr.Dataset) -> xr.Dataset:
     merit = xr.Dataset({name: sign * study[name] for name, sign in CRITERIA.items()})
     merits = merit.to_dataarray("criterion").fillna(-np.inf)
     best = merits.max("order")
-    order = merits.idxmax("order").where(np.isfinite(best))
-    family = best.idxmax("family").where(np.isfinite(best).any("family"), "").astype(str)
+    order = merits.idxmax("order").where(best > -np.inf)
+    family = best.idxmax("family").where(best.max("family") > -np.inf, "").astype(str)
     chosen = (family == study["family"]).sum(("n_sources", "repetition"))
     return study.assign(
         failure=study["failure"].astype(str),

@@ -55,6 +55,7 @@ def test_an_interrupted_study_resumes_without_repeating_itself(serial, tmp_path,
     assert "2 of 6 data sets" in bm.summary(bm.load(path))
     xr.testing.assert_identical(bm.order_study(**SMALL, path=path), serial)
     assert len(started) == 7
+    xr.testing.assert_identical(bm.load(path), serial)
 
     before = path.read_bytes()
     with pytest.raises(ValueError, match="differs in noise"):

@@ -108,6 +108,8 @@ class SynergyProblem(Problem):
     def find_mode(self, rng: np.random.Generator, advance: Callable[[float], None]) -> SynergyMode:
         if (solved := self.specification.solved) and isinstance(solved.mode, SynergyMode):
             return solved.mode
+        if self.prior.column_sd:
+            self.search.check_integrable()
         n_starts, integrated = self.specification.n_restarts, None
         scouts = self.search.scout(n_starts, rng, lambda: advance(0.7 / n_starts))
         start = scouts[0]
@@ -147,6 +149,7 @@ class SynergyProblem(Problem):
     def integrate(self, mode: Mode) -> Posterior:
         """The posterior around the mode."""
         assert isinstance(mode, SynergyMode)
+        self.search.check_integrable()
         return Posterior(
             self.search.integration, mode.integrated or self.search.posterior(mode.state)
         )

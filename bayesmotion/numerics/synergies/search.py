@@ -14,6 +14,7 @@ from bayesmotion.numerics.synergies.structures import Factors, Scale, Structure
 
 # Nats a value, gained in ten sweeps. The residual variance changes by twice that share.
 TOLERANCE = 1e-5
+MAX_POSTERIOR_VALUES = 100_000_000  # in each of about four arrays: 3 GB
 _SCOUTING = 1e-3  # enough to tell one basin from another
 _SCOUTING_SWEEPS = 60
 _FLAT = 1e-6  # share of the weights' prior precision that leaves least squares one answer
@@ -59,6 +60,16 @@ class Search:
         ascent = Ascent(self.structure, self.signals, learn_noise=learn_noise)
         state = self._fresh(start.means, replace(start.noise, share=1.0))
         return ascent.run(state, self.tolerance, self.max_iterations)
+
+    def check_integrable(self) -> None:
+        """Refuse a posterior whose covariances would not fit in memory."""
+        n_patterns = sum((int(scale.columns.max()) + 1) ** 2 for scale in self.structure.scales)
+        size = sum(n * d * max(d, n_patterns) for n, d in self.structure.shapes.values())
+        if size > MAX_POSTERIOR_VALUES:
+            raise ValueError(
+                f"the posterior of these synergies needs {size:,} values, past the limit of "
+                f"{MAX_POSTERIOR_VALUES:,}; resample the trials, or use fewer synergies"
+            )
 
     @property
     def integration(self) -> Ascent:
@@ -122,6 +133,5 @@ def relabelling(structure: Structure, scale: Scale, order: Integers) -> dict[str
 def nearest_order(scale: Scale, reference: Floats, factor: Floats) -> Integers:
     """Which primitive of `factor` is each of the reference's."""
     order = int(scale.columns.max()) + 1
-    return match(
-        *(f.T.reshape(order, -1) for f in (reference, factor)), "none", centre=False
-    ).second
+    first, second = (values.T.reshape(order, -1) for values in (reference, factor))
+    return match(first, second, "none", centre=False).second

@@ -170,6 +170,12 @@ def test_draws_with_swapped_labels_are_aligned():
         (lambda: NMF(6).fit(emg()), "more than the number of channels, 5"),
         (lambda: NMF(2).fit(emg()[:, :3]), "at least 4"),
         (lambda: NMF(0), "n_sources"),
+        (
+            lambda: NMF(99, noise="signal_dependent").fit(
+                np.random.default_rng(0).random((200, 99))
+            ),
+            "limit",
+        ),
         (lambda: NMF(2, noise="white"), "noise must be one of"),
         (lambda: TimeVaryingSynergies(2, delay_sd=0), "delay_sd"),
         (lambda: NMF(2).fit(emg(), "laplace", draws=10**7), "ask for draws="),
