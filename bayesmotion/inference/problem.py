@@ -118,7 +118,10 @@ class Problem(ABC):
 
     def sampling_form(self, mode: Mode) -> tuple["pm.Model", Point, Callable[[Point], Point]]:
         """The model that NUTS samples, its start, and the way from its draws to `model`'s."""
-        return self.model, mode.point, lambda draws: draws
+        # Just off the mode, since nutpie refuses a start where any slope is exactly 0.
+        coordinates = Coordinates(mode.point, self.supports)
+        start = coordinates.unconstrain(mode.point) + 1e-5 * np.sin(1 + np.arange(coordinates.size))
+        return self.model, coordinates.constrain(start), lambda draws: draws
 
     def posterior_predictive(self, draws: Point, rng: np.random.Generator) -> Point | None:
         """Draws of the observed variables, if they depend on the data beyond `draws`."""

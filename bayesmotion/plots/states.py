@@ -1,0 +1,50 @@
+"""A fitted HMM's states over the trials that they describe."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import xarray as xr
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from bayesmotion.io.results import group, kind_of
+from bayesmotion.plots import style
+from bayesmotion.plots.panels import add_key, channel_panels, set_suptitle
+from bayesmotion.trials.scaling import Scaling
+
+
+def plot_states(fit: xr.DataTree, channels: str | Sequence[str] | None = None) -> Figure:
+    """Draw the trials, and each state's mean over its average share of the movement.
+
+    Parameters
+    ----------
+    fit
+        Of an `HMM`. With draws, each mean has its 90% interval.
+    channels
+        By default, the six that the states explain best.
+    """
+    kind_of(fit, "hmm")
+    observed, posterior = group(fit, "observed_data"), group(fit, "posterior")
+    scaling = Scaling.from_dataset(group(fit, "scaling"))
+    trials = [scaling.restore(values) for values in scaling.apply(observed["y"])]  # unwrapped
+    states = group(fit, "states")
+    edges = np.append(0, (states["duration"] / states["n_frames"]).mean("trial").cumsum())
+    low, middle, high = (
+        posterior["state_mean"].quantile([0.05, 0.5, 0.95], ("chain", "draw")).values
+    )
+    spread = posterior["state_sd"].median(("chain", "draw", "state")).values
+    figure, axes = channel_panels(observed, channels, np.ptp(middle, axis=0) / (spread + 1e-300))
+    key: dict[str, object] = {"trials": Line2D([], [], color=style.MUTED, lw=0.8)}
+    for c, ax in axes.items():
+        lines = [np.column_stack([np.linspace(0, 1, len(v)), v[:, c]]) for v in trials]
+        alpha = style.opacity(len(lines)) / 2
+        ax.add_collection(LineCollection(lines, colors=style.MUTED, lw=0.6, alpha=alpha))
+        key["state mean"] = ax.hlines(middle[:, c], edges[:-1], edges[1:], style.color(0), zorder=3)
+        if posterior.sizes["draw"] > 1:
+            key["90% interval"] = ax.stairs(
+                high[:, c], edges, baseline=low[:, c], fill=True, color=style.color(0), alpha=0.25
+            )
+    add_key(figure, key)
+    set_suptitle(figure, "States", observed["y"].attrs)
+    return figure
