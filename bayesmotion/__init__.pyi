@@ -41,6 +41,7 @@ from .plots.selection import plot_confusion as plot_confusion
 from .plots.selection import plot_criteria as plot_criteria
 from .plots.selection import plot_probabilities as plot_probabilities
 from .plots.selection import plot_recovery as plot_recovery
+from .plots.states import plot_states as plot_states
 from .plots.stick_figures import animate as animate
 from .plots.stick_figures import plot_poses as plot_poses
 from .plots.tree import plot_tree as plot_tree
