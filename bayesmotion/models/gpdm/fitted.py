@@ -48,7 +48,7 @@ def reconstruct(
         New trials, which are projected first. By default, the fitted ones.
     adjust
         Scale the SDs so that 90% intervals cover 90% of known values that are hidden in gaps like
-        the real ones. Off, they are the model's own, which are usually too narrow.
+        the real ones. Off, they are the model's own, which can be too narrow or too wide.
     random_seed
         Places those gaps.
     progressbar
