@@ -89,7 +89,8 @@ def main(table: str, n_repeats: str = "20", record: str = "") -> None:
     cases, run = TABLES[table]
     lines = Path(record).read_text().splitlines() if record and Path(record).exists() else []
     done = {(r["case"], r["noise"], r["repeat"]): r for r in map(json.loads, lines)}
-    for repeat, case, noise in product(range(int(n_repeats)), cases, NOISES):
+    for step, case, noise in product(range(int(n_repeats)), cases, NOISES):
+        repeat = (step - NOISES.index(noise)) % int(n_repeats)  # so a part has all the orders
         if (key := (case, noise, repeat)) not in done:
             done[key] = {"case": case, "noise": noise, "repeat": repeat} | run(*key)
             if record:

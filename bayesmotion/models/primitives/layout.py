@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -104,6 +105,7 @@ class Layout:
     ) -> xr.Dataset:
         """Sources of RMS 1, and the weights, delays and offsets that mix them, in users' units."""
         scaling = self.full.scaling
+        offset: tuple[tuple[str, ...], Floats]
         if self.synchronous:
             sources, within, over = scaling.scale * sources[..., scaling.source], "time", "channel"
             offset = (("channel",), scaling.restore(-self.baseline))
@@ -114,7 +116,7 @@ class Layout:
             offset = ((*leading, "trial", "channel"), scaling.restore(offsets))
         sizes = np.sqrt((sources**2).mean(axis=-1))
         per_signal = (*leading, "trial", within, "source")
-        variables = {
+        variables: dict[str, tuple[Any, ...]] = {
             "sources": ((*leading, "source", over), sources / np.where(sizes, sizes, 1)[..., None]),
             "weights": (per_signal, weights * sizes[..., None, None, :]),
             "offset": offset,
@@ -136,6 +138,8 @@ class Layout:
         scaling, leading = self.full.scaling, ("chain", "draw")
         typical = columns.mean(axis=-1, keepdims=True)
         rows = np.sqrt(rows).reshape(*rows.shape[:-1], len(self.full.values), -1)
+        sd: tuple[str, ...]
+        by_frame: tuple[str, ...]
         if self.synchronous:
             sd, by_frame = ("channel",), ("trial", "time")
             spread, profile = np.sqrt(columns), rows

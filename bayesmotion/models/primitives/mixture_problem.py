@@ -54,7 +54,7 @@ class MixtureProblem(Problem):
             )
 
     def check_size(self, n_sources: int) -> None:
-        """Refuse a Laplace approximation that would not fit in memory."""
+        """Refuse a curvature that would not fit in memory."""
         n_coefficients = n_sources * self.design.basis.size
         check_dense(n_coefficients + self.design.rows.shape[1], "use fewer frames or sources")
 
@@ -67,6 +67,8 @@ class MixtureProblem(Problem):
         solved = self.specification.solved
         if solved is None or solved.mode is None:
             self.check_order(self.specification.n_sources)
+            if self.design.sampled:
+                self.check_size(self.specification.n_sources)
             mode = self.mode_of(self.search.solve(self.specification.n_sources, rng), rng)
         else:
             # A ladder spends little on each row's delays, and its criteria stand.

@@ -15,7 +15,9 @@ from bayesmotion.trials.scaling import Scaling
 
 MIN_FRAMES = 4
 _FAINTEST_NOISE = 0.005  # share of variance: a white floor below it is rounding or sensor jitter
-_WORTH_THINNING = 0.7  # white noise is estimated to have at least this share of independent frames
+_MOST_NOISE = 0.6  # share of variance
+_WORTH_THINNING = 0.8  # share of frames: with more, neighbours are nearly independent
+_WHITE = 0.35  # of the plateau: the fastest quarter of a white spectrum is not this low by chance
 _FEWEST_KEPT = 16  # frames: fewer could not tell a handful of sources apart
 _SEAM = 2.0  # a step from the last frame to the first this much larger, in power, is a break
 
@@ -80,17 +82,24 @@ class Signals:
     def n_independent(self) -> int:
         """How many frames of a trial carry noise of their own, whatever the model.
 
-        Beyond the slow components, which may be signal, the rest of the spectrum counts by its
-        participation ratio: in full if it is white, and hardly at all if it was filtered away. So
-        the number does not grow when the same movement is sampled more finely.
+        The noise is the widest plateau of the spectrum, by participation ratio, and the slower
+        components before it may be signal. White noise reaches the last frequency. Filtered noise
+        counts by its bandwidth, which does not grow when the same movement is sampled more finely.
         """
-        length = self.values.shape[1]
-        rest, squares = (np.cumsum(self.spectrum[::-1] ** power)[::-1] for power in (1, 2))
-        slow = np.flatnonzero(rest > _FAINTEST_NOISE * rest[0])
-        count = 1 + np.max(slow + rest[slow] ** 2 / squares[slow], initial=0)
-        if count > _WORTH_THINNING * length:
+        length, power = self.values.shape[1], self.spectrum
+        rest, squares = (np.cumsum(power[::-1] ** exponent)[::-1] for exponent in (1, 2))
+        starts = np.flatnonzero(rest > _FAINTEST_NOISE * rest[0])
+        if length <= _FEWEST_KEPT or not len(starts):
             return int(length)
-        return int(min(length, max(math.ceil(count), _FEWEST_KEPT)))
+        widths = rest[starts] ** 2 / squares[starts]
+        start = widths.argmax()
+        level = power[start : start + math.ceil(widths[start] / 4)].mean()
+        count = start + rest[start] / level
+        if rest[start] > _MOST_NOISE * rest[0]:  # that plateau is the signal, so keep all of it
+            count = np.max(starts + widths)
+        if count > _WORTH_THINNING * length or power[-length // 4 :].mean() > _WHITE * level:
+            return int(length)
+        return max(math.ceil(count) + 1, _FEWEST_KEPT)
 
     def thinned(self, n_kept: int | None = None) -> "Signals":
         """At `n_kept` evenly spread frames, by default `n_independent`. Criteria use these."""

@@ -122,7 +122,7 @@ def _curvature(
         blocks = (unitary.conj().T @ blocks @ unitary).real.transpose(0, 2, 1, 3)
         matrix = blocks.reshape(n_sources * basis.size, -1)
     else:
-        matrix = np.kron(weights.T @ weights, metric)
+        matrix = np.kron(weights.T @ weights, metric).astype(float, copy=False)
     scales = np.tile(scale, n_sources)
     matrix = matrix * np.outer(scales, scales) + np.diag(np.tile(2 * prior_sd**-2.0, n_sources))
     return cho_factor(matrix, overwrite_a=True, check_finite=False)

@@ -47,7 +47,7 @@ def regress(design: Design, mixture: Mixture) -> Regression:
     log_determinant = np.linalg.slogdet(gram)[1] + np.log(variances) @ design.seen.T
     value = design.row_constant(n_seen) - log_determinant / 2
     value = value - (prior_dof + n_seen) / 2 * np.log1p(misfit / prior_dof)
-    dof = np.broadcast_to(prior_dof + n_seen, len(design.rows))
+    dof = np.full(len(design.rows), prior_dof, dtype=float) + n_seen
     return Regression(value, regressors, precision, mean, covariance, dof, prior_dof + misfit)
 
 

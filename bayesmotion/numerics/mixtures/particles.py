@@ -146,7 +146,7 @@ def _grid(spread: float, n_grid: int) -> tuple[Floats, Floats]:
 
 def _stages(
     shifted: Floats, prior: Floats, metric: Floats, projections: Floats, energies: Floats
-) -> tuple[Floats, ...]:
+) -> tuple[Floats, Floats, Floats, Floats, Floats, Floats]:
     """The tables of `sample_delays` by Woodbury's identity."""
     n, _, size = shifted.shape
     waiting = np.zeros((n, size, size))  # the covariance of the sources after each stage's own

@@ -49,7 +49,7 @@ class SparseRotations:
         self._size, self._pairs = len(values), list(map(list, combinations(range(len(values)), 2)))
         n_angles = 2 * max(16, math.ceil(math.sqrt(values.shape[1])))  # a step is about one SD
         self._step = np.pi / 2 / n_angles
-        self._angles = self._step * (np.arange(n_angles) - n_angles // 2)
+        self._angles = np.linspace(-np.pi / 4, np.pi / 4, n_angles, endpoint=False)
         profiles = [_profile(values[pair], self._angles) for pair in self._pairs]
         self._profiles = [profile - profile[n_angles // 2] for profile in profiles]
         self.log_volume = sum(logsumexp(p) + math.log(self._step) for p in self._profiles)

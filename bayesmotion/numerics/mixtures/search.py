@@ -63,11 +63,15 @@ class Search(NamedTuple):
         streams = list(enumerate(rng.spawn(n_starts)))
         found = map_threads(lambda s: self._fresh(n_sources, s[1], shuffle=s[0] > 0), streams)
         best = max(found, key=lambda solution: solution.log_density)
-        if not design.sampled:
-            return best._replace(restarts=[solution.log_density for solution in found])
-        if design.delayed:
-            best = self._until_flat(best, (_REHEAT, _SETTLE), rng)
-        return self.finish(best, rng)
+        reached = sorted((solution.log_density for solution in found), reverse=True)
+        if design.sampled:
+            for i in range(1, len(reached)):  # what differs only by chance is the same mode
+                if reached[i - 1] - reached[i] < 3 * self._noise:
+                    reached[i] = reached[i - 1]
+            if design.delayed:
+                best = self._until_flat(best, (_REHEAT, _SETTLE), rng)
+            best = self.finish(best, rng)
+        return best._replace(restarts=reached)
 
     def finish(self, solution: Solution, rng: np.random.Generator) -> Solution:
         """Run stochastic EM, with no added noise, until it no longer improves."""

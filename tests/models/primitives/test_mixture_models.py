@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.interpolate import make_interp_spline
 from scipy.ndimage import gaussian_filter1d
 from scipy.signal import resample
 
@@ -84,6 +85,14 @@ def test_the_order_does_not_climb_with_finer_sampling(model):
         for n in (100, 400)
     ]
     assert best[1] <= best[0]
+
+
+@pytest.mark.parametrize("n_frames", [199, 397])
+def test_interpolated_white_noise_adds_no_source(n_frames):
+    values = simulated("sim", 3, n_trials=25, n_frames=100)[0].values
+    finer = make_interp_spline(range(100), values, 1, axis=1)(np.linspace(0, 99, n_frames))
+    assert Signals.from_trials(bm.as_trials(values)).n_independent == 100
+    assert laps(SIM(), bm.as_trials(finer), (2, 3, 4, 5)).argmax() == 1
 
 
 @settings(max_examples=4, deadline=None, derandomize=True)
