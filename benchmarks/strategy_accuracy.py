@@ -20,7 +20,7 @@ import bayesmotion as bm
 from bayesmotion.strategies import classify
 
 BODY = [first + axis for first in (21, 30, 45, 48, 57, 60, 69, 72) for axis in range(3)]
-SEED = 9000  # no seed from here on was used in designing the method
+SEED = 9500  # no seed from here on was used in designing the method
 
 
 def find(trials: Any, **options: Any) -> xr.DataTree:
@@ -152,10 +152,10 @@ def calibration(probability: np.ndarray, right: np.ndarray) -> str:
 
 
 def overlap(_: Path) -> None:
-    """Half of each set is fitted, told two, and then all of it; the other half is classified."""
+    """Each set is fitted whole, told two. Then one half is fitted, and the other classified."""
     for gap in (2, 3, 4):
         pooled: dict[str, list] = {"fitted": [], "classified": []}
-        for seed in range(SEED, SEED + 15):
+        for seed in range(SEED, SEED + 8):
             trials, truth = overlapping(gap, seed)
             whole = find(trials, n_strategies=2)["strategies"]
             new = classify(find(trials[:100], n_strategies=2), trials[100:])

@@ -115,7 +115,6 @@ def _node(study: Study, node: Node, profiled: Profiled) -> xr.Dataset:
     if node.split is not None and node.children:
         group = node.split.classifier.to_dataset().assign(
             child_probability=(("node_trial", "child"), node.split.probability),
-            mixture_converged=node.split.converged,
         )
         group = group.assign_coords(child=node.children)
     else:

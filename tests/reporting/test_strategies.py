@@ -8,6 +8,8 @@ def test_it_names_the_strategies_their_source_and_splits_between_people():
     assert "40 trials, split" in squat
     assert "people" not in squat
     assert "merely separates people" in text
+    degrees = [float(line.split()[1]) for line in text.splitlines() if " deg, " in line]
+    assert len(degrees) == 3 and degrees == sorted(degrees, reverse=True)
 
 
 def test_one_strategy_is_given_with_its_axis():

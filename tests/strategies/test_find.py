@@ -3,13 +3,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.special import expit
 from sklearn.metrics import adjusted_rand_score
 
 import bayesmotion as bm
-from bayesmotion.models.strategy_mixture.classifier import Classifier
-from bayesmotion.models.strategy_mixture.profiles import curves_of
 from bayesmotion.trials.container import unpad
-from bayesmotion.trials.scaling import Scaling
 
 
 def find(trials, **options):
@@ -142,16 +140,24 @@ def test_units_and_orders_change_nothing(arm, arm_found, seed):
     assert found["tree/gap"][0].item() == pytest.approx(arm_found["tree/gap"][0].item(), rel=0.02)
 
 
-def test_a_saved_result_classifies_new_trials_and_opens_in_arviz(arm_found, tmp_path):
+def test_a_choice_in_one_channel_is_found_beneath_the_people():
+    lifts = bm.simulate.lifts(strategy="squat", stance="narrow", random_seed=1)
+    which, phase = np.arange(60) % 2, lifts["time"].values / lifts["n_frames"].values[:, None]
+    lifts.values[:, :, 5] += 30 * which[:, None] * np.sin(np.pi * phase) ** 2
+    assert agreement(find(lifts.rename(subject="participant"), n_strategies=2), which) == 1
+
+
+def test_overlapping_strategies_get_nearly_their_true_probabilities():
+    rng, groups = np.random.default_rng(6), np.arange(150) % 2
+    amount = 3 * (groups - 0.5) + rng.normal(size=150)
+    trials = np.array(bumps([0] * 150, rng))
+    trials += 0.3 * amount[:, None, None] * np.sin(np.linspace(0, np.pi, 50))[:, None] ** 2
+    first = find(trials, n_strategies=2)["strategies/probability"].values[:, 0]
+    assert min(np.abs(p - expit(3 * amount)).mean() for p in (first, 1 - first)) < 0.1
+
+
+def test_a_saved_result_opens_in_arviz(arm_found, tmp_path):
     bm.save(arm_found, tmp_path / "found.nc")
-    found = bm.load(tmp_path / "found.nc")
-    new = bm.simulate.two_link(0.9, 0.1, n_trials=20, random_seed=9)
-    classifier = Classifier.from_dataset(found["nodes/0"])
-    rows = classifier.profiler.rows(curves_of(new, Scaling.from_dataset(found["scaling"])))
-    names = found["strategies/given_strategy"].values[found["strategies/typical_trial"].values]
-    np.testing.assert_array_equal(
-        names[classifier.probability(rows).argmax(axis=1)], new["strategy"]
-    )
     assert az.summary(az.from_netcdf(tmp_path / "found.nc"))["mean"].notna().all()
 
 

@@ -35,7 +35,8 @@ _LEAST_PEOPLE = 3  # who use both sides of a cut, for it to be a choice that peo
 _LEAST_WITHIN = 0.1  # SD within people that a feature is credited with, of its total of 1
 _CROSSING = 0.25  # of a cut's variance lies within bundles: more than a few strays can make
 # Along a continuum an extent bends where its peak jumps to another phase, and a discriminant can
-# build a step from bends. So short of a clean gap, extents add at most these nats to the states'.
+# build a step from bends. So short of a clean gap, extents add no evidence to the states', but
+# for these nats among few trials.
 _EXTENTS_WORTH = 2.0
 _MOST_MOVES = 4  # rounds of moving trials to the side of their held-out scores
 
@@ -144,16 +145,17 @@ class Cutter:
         if not cuts:
             return None
         best = self.weigh(cuts[0])
-        if best.log_odds > 0 and (best.gap > _CLEAN_GAP or len(self.rows) < _LEAST_TO_COMPARE):
+        few = len(self.rows) < _LEAST_TO_COMPARE
+        if best.log_odds > 0 and (best.gap > _CLEAN_GAP or few):
             return best
         others = cuts[1:] + hidden_bisections(self.rows, self.smallest)[:_HIDDEN]
-        if len(self.rows) >= _LEAST_TO_COMPARE:
+        if not few:
             others += channel_bisections(self._profiles(self.rows), self.smallest)[:1]
         least = _COMPARABLE * self.explained(cuts[0]) if best.log_odds > 0 else 0.0
         for cut in distinct(others):
             if self.explained(cut) >= least:
                 other = self.weigh(cut, SEARCH_COST)
-                best = other if other.log_odds > max(best.log_odds, 0) else best
+                best = other if other.log_odds > max(best.log_odds, 0 if few else -np.inf) else best
         return best
 
     def _carried(self, cut: Integers) -> Integers:
@@ -208,7 +210,8 @@ class Cutter:
         if gap.size > _CLEAN_GAP or rows.shape[1] == self.units.size:
             return gap.log_bayes_factor, gap.size
         in_states = measure_gap(rows[:, : self.units.size], second).log_bayes_factor
-        return min(gap.log_bayes_factor, in_states + _EXTENTS_WORTH), gap.size
+        worth = _EXTENTS_WORTH if len(rows) < _LEAST_TO_COMPARE else 0.0
+        return min(gap.log_bayes_factor, in_states + worth), gap.size
 
 
 def _sides(scores: Floats, bundles: Integers) -> Integers:

@@ -7,19 +7,17 @@ import numpy as np
 from scipy.special import expit, logit, softmax
 
 from bayesmotion.models.strategy_mixture.classifier import Classifier, fit_temperature
-from bayesmotion.models.strategy_mixture.cuts import PLAIN_GAP, SMALLEST, Cutter, Partition
+from bayesmotion.models.strategy_mixture.cuts import Cutter, Partition
 from bayesmotion.models.strategy_mixture.profiles import Profiler, channel_scale
 from bayesmotion.models.strategy_mixture.search import choose, choose_exactly
 from bayesmotion.numerics.compiled import Flags, Floats, Integers
 from bayesmotion.numerics.curves import RESOLUTION, isolated, spaced
-from bayesmotion.numerics.factor_mixture import Mixture, fit_mixture, start_mixture
+from bayesmotion.numerics.factor_mixture import Mixture, start_mixture
 from bayesmotion.numerics.gap import measure_gap
 from bayesmotion.numerics.gpdm_fit import GPDMFit
 
 _MOST_SEARCHED = 800  # trials in the search and the gap test; the mixture then takes them all
 _MOST_AXES, _TRIALS_PER_AXIS, _FEATURES_PER_AXIS = 6, 15, 4
-_TOLERANCE, _ITERATIONS = 1e-5, 200  # memberships settle long before the last digits do
-_LEAST_TO_REASSIGN = 30
 
 
 @dataclass(frozen=True)
@@ -73,7 +71,6 @@ class Split:
     probability: Floats  # (trial, strategy)
     support: float  # the probability that they are distinct, rather than one continuum
     gap: float
-    converged: bool
 
     @property
     def labels(self) -> Integers:
@@ -84,12 +81,9 @@ class Split:
 def undivided(profiled: Profiled) -> Split:
     """The mixture with one strategy."""
     labels = np.zeros(len(profiled.typical), dtype=np.int64)
-    start = start_mixture(profiled.rows[profiled.typical], labels, profiled.n_axes)
-    mixture, converged, _ = fit_mixture(
-        profiled.rows[profiled.typical], start, _TOLERANCE, _ITERATIONS
-    )
+    mixture = start_mixture(profiled.rows[profiled.typical], labels, profiled.n_axes)
     probability = np.ones((len(profiled.rows), 1))
-    return Split(Classifier(profiled.profiler, mixture), probability, 0.0, np.nan, converged)
+    return Split(Classifier(profiled.profiler, mixture), probability, 0.0, np.nan)
 
 
 def divide(
@@ -112,7 +106,7 @@ def divide(
     partition = choose_exactly(cutter, n_strategies) if n_strategies else choose(cutter)
     if partition is None:
         return None
-    mixture, labels, converged = _assign(profiled, partition, chosen, bundles)
+    mixture, labels = _assign(profiled, partition, chosen, bundles)
     order = np.lexsort((np.unique(labels, return_index=True)[1], -np.bincount(labels)))
     mixture, labels = mixture.reordered(order), np.argsort(order)[labels]
 
@@ -122,32 +116,25 @@ def divide(
     probability = classifier.probability(profiled.rows)
     probability[chosen] = held_out
     support = float(expit(partition.log_odds))
-    return Split(classifier, _favouring(probability, labels), support, partition.gap, converged)
+    return Split(classifier, _favouring(probability, labels), support, partition.gap)
 
 
 def _assign(
     profiled: Profiled, partition: Partition, chosen: Integers, bundles: Integers
-) -> tuple[Mixture, Integers, bool]:
-    """The mixture, every trial's group, and whether EM converged.
+) -> tuple[Mixture, Integers]:
+    """The mixture given the search's groups, and every trial's group.
 
-    EM moves trials only between groups that overlap. Across a plain gap, or among few trials, it
-    would merely hand a tight group's odd trials to a looser one.
+    The search's labels stand. Left free, EM hands a tight group's odd trials to a looser one, and
+    explains overlapping groups by an axis.
     """
     mixture = start_mixture(profiled.rows[chosen], partition.labels, profiled.n_axes)
-    if len(chosen) >= _LEAST_TO_REASSIGN and partition.gap < PLAIN_GAP and not partition.whole:
-        rows = profiled.rows[profiled.typical]
-        fitted, converged, _ = fit_mixture(rows, mixture, _TOLERANCE, _ITERATIONS)
-        labels = fitted.log_joint(profiled.rows).argmax(axis=1)
-        # The mixture can explain a cut continuum by its axes, and empty a group. The cut stands.
-        if np.bincount(labels[chosen], minlength=len(fitted.shares)).min() >= SMALLEST:
-            return fitted, labels, converged
     labels = mixture.log_joint(profiled.rows).argmax(axis=1)
     if partition.whole:
         side = np.full(bundles.max() + 1, -1)
         side[bundles[chosen]] = partition.labels
         labels = np.where(side[bundles] < 0, labels, side[bundles])
     labels[chosen] = partition.labels
-    return mixture, labels, True
+    return mixture, labels
 
 
 def _held_out_memberships(rows: Floats, labels: Integers) -> Floats:
