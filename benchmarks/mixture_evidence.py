@@ -17,7 +17,7 @@ from bayesmotion.models.primitives import AMM, ICA, PPCA, SIM
 from bayesmotion.numerics.mixtures import rows as each_row
 from bayesmotion.simulate import mixture
 
-SEED = 7000
+SEED = 7100  # no seed from here on was used in designing the method
 FAMILIES = {"ppca": PPCA, "ica": ICA, "sim": SIM, "amm": AMM}
 N_PARTICLES, N_TEMPERATURES = 48, 700
 QUIET = {"random_seed": 0, "progressbar": False}

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from scipy.interpolate import make_interp_spline
+from scipy.ndimage import uniform_filter1d
 
 from bayesmotion.models.primitives.signals import Signals
 from bayesmotion.numerics.compiled import Floats
@@ -17,7 +18,9 @@ from bayesmotion.trials.container import with_trial_coords
 
 OPEN_PERIOD = 1.5  # trials: room for delays of a quarter of a trial either way, with no wrapping
 _BAND_LOSS = 0.002  # of the noise's variance: what may be left of the signal beyond the band
-_BAND_MARGIN = 2  # cycles, since many signals together show more than their mean spectrum does
+_BAND_SMOOTHING = 6  # half cycles
+_NARROWEST_BAND = 5  # cycles
+_BAND_MARGIN = 1  # cycles, since many signals together show more than their mean spectrum does
 
 
 @dataclass(frozen=True)
@@ -168,9 +171,11 @@ def band(signals: Signals, *, periodic: bool) -> int:
         power = (np.abs(np.fft.rfft(signals.values, axis=1, norm="ortho")) ** 2).mean(axis=(0, 2))
         power = np.repeat(power[1:], 2)
     top = power[-max(len(power) // 4, 1) :]
-    excess = np.maximum(power - top.mean() - 3 * top.std(), 0)
+    # Smoothed, since a few white sources give a spectrum that is flat but ragged.
+    excess = np.maximum(uniform_filter1d(power, _BAND_SMOOTHING) - top.mean() - 3 * top.std(), 0)
     beyond = np.cumsum(excess[::-1])[::-1]
-    return math.ceil(np.sum(beyond > _BAND_LOSS * top.mean() * len(power)) / 2) + _BAND_MARGIN
+    cycles = math.ceil(np.sum(beyond > _BAND_LOSS * top.mean() * len(power)) / 2)
+    return max(cycles + _BAND_MARGIN, _NARROWEST_BAND)
 
 
 def _ridge(regressors: Floats, targets: Floats) -> Floats:

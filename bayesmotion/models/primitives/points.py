@@ -54,9 +54,7 @@ def n_parameters(design: Design, shared: Shared) -> int:
     """Those of the rows, the noise, and the coefficients that smoothness leaves to the data."""
     n_sources, per_source = shared.innovations.shape
     if design.smooth:
-        per_source = min(
-            round((1 - design.scales(shared.spectrum)[1] ** -2.0).sum()), design.rows.shape[1]
-        )
+        per_source = round(design.n_informed(shared.spectrum))
     n_rows, varied = len(design.rows), design.noise.column_sd > 0
     per_row = n_sources * (1 + design.delayed) + (design.offset_variance > 0) + varied
     redundant = (

@@ -183,6 +183,10 @@ class Design:
         prior_sd = xp.sqrt(1 + variances * _TYPICAL_PRECISION * n_values)
         return xp.sqrt(variances) / prior_sd, prior_sd
 
+    def n_informed(self, spectrum: Floats) -> float:
+        """How many coefficients of a source the data decide, rather than the prior."""
+        return min(float((1 - self.scales(spectrum)[1] ** -2.0).sum()), self.rows.shape[1])
+
     def scale_derivatives(self, spectrum: Floats) -> tuple[Floats, Floats]:
         """Of the logs of `scales`, as `(spectrum, coefficient)`, by the complex step."""
         scale, prior_sd = self.scales(spectrum + 1j * _COMPLEX_STEP * np.eye(len(spectrum)))

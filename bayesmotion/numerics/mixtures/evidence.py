@@ -74,7 +74,7 @@ def approximate(design: Design, shared: Shared, rng: np.random.Generator) -> Gau
     if design.sampled:
         information = _simulated_information(design, shared, mixture, rng)
     else:
-        information = instantaneous.information(design, mixture)
+        information = instantaneous.information(design, mixture, design.n_informed(shared.spectrum))
     precision = design.pull_back(shared, design.pull_back(shared, information).T)
     by_prior = (_SPARSE_INFORMATION if design.sparse_sources else 1) / prior_sd**2
     size = shared.innovations.size
@@ -166,7 +166,7 @@ def _simulated_information(
     The noise is taken to be independent of the rest, as it is to first order.
     """
     (n_rows, n_columns), n_sources = design.rows.shape, len(mixture.coefficients)
-    informed = n_sources * (1 - design.scales(shared.spectrum)[1] ** -2.0).sum()
+    informed = n_sources * design.n_informed(shared.spectrum)
     rows = simulate(design, mixture, max(_SIMULATED, int(_PER_PARAMETER * informed)), rng)
     effort = effort_for(design, mixture, 64, 16)
     drawn = integrate(replace(design, rows=rows), mixture, rows, effort, rng)

@@ -68,17 +68,24 @@ def log_posterior(design: Design, shared: Shared) -> tuple[float, Floats]:
     return prior + float(fit.log_likelihood.sum()), by_prior + design.pull_back(shared, gradient)
 
 
-def information(design: Design, mixture: Mixture) -> Floats:
+def information(design: Design, mixture: Mixture, n_informed: float = 0.0) -> Floats:
     """Fisher's information on the coefficients and the log column variances.
 
     Rows are Student t with scale matrix V, for which the entry of parameters a and b is
     `k tr(V^-1 V_a V^-1 V_b) / 2 - (1 - k) tr(V^-1 V_a) tr(V^-1 V_b) / 4` with `k = n / (n + 2)`,
     where n is the degrees of freedom plus the columns. A column with gaps counts by its share.
+
+    The likelihood is quartic in a source near zero, which the information would call flat. Given
+    how many coefficients of a source the data inform, one that is too weak to detect counts as one
+    that just can be, which gives about that quartic's width.
     """
     regressors, variances = _regressors(design, mixture), mixture.variances
     inverse = np.linalg.inv(np.diag(variances) + regressors.T @ regressors)
     loadings = regressors[:-1] @ inverse
     known, project = loadings @ regressors[:-1].T, design.basis.project
+    shares, axes = np.linalg.eigh(known)
+    detectable = np.sqrt(n_informed / len(design.rows))
+    known = axes * np.maximum(shares, detectable / (1 + detectable)) @ axes.T
     root_share = np.sqrt(design.seen.mean(axis=0))
     inverse, loadings = inverse * np.outer(root_share, root_share), loadings * root_share
     half, projected = project(inverse), project(loadings)  # (column or source, coefficient)

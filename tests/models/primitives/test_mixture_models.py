@@ -95,6 +95,11 @@ def test_interpolated_white_noise_adds_no_source(n_frames):
     assert laps(SIM(), bm.as_trials(finer), (2, 3, 4, 5)).argmax() == 1
 
 
+@pytest.mark.parametrize("model", [PPCA(), SIM()], ids=["ppca", "sim"])
+def test_exact_data_have_their_rank(model):
+    assert laps(model, simulated("sim", 3, noise=0, n_trials=25)[0], (2, 3, 4, 5)).argmax() == 1
+
+
 @settings(max_examples=4, deadline=None, derandomize=True)
 @given(st.integers(0, 1000), st.sampled_from([PPCA(2), ICA(2), SIM(2)]))
 def test_units_and_the_order_of_trials_and_channels_do_not_matter(seed, model):
