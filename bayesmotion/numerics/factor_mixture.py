@@ -84,10 +84,6 @@ class Mixture:
         )
         return float(log_density.sum()) + self.log_prior(), gradient
 
-    def reordered(self, order: Integers) -> "Mixture":
-        """The same mixture with its groups in another order."""
-        return Mixture(self.shares[order], self.means[order], self.variances[order], self.loadings)
-
 
 def start_mixture(rows: Floats, labels: Integers, n_axes: int) -> Mixture:
     """The groups' own moments, with the principal axes of what they leave unexplained."""

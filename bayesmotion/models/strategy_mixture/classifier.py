@@ -1,6 +1,6 @@
 """Assigning trials that a mixture has not seen."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import xarray as xr
@@ -12,7 +12,7 @@ from bayesmotion.numerics.compiled import Floats, Integers
 from bayesmotion.numerics.factor_mixture import Mixture, start_mixture
 from bayesmotion.numerics.gap import balanced_folds
 
-_MOST_TEMPERATURE, _FOLDS = 1e4, 5
+_LEAST_TEMPERATURE, _MOST_TEMPERATURE, _FOLDS = 0.25, 1e4, 5
 
 
 @dataclass(frozen=True)
@@ -47,17 +47,40 @@ class Classifier:
         return cls(Profiler.from_dataset(stored), Mixture(*parts), temperature)
 
 
-def fit_temperature(rows: Floats, labels: Integers, target: Floats, n_axes: int) -> float:
-    """What to divide the mixture's log odds for a new trial by, found by cross-validation."""
+def fit_classifier(
+    profiler: Profiler, rows: Floats, labels: Integers, target: Floats, n_axes: int
+) -> Classifier:
+    """The classifier whose cross-validated probabilities come nearest to `target`.
+
+    A variance per strategy suits a tight and a loose one. Where strategies overlap, those variances
+    are mostly noise, and a pooled, widened one does better.
+    """
+    mixture = start_mixture(rows, labels, n_axes)
     if np.bincount(labels).min() < 2:
-        return 1.0
-    folds, log_joint = balanced_folds(labels, _FOLDS), np.empty_like(target)
+        return Classifier(profiler, mixture)
+    folds, log_joints = balanced_folds(labels, _FOLDS), np.empty((2, *target.shape))
     for fold in np.unique(folds):
         held = folds == fold
-        log_joint[held] = start_mixture(rows[~held], labels[~held], n_axes).log_joint(rows[held])
+        part = start_mixture(rows[~held], labels[~held], n_axes)
+        log_joints[:, held] = [
+            m.log_joint(rows[held]) for m in (part, _pooled(part, (~held).sum()))
+        ]
 
-    def loss(log_temperature: float) -> float:
+    def loss(log_temperature: float, log_joint: Floats) -> float:
         return -float((target * log_softmax(log_joint / np.exp(log_temperature), axis=1)).sum())
 
-    bounds = (0, np.log(_MOST_TEMPERATURE))
-    return float(np.exp(minimize_scalar(loss, bounds=bounds, options={"xatol": 1e-2}).x))
+    bounds = (np.log(_LEAST_TEMPERATURE), np.log(_MOST_TEMPERATURE))
+    own, pooled = (
+        minimize_scalar(loss, bounds=bounds, args=(log_joint,), options={"xatol": 1e-2})
+        for log_joint in log_joints
+    )
+    if pooled.fun < own.fun:
+        return Classifier(profiler, _pooled(mixture, len(rows)), float(np.exp(pooled.x)))
+    return Classifier(profiler, mixture, float(np.exp(own.x)))
+
+
+def _pooled(mixture: Mixture, n_trials: int) -> Mixture:
+    """One variance for all groups, with the ridge of the gap test's discriminant added."""
+    variances = mixture.shares @ mixture.variances
+    ridge = len(variances) / n_trials * (variances + (mixture.loadings**2).sum(axis=1))
+    return replace(mixture, variances=np.tile(variances + ridge, (len(mixture.shares), 1)))

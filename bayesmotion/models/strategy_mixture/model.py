@@ -20,7 +20,13 @@ from bayesmotion.models.strategy_mixture.profiles import N_FRAMES
 from bayesmotion.models.strategy_mixture.split import Profiled, Split, divide, undivided
 from bayesmotion.models.strategy_mixture.study import Study, indivisible
 from bayesmotion.numerics.compiled import Floats
-from bayesmotion.numerics.factor_mixture import LOADING_SD, MEAN_SD, Mixture, fit_mixture
+from bayesmotion.numerics.factor_mixture import (
+    LOADING_SD,
+    MEAN_SD,
+    Mixture,
+    fit_mixture,
+    start_mixture,
+)
 from bayesmotion.numerics.partitions import CONCENTRATION, RATE, SHAPE
 from bayesmotion.trials.container import trial_coords, with_trial_coords
 from bayesmotion.trials.prepare.place import remove_place
@@ -150,7 +156,7 @@ class MixtureProblem(Problem):
         return split
 
     def find_mode(self, rng: np.random.Generator, advance: Callable[[float], None]) -> Mode:
-        start = self.split.classifier.mixture
+        start = start_mixture(self.rows, self.split.labels[self.observed], self.profiled.n_axes)
         advance(0.5)
         mixture, converged, n_iterations = fit_mixture(
             self.rows, start, _TOLERANCE, self.spec.max_iterations

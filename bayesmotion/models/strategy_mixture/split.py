@@ -6,13 +6,13 @@ from itertools import combinations
 import numpy as np
 from scipy.special import expit, logit, softmax
 
-from bayesmotion.models.strategy_mixture.classifier import Classifier, fit_temperature
+from bayesmotion.models.strategy_mixture.classifier import Classifier, fit_classifier
 from bayesmotion.models.strategy_mixture.cuts import Cutter, Partition
 from bayesmotion.models.strategy_mixture.profiles import Profiler, channel_scale
 from bayesmotion.models.strategy_mixture.search import choose, choose_exactly
 from bayesmotion.numerics.compiled import Flags, Floats, Integers
 from bayesmotion.numerics.curves import RESOLUTION, isolated, spaced
-from bayesmotion.numerics.factor_mixture import Mixture, start_mixture
+from bayesmotion.numerics.factor_mixture import start_mixture
 from bayesmotion.numerics.gap import measure_gap
 from bayesmotion.numerics.gpdm_fit import GPDMFit
 
@@ -106,13 +106,14 @@ def divide(
     partition = choose_exactly(cutter, n_strategies) if n_strategies else choose(cutter)
     if partition is None:
         return None
-    mixture, labels = _assign(profiled, partition, chosen, bundles)
+    labels = _assign(profiled, partition, chosen, bundles)
     order = np.lexsort((np.unique(labels, return_index=True)[1], -np.bincount(labels)))
-    mixture, labels = mixture.reordered(order), np.argsort(order)[labels]
+    labels = np.argsort(order)[labels]
 
     held_out = _held_out_memberships(searched, labels[chosen])
-    temperature = fit_temperature(searched, labels[chosen], held_out, profiled.n_axes)
-    classifier = Classifier(profiled.profiler, mixture, temperature)
+    classifier = fit_classifier(
+        profiled.profiler, searched, labels[chosen], held_out, profiled.n_axes
+    )
     probability = classifier.probability(profiled.rows)
     probability[chosen] = held_out
     support = float(expit(partition.log_odds))
@@ -121,8 +122,8 @@ def divide(
 
 def _assign(
     profiled: Profiled, partition: Partition, chosen: Integers, bundles: Integers
-) -> tuple[Mixture, Integers]:
-    """The mixture given the search's groups, and every trial's group.
+) -> Integers:
+    """Every trial's group, including outliers and others that the search did not see.
 
     The search's labels stand. Left free, EM hands a tight group's odd trials to a looser one, and
     explains overlapping groups by an axis.
@@ -134,7 +135,7 @@ def _assign(
         side[bundles[chosen]] = partition.labels
         labels = np.where(side[bundles] < 0, labels, side[bundles])
     labels[chosen] = partition.labels
-    return mixture, labels
+    return labels
 
 
 def _held_out_memberships(rows: Floats, labels: Integers) -> Floats:
