@@ -64,7 +64,7 @@ def null(n, rng):
 
 def calibration(n, rng):
     rows = []
-    for full, _ in product((False, True), range(50 * n)):
+    for full, _ in product((False, True), range(100 * n)):
         prior = SegmentPrior(np.array([4.0, 1.0, 0.25]), np.ones(3), 4.0, full)
         edges = draw_edges(Stream(np.empty((500, 3)), shortest=3, longest=100), -2.5, None, rng)
         stream = Stream(simulate(prior, edges, rng), shortest=3, longest=100)

@@ -75,7 +75,7 @@ def by_length():
 
 if __name__ == "__main__":
     wanted = sys.argv[1:] or ["peers", "slow", "length"]
+    if "length" in wanted:  # first, since a new process inherits this one's peak memory
+        by_length()
     if jumps := [jump for name, jump in (("peers", 5), ("slow", 1)) if name in wanted]:
         against_peers(jumps)
-    if "length" in wanted:
-        by_length()

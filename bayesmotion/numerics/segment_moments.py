@@ -162,7 +162,7 @@ def expectations(stream: Stream, prior: SegmentPrior, segments: Weighted) -> Exp
 
 def mean_curve(stream: Stream, prior: SegmentPrior, segments: Weighted) -> tuple[Floats, Floats]:
     """The posterior mean and SD of the noiseless curve, as `(time, channel)`."""
-    total, first, second = sums = tuple(np.zeros((3, *stream.values.shape)))
+    total, first, second = sums = tuple(np.zeros(stream.values.shape) for _ in range(3))
     for batch in _batches(stream, prior, segments):
         scatter = np.diagonal(batch.scatter, axis1=1, axis2=2) if prior.full else batch.scatter
         variance = scatter / (prior.freedom + batch.count[:, None] - 2)
@@ -175,7 +175,9 @@ def mean_curve(stream: Stream, prior: SegmentPrior, segments: Weighted) -> tuple
         _accumulate(*batch.segments, posterior, batch.block.channels, sums)
     total[total == 0] = np.nan  # a channel that this recording lacks
     first /= total
-    return first, np.sqrt(np.maximum(second / total - first**2, 0.0))
+    second /= total
+    second -= np.square(first, out=total)
+    return first, np.sqrt(np.maximum(second, 0.0, out=second), out=second)
 
 
 @kernel

@@ -19,7 +19,7 @@ MAX_OPEN = 768  # starts that pruning keeps open, which bounds the time per fram
 _PROTECTED = 384  # the newest of them, which may only now be meeting their evidence
 _SAFETY = 40.0  # nats that a start must trail by, beyond what a new segment could cost
 _WINDOW = 64  # frames scored at a time
-_MAX_KEPT = 20_000_000  # scores (160 MB) kept for the way back; earlier ones are computed again
+_MAX_KEPT = 10_000_000  # scores (80 MB) kept for the way back; earlier ones are computed again
 _UNDERFLOW = -50.0  # nats below the largest term, past which a term is not exponentiated
 
 type Window = tuple[int, Integers, Floats]  # its first frame, its starts, and (frame, start) values

@@ -10,6 +10,7 @@ from bayesmotion.models.binning.groups import order_group
 from bayesmotion.models.binning.problem import SCALARS
 from bayesmotion.models.binning.streams import mostly_whole, partial_note, whole_frames
 from bayesmotion.numerics.binning import (
+    ASYMMETRY,
     MAX_ORDER,
     NOISE,
     ODDS,
@@ -47,6 +48,7 @@ _EXCERPT = 750
 # Beforehand a recording more probably has no boundary than any; a few clear ones overrule that.
 _BOUNDARIES_EXPECTED, _ODDS_SD = 0.05, 2.0
 _FEW_MOVES = 6
+_SYMMETRIC = 0.1  # an asymmetry below this takes clean, stereotyped moves; recordings have about 1
 
 
 def plan_moves(streams: list[Stream], options: Options) -> Plan:
@@ -90,6 +92,15 @@ def plan_moves(streams: list[Stream], options: Options) -> Plan:
     for stream in streams:
         own_time = 1 / stream.weight
         coarse, step = coarsened(stream, int(own_time / _FINAL_DENSITY) if options.thin else 1)
+        if (
+            options.temper
+            and candidates[best].order > 2
+            and theta[ASYMMETRY] < math.log(_SYMMETRIC)
+        ):
+            # Symmetry then places the boundaries, and every channel repeats the one time course.
+            coarse = replace(
+                coarse, power=min(own_time / min(len(theta[NOISE]), MOST_CHANNELS), 1.0)
+            )
         log_odds = float(theta[ODDS]) + math.log(coarse.spacing)
         tasks.append(Task(coarse, candidates[best].segment_prior(theta), log_odds, step, own_time))
     scales = dict(zip(SCALARS, np.exp(theta), strict=False))

@@ -54,7 +54,7 @@ def test_minimum_jerk_moves_are_found_with_order_five(cutoff):
         10 if cutoff else 1, rel=0.25
     )
     low, high = (result["segments"][f"start_{end}"].values[1:] for end in ("lower", "upper"))
-    assert ((low - 3 <= truth) & (truth <= high + 3)).all() and np.mean(high - low) < 12
+    assert np.mean((low <= truth) & (truth <= high)) > 0.7 and np.mean(high - low) < 12
     clean = bm.simulate.minimum_jerk(12, noise=0, random_seed=100).values
     errors = (result["curve"]["fitted"].values - clean) / result["curve"]["sd"].values
     assert 0.85 < np.mean(np.abs(errors) < 1.96) < 0.995
