@@ -44,6 +44,16 @@ class Found:
             frames[1:-1] += np.clip(shift, -(self.step // 2), (self.step - 1) // 2)
         return frames
 
+    def typical(self, n_segments: int) -> Integers:
+        """The best segmentation with that count, less any boundaries more probably absent.
+
+        Faint chances of a boundary all along a recording add up in the count, but have no place.
+        """
+        edges = self.in_frames(self.posterior.best_with(n_segments))
+        if n_doubtful := int(np.count_nonzero(self.intervals(edges)[2] < 0.5)):
+            return self.in_frames(self.posterior.best_with(len(edges) - 1 - n_doubtful))
+        return edges
+
     def draws_in_frames(self, starts: Integers, rng: np.random.Generator) -> Integers:
         """Drawn first frames, spread between the scored frames as `probability` is."""
         jitter = rng.integers(self.step, size=starts.shape) - rng.integers(
@@ -102,7 +112,7 @@ def segmentation_groups(
         starts = one.posterior.draw(n_draws, rng)
         counts.append(one.counts(starts, exact_counts))
         median = int(np.searchsorted(np.cumsum(counts[-1][0]), 0.5))
-        edges = one.in_frames(one.posterior.best_with(median) if typical else one.posterior.best())
+        edges = one.typical(median) if typical else one.in_frames(one.posterior.best())
         tables.append((np.full(len(edges) - 1, i), edges[:-1], edges[1:], *one.intervals(edges)))
         probability[i, : one.n_frames] = one.probability
         if one.step > 1:
