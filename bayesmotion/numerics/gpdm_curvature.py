@@ -31,12 +31,19 @@ def mapping_band(
 
 
 def dynamics_band(
-    dynamics: LatentDynamics, latent: Floats, logs: Floats, function: PosteriorMean
+    dynamics: LatentDynamics,
+    latent: Floats,
+    logs: Floats,
+    function: PosteriorMean,
+    spread: Floats | float = 1.0,
 ) -> Floats:
-    """The Gauss-Newton precision of the transitions, and of each trial's first two frames."""
+    """The Gauss-Newton precision of the transitions, and of each trial's first two frames.
+
+    `spread` is the SD of the transitions `(latent, transition)`, as a ratio to the process noise.
+    """
     (n_frames, d), (first, second, later) = latent.shape, dynamics.frames
     slopes = np.zeros((3 * d, d, n_frames))  # of each residual in three frames, in time order
-    slopes[:, :, later] = _residual_slopes(dynamics, latent, logs, function)
+    slopes[:, :, later] = _residual_slopes(dynamics, latent, logs, function) / spread
     band = np.zeros((3 * d, n_frames, d))
     for i, j in zip(*np.tril_indices(3 * d), strict=True):
         lag = 2 - j // d

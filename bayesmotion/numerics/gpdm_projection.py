@@ -8,13 +8,8 @@ import numpy as np
 from scipy.linalg import lapack
 
 from bayesmotion.numerics.compiled import Floats
-from bayesmotion.numerics.gpdm import ChannelMapping, LatentDynamics, lagged
-from bayesmotion.numerics.gpdm_curvature import (
-    dynamics_band,
-    factorise,
-    frame_covariances,
-    mapping_band,
-)
+from bayesmotion.numerics.gpdm import LatentDynamics, lagged
+from bayesmotion.numerics.gpdm_curvature import dynamics_band, factorise, frame_covariances
 from bayesmotion.numerics.gpdm_fit import TOLERANCE
 from bayesmotion.numerics.gpdm_prediction import LearntGPDM
 from bayesmotion.numerics.gpdm_start import interpolate
@@ -60,17 +55,19 @@ class NewTrial:
         return moved.log_density + seen.log_density + begun, gradient.ravel()
 
     def band(self, flat: Floats) -> Floats:
-        """The path's Gauss-Newton precision."""
+        """The path's Gauss-Newton precision, with each value and step at its predictive SD."""
         learnt, latent = self.learnt, flat.reshape(len(self.values), -1)
-        _, dynamics_logs, logs = learnt.posterior.split(learnt.point)
-        mapping = ChannelMapping(self.values, np.empty(0, dtype=np.int64))
-        seen = mapping_band(mapping, latent, logs, learnt.mapping.function)
-        seen /= (
-            1 + (learnt.mapping.moments(latent)[1] / learnt.mapping.noise**2).mean(axis=1)[:, None]
-        )
-        return seen + dynamics_band(
-            self._dynamics, latent, dynamics_logs, learnt.transition.function
-        )
+        mapping, transition = learnt.mapping, learnt.transition
+        unsure = transition.moments(lagged(latent, self._dynamics.frames[2]))[1]
+        spread = np.sqrt(1 + unsure / transition.noise**2).T
+        logs = learnt.posterior.split(learnt.point)[1]
+        band = dynamics_band(self._dynamics, latent, logs, transition.function, spread)
+        weights = ~np.isnan(self.values) / (mapping.moments(latent)[1] + mapping.noise**2)
+        slopes = mapping.slopes(latent)
+        seen = (slopes * weights[:, :, None]).mT @ slopes
+        for i, j in zip(*np.tril_indices(latent.shape[1]), strict=True):
+            band[i - j, :, j] += seen[:, i, j]
+        return band
 
     def precondition(self, flat: Floats) -> Preconditioner:
         """The inverse of `band`."""

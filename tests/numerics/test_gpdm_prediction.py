@@ -5,11 +5,12 @@ from scipy.signal import lfilter
 from scipy.spatial.distance import cdist
 
 from bayesmotion.numerics.gpdm import GPDMDensity, lagged
+from bayesmotion.numerics.gpdm_curvature import factorise
 from bayesmotion.numerics.gpdm_draws import redraw_channels
 from bayesmotion.numerics.gpdm_posterior import GPDMPosterior
 from bayesmotion.numerics.gpdm_prediction import LearntGPDM
 from bayesmotion.numerics.gpdm_priors import GPDMPriors
-from bayesmotion.numerics.gpdm_projection import NewTrial
+from bayesmotion.numerics.gpdm_projection import NewTrial, Projector
 from bayesmotion.numerics.gpdm_residuals import Autoregression
 
 
@@ -65,6 +66,19 @@ def test_a_new_trials_gradient_matches_finite_differences(learnt):
     trial = NewTrial(learnt, values)
     expected = [(trial(path + e)[0] - trial(path - e)[0]) / 2e-5 for e in 1e-5 * np.eye(12)]
     np.testing.assert_allclose(trial(path)[1], expected, rtol=1e-4, atol=1e-4)
+
+
+def test_the_next_frames_likelihood_integrates_to_one(learnt):
+    values = learnt.posterior.density.mapping.values[9:15]
+    path, longer = Projector(learnt)(values), np.r_[values, np.full((1, 4), np.nan)]
+    # Away from the fitted steps, the dynamics' own uncertainty outweighs the process noise.
+    far = 3 * np.r_[path.latent, path.latent[-1:]]
+    bands = [NewTrial(learnt, v).band(far[: len(v)].ravel()) for v in (values, longer)]
+    shorter, whole = (np.log(factorise(band)[0]).sum() for band in bands)
+    variance = learnt.transition.moments(lagged(far, np.array([6])))[1]
+    assert variance.min() > learnt.transition.noise.max() ** 2
+    sd = np.sqrt(variance + learnt.transition.noise**2)
+    assert whole - shorter == pytest.approx(-np.log(sd).sum(), abs=1e-6)
 
 
 def test_redrawn_channels_have_the_predictive_moments(learnt):
