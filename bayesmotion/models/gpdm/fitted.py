@@ -12,6 +12,7 @@ import xarray as xr
 from bayesmotion.inference.model import FitWarning
 from bayesmotion.inference.running import RandomSeed, progress
 from bayesmotion.io.results import group, kind_of, settings_of
+from bayesmotion.models.gpdm.filling import to_recorded_turns, unknown_channels
 from bayesmotion.models.gpdm.model import GPDM
 from bayesmotion.models.gpdm.problem import GPDMProblem
 from bayesmotion.numerics import gpdm_reconstruction as rebuild
@@ -45,7 +46,7 @@ def reconstruct(
     fit
         A fit of `GPDM`.
     trials
-        New trials, which are projected first. By default, the fitted ones.
+        New trials, which are brought to the fit's rate and projected. By default, the fitted ones.
     adjust
         Scale the SDs so that 90% intervals cover 90% of known values that are hidden in gaps like
         the real ones. Off, they are the model's own, which can be too narrow or too wide.
@@ -91,8 +92,19 @@ def reconstruct(
     mean, sd = problem.scaling.restore(found.mean), problem.scaling.restore_spread(sd)
     (mean, filled), (sd, filled_sd) = ([_padded(trials, v) for v in pair] for pair in (mean, sd))
 
-    # Recorded values come back as they were: not unwrapped, nor remade from a copy.
     recorded = trials.reindex(channel=problem.scaling.channel).values
+    turns = to_recorded_turns(filled, recorded, problem.scaling)
+    mean, filled = mean + turns, filled + turns
+    if (unknown := unknown_channels(filled, filled_sd, recorded, problem.scaling)).any():
+        names = ", ".join(problem.scaling.channel[unknown])
+        text = (
+            f"The fit left out {names} as constant or copied, which these trials contradict, "
+            "so no values are predicted there. Include these trials in the fit."
+        )
+        warnings.warn(text, FitWarning, stacklevel=3)
+        mean[..., unknown] = filled[..., unknown] = np.nan
+    sd[np.isnan(mean)] = filled_sd[np.isnan(mean)] = np.nan
+    # Recorded values come back as they were, and not remade from a copy.
     filled = np.where(np.isnan(recorded), filled, recorded)
     filled_sd[~np.isnan(recorded)] = 0
     variables = {

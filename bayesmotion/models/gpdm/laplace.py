@@ -30,6 +30,7 @@ def gaussian_at_mode(posterior: GPDMPosterior, point: Floats) -> GPDMGaussian | 
             if gaussian.log_evidence_error > _LARGEST_ERROR and len(point) <= _FULL_RANK:
                 gaussian = GPDMGaussian(posterior, point, rank=len(point))
         except np.linalg.LinAlgError:
+            gaussian = None  # full rank can find what low rank missed
             continue
         if gaussian.distance < AT_MODE:
             break

@@ -192,6 +192,10 @@ class GPDMProblem(Problem):
         }
         return xr.Dataset(variables, {**self._coords(), **self.scaling.coords(), "lag": [1, 2]})
 
+    def observed_data(self) -> xr.Dataset:
+        # Predictions are computed from these values, which the caller's later edits must not reach.
+        return super().observed_data().copy(deep=True)
+
     def replicates(self, simulated: Point) -> xr.Dataset:
         scaling, y = self.scaling, simulated["y"]
         values = np.full((*y.shape[:2], *self.trials.shape), np.nan)
@@ -220,6 +224,8 @@ class GPDMProblem(Problem):
 
     def notes(self, mode: Mode) -> list[str]:
         notes, fit = self.scaling.notes(), self.fitted
+        shares = ", ".join(f"{share:.0%}" for share in fit.variance_share)
+        notes.append(f"Latent dimensions: {len(fit.variance_share)}. Shares of variance: {shares}.")
         if self.selection is not None:
             notes.append(self.selection.attrs["note"])
         if len(self.density.mapping.clusters):

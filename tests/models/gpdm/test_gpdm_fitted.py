@@ -95,6 +95,47 @@ def test_constant_and_copied_channels_are_restored():
     np.testing.assert_allclose(filled[..., 9], -2 * filled[..., 0])
 
 
+@pytest.mark.parametrize("wraps_in_fit", [True, False])
+@pytest.mark.parametrize(("low", "units"), [(-180, "deg"), (0, "")])
+def test_angles_are_filled_on_the_recorded_turn(wraps_in_fit, low, units):
+    continuous = cycles([25, 25], 6).values - 100
+    continuous[..., 0] += low + 360 - np.median(continuous[..., 0])
+    wrapped = continuous.copy()
+    wrapped[..., 0] = (wrapped[..., 0] - low) % 360 + low
+    shown = wrapped.copy()
+    clear = np.abs(continuous[..., 0] - low - 360) > 3  # of the cut, by more than the error
+    shown[..., 0][clear & (np.arange(25) % 3 == 1)] = np.nan
+    if not wraps_in_fit:
+        continuous[..., 0] -= 360 * (continuous[..., 0].mean() > low + 360)
+    fitted = bm.as_trials(shown if wraps_in_fit else continuous, units=units)
+    fit = bm.GPDM(2).fit(fitted, **QUIET)
+    result = bm.gpdm.reconstruct(fit, None if wraps_in_fit else shown, adjust=False, **QUIET)
+    for version in ("reconstruction", "filled"):
+        assert np.abs(result[version].values - wrapped).max() < 6 * NOISE
+
+
+def test_left_out_channels_that_new_trials_contradict_are_not_invented():
+    def extended(t, constant, source):
+        return np.c_[t, np.full(len(t), constant), 2 * t[:, source], -t[:, 0], np.nan * t[:, 0]]
+
+    fit = bm.GPDM(2).fit([extended(t, 7.0, 0) for t in cycles([25, 25], 6).values], **QUIET)
+    new = extended(cycles([25], 7).values[0], 3.0, 1)
+    new[5:8] = np.nan
+    with pytest.warns(bm.FitWarning, match="left out channel_8, channel_9 as"):
+        result = bm.gpdm.reconstruct(fit, new, adjust=False, **QUIET)
+    for name in ("filled", "filled_sd", "reconstruction", "reconstruction_sd"):
+        assert list(np.flatnonzero(result[name][0, 6].isnull())) == [8, 9, 11]
+    np.testing.assert_array_equal(result["filled"][0, :5], new[:5])
+
+
+def test_editing_the_trials_afterwards_leaves_the_fit_alone():
+    trials = cycles([15, 15], 6)
+    fit = bm.GPDM(2).fit(trials, **QUIET)
+    before = bm.gpdm.mean_trajectory(fit)
+    trials[0] += 5
+    xr.testing.assert_equal(bm.gpdm.mean_trajectory(fit), before)
+
+
 def test_trajectories_keep_cycling(fit, truth):
     forecast = bm.gpdm.mean_trajectory(fit, 62, trial="d", frame=-2)
     assert forecast.dims == ("time", "channel") and forecast["unit"].values[0] == "mm"

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import arviz as az
 import numpy as np
@@ -110,6 +111,17 @@ def test_laplace_at_a_saddle_is_marked_invalid():
     assert not result["fit"]["valid"] and np.isnan(result["fit"]["lap"])
 
 
+def test_a_saddle_that_only_full_rank_finds_is_marked_invalid(monkeypatch):
+    def gaussian(posterior, point, rank=None):
+        if rank:
+            raise np.linalg.LinAlgError("the Hessian is indefinite")
+        return SimpleNamespace(log_evidence_error=5.0, distance=0.0)
+
+    monkeypatch.setattr("bayesmotion.models.gpdm.laplace.GPDMGaussian", gaussian)
+    with pytest.warns(bm.FitWarning, match="indefinite"):
+        assert not bm.GPDM(2).fit(reaches(), "laplace", progressbar=False)["fit"]["valid"]
+
+
 def test_the_dimension_is_chosen_on_held_out_frames():
     rng, time = np.random.default_rng(0), np.arange(40)[:, None]
     mixing = rng.normal(size=(3, 10))
@@ -141,6 +153,7 @@ def test_axes_are_uncorrelated_ordered_and_signed(plain):
     assert covariance[0, 0] > covariance[1, 1]
     shares = plain["mode"]["variance_share"]
     np.testing.assert_allclose(shares, covariance.diagonal() / covariance.trace())
+    assert f"dimensions: 2. Shares of variance: {shares[0].item():.0%}" in str(bm.summary(plain))
     correlation = np.corrcoef(latent(plain).T, np.concatenate(reaches()).T)[:2, 2:]
     assert (correlation.max(axis=1) > -correlation.min(axis=1)).all()
 
