@@ -18,8 +18,8 @@ def test_the_evidence_is_a_student_t_in_the_users_units():
     y = 40 + 7 * np.random.default_rng(0).normal(size=9)
     priors = bm.BinningPriors(noise_floor=0.0)
     model = bm.BayesianBinning(0, covariance="diagonal", count_prior=[1], priors=priors)
-    found = model.given(y, noise=5.0, signal_to_noise=2.0)
-    expected = multivariate_t(np.full(9, y.mean()), 25 * (np.eye(9) + 4), df=4).logpdf(y)
+    found = model.given(y, noise=5.0, signal_to_noise=3.0)  # its floor is 2
+    expected = multivariate_t(np.full(9, y.mean()), 25 * (np.eye(9) + 3**2 + 2**2), df=4).logpdf(y)
     assert found["method"]["log_evidence"].item() == pytest.approx(expected, abs=1e-9)
     assert "1 segment" in bm.summary(found)
 

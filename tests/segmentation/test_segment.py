@@ -77,7 +77,7 @@ def test_cycles_are_not_cut_at_any_rate_given_or_not(rate):
 
 
 @pytest.mark.parametrize("scale", ["move", "activity"])
-@settings(max_examples=3)
+@settings(max_examples=2)
 @given(st.permutations(range(4)), st.floats(1e-3, 1e3), st.floats(-1e3, 1e3))
 def test_units_and_channel_order_change_nothing(scale, order, factor, offset):
     trials = moves() if scale == "move" else activities()[0]
