@@ -50,6 +50,7 @@ from .primitives import held_out_likelihood as held_out_likelihood
 from .primitives import match_primitives as match_primitives
 from .primitives import project_primitives as project_primitives
 from .primitives import select_model as select_model
+from .reporting.page import report as report
 from .reporting.summary import summary as summary
 from .segmentation import compress as compress
 from .segmentation import cut as cut
