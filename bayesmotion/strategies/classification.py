@@ -49,7 +49,8 @@ def classify(found: xr.DataTree, trials: TrialsLike, *, leaves: bool = False) ->
         filled = np.isnan(curves).mean(axis=(1, 2))
         if filled.any():
             curves = fill_gaps(curves, curves_of(group(found, "observed_data")["trials"], scaling))
-        variables, attrs = {}, {}
+        variables: dict[str, np.ndarray] = {}
+        attrs = {}
         if published:
             probability, unlike = assign_published(found, curves)
         else:

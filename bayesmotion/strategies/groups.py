@@ -31,7 +31,7 @@ def result_groups(
     tree = _tree(nodes)
     deepest = np.flatnonzero(tree["supported"].values)[::-1]
     profiles = with_ranges(profiled.profiler.profiles(profiled.rows), study.curves)
-    envelope = Envelope.fit(*(v[profiled.typical] for v in (profiles, top.labels, study.people)))
+    envelope = Envelope.fit(profiles[usual], top.labels[usual], study.people[usual])
     strategies = study.memberships(top, profiled.outlier).assign(
         typical_trial=("strategy", _typical_trials(profiled, top, weights)),
         strategy_node=("strategy", top_nodes),

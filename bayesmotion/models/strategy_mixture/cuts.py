@@ -230,5 +230,5 @@ def _gap_within(scores: Floats, cut: Integers, people: Integers) -> float:
     """How far apart a person's scores on the two sides lie, in SDs about that person's own."""
     own, side = (values - group_means(values, people) for values in (scores, cut))
     step = own @ side / (side @ side)
-    variance = ((own - step * side) ** 2).sum() / max(len(cut) - people.max() - 2, 1)
+    variance = ((own - step * side) ** 2).sum() / max(len(cut) - int(people.max()) - 2, 1)
     return float(step / np.sqrt(max(variance, 1e-12)))

@@ -120,8 +120,8 @@ class Profiler:
 
     def to_dataset(self) -> xr.Dataset:
         """The form in which a result stores it."""
-        values = (self.encoder, *self.chain, self.phase, self.centre, self.spread)
-        values += (self.extent_centre, self.extent_spread)
+        values = [self.encoder, *self.chain, self.phase, self.centre, self.spread]
+        values += [self.extent_centre, self.extent_spread]
         return xr.Dataset({n: (d, v) for (n, d), v in zip(_STORED.items(), values, strict=True)})
 
     @classmethod
