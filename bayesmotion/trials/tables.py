@@ -18,6 +18,8 @@ __all__ = ["Recording", "rate_from_times", "split_table"]
 
 _TAKEN = ("time", "channel", "joint", "unit", "file")  # coordinates that trials already have
 _FEWEST_FRAMES_CONSTANT = 3  # over fewer, a channel can stand still by chance
+_VAGUE = ("index", "t")  # also a finger, and a temperature or torque
+_UNEVEN = 0.25  # of its usual step: a second clock keeps closer to the first
 
 
 def split_table(
@@ -45,6 +47,7 @@ def split_table(
     if time:
         time = _find(table, time)
     roles = {name: "time" if name == time else role_of(name) for name in table.columns.tolist()}
+    roles |= _misnamed(table, roles, time)
     stamps = [name for name, role in roles.items() if role in ("time", "frame")]
     roles |= {name: "other" for name in channels if name in roles and name not in stamps}
     clocks = [] if time is False else [name for name in stamps if table[name].notna().any()]
@@ -66,6 +69,13 @@ def split_table(
         keys += _further_keys(table, keys, [n for n in texts if n not in keys], traits, order)
     table, respelt = _one_spelling(table, keys, order)
     groups = _groups(table, keys)
+    if order and trial is None and 2 * len(groups) > len(table) > _FEWEST_FRAMES_CONSTANT:
+        name = max(keys, key=lambda name: table[name].nunique())
+        if 2 * table[order[0]].nunique() > len(table):
+            raise ValueError(
+                f"column {name!r} is named as trials are, but changes on most rows; rename it if "
+                "it is a channel, or name the trials' columns with trial="
+            )
 
     claimed = {*keys, *stamps, *texts}
     others = [name for name in roles if name not in claimed]
@@ -119,6 +129,33 @@ def _flat(table: pd.DataFrame) -> pd.DataFrame:
         raise ValueError("the table is empty")
     table = table if names == headings else table.set_axis(names, axis=1)
     return table.infer_objects()
+
+
+def _misnamed(table: pd.DataFrame, roles: dict[str, Any], time: object) -> dict[str, Any]:
+    """Other roles for the columns whose values, beside a clock, belie their names."""
+    doubtful = [name for name, role in roles.items() if role != "other"]
+    numeric = [name for name in doubtful if table[name].dtype.kind in "iuf"]
+    vague = [name for name in numeric if name.casefold() in _VAGUE and name != time]
+    clocks = [name for name in numeric if roles[name] in ("time", "frame") and name not in vague]
+    if not clocks or len(table) <= _FEWEST_FRAMES_CONSTANT:
+        return {}
+    found = {}
+    for name in numeric:
+        counts = table[name].dtype.kind in "iu" and table[name].is_unique  # rows, and not trials
+        if roles[name] in ("trial", "group") and counts and table[clocks[0]].is_unique:
+            found[name] = "frame"
+    for name in vague:
+        column = table[name].to_numpy(float, na_value=np.nan)
+        steps, ticks = np.diff(column), np.diff(table[clocks[0]].to_numpy(float, na_value=np.nan))
+        usable = np.isfinite(steps + ticks) & (ticks != 0)
+        numbers_rows = table[name].is_unique and column.min() >= 0 and not (column % 1).any()
+        is_the_time = roles[name] == "time" and all(roles[clock] != "time" for clock in clocks)
+        if usable.any() and not numbers_rows and not is_the_time:
+            slopes = steps[usable] / ticks[usable]
+            usual = np.median(slopes)
+            if np.median(np.abs(slopes - usual)) > _UNEVEN * usual:
+                found[name] = "other"
+    return found
 
 
 def _find(table: pd.DataFrame, wanted: str) -> str:

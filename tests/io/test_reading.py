@@ -190,3 +190,28 @@ def test_real_tables_match_pandas(data_dir):
     np.testing.assert_allclose(
         read(path), pd.read_csv(path).iloc[:, 2:].values.reshape(15, 200, 13)
     )
+
+
+@pytest.mark.parametrize("name", ["index", "T"])
+def test_a_measurement_with_the_name_of_a_clock_is_kept(tmp_path, name):
+    trials = read(write(tmp_path, CLEAN.replace("knee", name)))
+    np.testing.assert_array_equal(trials, [VALUES])
+
+
+def test_a_measurement_with_the_name_of_a_trial_does_not_cut_at_every_row(tmp_path):
+    with pytest.raises(ValueError, match="'stride' is named as trials are"):
+        read(write(tmp_path, CLEAN.replace("knee", "stride")))
+
+
+@pytest.mark.parametrize("name", ["index", "t", "id"])
+def test_a_second_count_of_the_rows_is_no_channel(tmp_path, name):
+    rows = zip([name, 1, 2, 3, 4], CLEAN.splitlines(), strict=True)
+    trials = read(write(tmp_path, "".join(f"{first},{rest}\n" for first, rest in rows)))
+    np.testing.assert_array_equal(trials, [VALUES])
+
+
+def test_each_sensors_own_clock_is_no_channel(tmp_path):
+    rows = "".join(f"{i / 100},{a},{i / 100},{b}\n" for i, (a, b) in enumerate(VALUES))
+    trials = read(write(tmp_path, "X [s],EMG 1,X [s],EMG 2\n" + rows))
+    np.testing.assert_array_equal(trials, [VALUES])
+    assert trials["rate"] == 100

@@ -10,7 +10,7 @@ from bayesmotion.io.options import ReadOptions
 from bayesmotion.io.table_cells import read_cells
 from bayesmotion.io.table_layout import Layout, find_layout
 from bayesmotion.io.text import line_name
-from bayesmotion.trials.names import role_of
+from bayesmotion.trials.names import role_of, split_unit
 from bayesmotion.trials.recording import Recording
 from bayesmotion.trials.tables import split_table
 
@@ -49,6 +49,10 @@ def table_recordings(lines: list[str], layout: Layout, options: ReadOptions) -> 
     if layout.names is None and _only_channels(table, layout, options):
         return [Recording(table.to_numpy())]
     names = layout.names or [""] * layout.width
+    names = [  # Delsys heads its clocks `X [s]`
+        "time" if unit == "s" and split_unit(name)[0] == "X" else name
+        for name, unit in zip(names, layout.units, strict=True)
+    ]
     used = layout.width
     while used > 1 and not names[used - 1] and _is_empty(table, used - 1):
         used -= 1  # delimiters at the ends of the rows
