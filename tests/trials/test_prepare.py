@@ -126,3 +126,17 @@ def test_bad_settings_are_named():
         bm.prepare.smooth(bm.as_trials(T, rate=10), 6)
     with pytest.raises(ValueError, match="exceed the limit"):
         bm.prepare.resample(bm.as_trials(T, rate=10), 1e9)
+
+
+def test_mirrored_events_change_sides():
+    events = '[["Left Foot Strike", 0.1], ["RTO", 0.2], ["Lift", 0.3], ["Upright", 0.4]]'
+    trials = bm.as_trials(np.ones((2, 5, 2)), channels=["l_hip", "r_hip"], events=events)
+    mirrored, kept = bm.events_of(bm.prepare.mirror(trials, negate=[], where=[True, False]))
+    assert [label for label, _ in mirrored] == ["Right Foot Strike", "LTO", "Lift", "Upright"]
+    assert kept == bm.events_of(trials)[1]
+
+
+def test_cutting_keeps_the_recordings_name_and_clock():
+    trials = bm.as_trials(np.ones((2, 50, 1)), rate=10, recording=["walk", "run"])
+    twice = bm.prepare.cut_at_events(bm.prepare.cut_at_events(trials, [1, 4]), [0.5, 2])
+    assert list(twice["recording"]) == ["walk", "run"] and list(twice["start_time"]) == [1.5, 1.5]

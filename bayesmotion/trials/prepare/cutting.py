@@ -27,7 +27,8 @@ def cut_at_events(trials: TrialsLike, start: Times, stop: Times | None = None) -
     Returns
     -------
     xarray.DataArray
-        Trials with their recording's metadata, its label as `recording`, and `start_time`.
+        Trials with their recording's metadata, its label as `recording` unless it has one already,
+        and `start_time` within it.
     """
     trials = as_trials(trials)
     rates, events = rates_of(trials, "cutting at events"), events_of(trials)
@@ -60,9 +61,11 @@ def cut_at_events(trials: TrialsLike, start: Times, stop: Times | None = None) -
         )
     labels = {
         "trial": np.arange(len(pieces)),
-        "recording": trials["trial"].values[sources],
+        "recording": trials.coords.get("recording", trials["trial"]).values[sources],
         "start_time": first_times,
     }
+    if "start_time" in trials.coords and trials["start_time"].dtype.kind == "f":  # cut before
+        labels["start_time"] = trials["start_time"].values[sources] + first_times
     if "events" in trials.coords:
         labels["events"] = inner
     note = f"Cut into {len(pieces)} trials at {sum(map(len, starts))} starts."

@@ -9,11 +9,14 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from bayesmotion.trials.container import TrialsLike, as_trials, unpad
+from bayesmotion.trials.events import encode_events, events_of
 from bayesmotion.trials.prepare.series import rebuilt
 
 _WORD = re.compile(r"left|right", re.IGNORECASE)
 # A side's letter stands first in the name (after any `subject:`), or alone between separators.
 _LETTER = re.compile(r"(?:^|(?<=:))[lr]|(?<=[_. ])[lr](?=$|[_. ])", re.IGNORECASE)
+# A side as a word, or as the letter before a heel strike, toe-off or foot contact.
+_SIDED_EVENT = re.compile(r"(?i:(?<![a-z])(left|right))|^[LR](?=(HS|TO|FS|FO|IC|ON|OFF)$|[_. ])")
 _OTHER = {"left": "right", "right": "left", "l": "r", "r": "l"}
 
 
@@ -40,7 +43,7 @@ def mirror(
     Returns
     -------
     xarray.DataArray
-        The trials, with the coordinate `mirrored`.
+        The trials, with the coordinate `mirrored`. Their events change sides too.
     """
     trials = as_trials(trials)
     names = list(trials["channel"].values)
@@ -62,9 +65,27 @@ def mirror(
     ]
     changes = f"{n_pairs} pairs of channels exchanged, {np.sum(sign < 0)} negated"
     note = f"Mirrored {chosen.sum()} trials: {changes}."
-    return rebuilt(
-        trials, sequences, note, mirrored=chosen ^ np.asarray(trials.coords.get("mirrored", False))
-    )
+    labels = {"mirrored": chosen ^ np.asarray(trials.coords.get("mirrored", False))}
+    if "events" in trials.coords:
+        events = events_of(trials)
+        known = list({label for own in events for label, _ in own})
+        labels["events"] = [
+            encode_events((_opposite(label, known) if flip else label, t) for label, t in own)
+            for own, flip in zip(events, chosen, strict=True)
+        ]
+    return rebuilt(trials, sequences, note, **labels)
+
+
+def _opposite(event: str, known: list[str]) -> str:
+    """The label of the same event on the other side, which need not occur in these trials."""
+
+    def other(side: re.Match[str]) -> str:
+        word = _OTHER[side[0].lower()]
+        return word.upper() if side[0].isupper() else word.title() if side[0].istitle() else word
+
+    if _SIDED_EVENT.search(event):
+        return _SIDED_EVENT.sub(other, event)
+    return _partner(event, known)
 
 
 def _partner(name: str, names: list[str]) -> str:
