@@ -100,7 +100,8 @@ def assemble_files(files: dict[Path, list[Recording]], notes: Sequence[str] = ()
     )
     trials.attrs |= first.attrs
     if "skeleton" in first.attrs and not set(Skeleton.of(trials).channels) <= set(names):
-        del trials.attrs["skeleton"]
+        # It cannot be posed, but `remove_place` still needs its root.
+        trials.attrs["source_skeleton"] = trials.attrs.pop("skeleton")
         notes = [*notes, "The skeleton was left out with some of the channels that drive it."]
     lines = [*notes, *(f"{listed(where, 3)}: {note}" for note, where in noted.items())]
     return trials.assign_attrs(notes="\n".join(lines)) if lines else trials

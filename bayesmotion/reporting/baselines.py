@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from bayesmotion.io.results import group, kind_of, settings_of
+from bayesmotion.reporting.fits import describe_data
 
 _MOST_NAMED = 3
 
@@ -26,7 +27,7 @@ def describe(result: xr.DataTree) -> str:
     ]
     if labels.any():
         lines += ["", "Largest differences between the clusters' means:", *_differences(result)]
-    notes = strategies.attrs.get("notes", "").splitlines()
+    notes = [*describe_data(result)[1:], *strategies.attrs.get("notes", "").splitlines()]
     return "\n".join([*lines, "", *notes] if notes else lines)
 
 

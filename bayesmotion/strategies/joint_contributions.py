@@ -19,6 +19,7 @@ from bayesmotion.trials.container import (
     unpad,
     with_trial_coords,
 )
+from bayesmotion.trials.prepare import place
 from bayesmotion.trials.skeleton import AXES, Joint, Skeleton
 
 _ROUNDING = 1e-9  # an axis with this share of a trial's contributions has none
@@ -33,6 +34,7 @@ def jcv(
     fixed: str | None = None,
     axes: str = "xyz",
     skeleton: Skeleton | None = None,
+    remove_place: bool = True,
     random_seed: RandomSeed = None,
     progressbar: bool = True,
 ) -> xr.DataTree:
@@ -61,6 +63,8 @@ def jcv(
         The end effector's coordinates to use, such as `"yz"`.
     skeleton
         An open kinematic tree. By default the one that the trials carry.
+    remove_place
+        Whether to take out where in the room each trial took place, as `find_strategies` does.
     random_seed
         Seeds k-means.
     progressbar
@@ -78,6 +82,8 @@ def jcv(
     if not axes or not set(axes) <= set(AXES) or len(set(axes)) < len(axes):
         raise ValueError(f"axes must name some of x, y and z once each, such as 'yz', not {axes!r}")
     skeleton = skeleton or Skeleton.of(trials)
+    if remove_place:
+        trials = place.remove_place(trials.assign_attrs(skeleton=skeleton.to_json()))
     for name, joint in (("end_effector", end_effector), ("fixed", fixed)):
         if joint is not None:
             check_choice(name, joint, skeleton.names)
@@ -122,6 +128,7 @@ def jcv(
         "fixed": fixed,
         "axes": axes,
         "skeleton": skeleton.to_json(),
+        "remove_place": remove_place,
         "random_seed": seed,
     }
     contributions_group = with_trial_coords(table, trials, taken=["strategy"])

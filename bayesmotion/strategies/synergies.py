@@ -16,6 +16,7 @@ from bayesmotion.numerics.parallel import map_threads, serial_blas
 from bayesmotion.strategies.embedding import check_request, clustered_groups
 from bayesmotion.strategies.published_space import unit_gains
 from bayesmotion.trials.container import TrialsLike, as_trials, with_trial_coords
+from bayesmotion.trials.prepare import place
 
 N_STATES = 10  # of each trial's HMM, whose means are the time steps that are factorised
 # The rule for the number of synergies, in shares of the uncentred sum of squares.
@@ -37,6 +38,7 @@ def kinematic_synergies(
     *,
     n_strategies: int | None = None,
     n_synergies: int | None = None,
+    remove_place: bool = True,
     random_seed: RandomSeed = None,
     progressbar: bool = True,
 ) -> xr.DataTree:
@@ -55,6 +57,8 @@ def kinematic_synergies(
     n_synergies
         At most 10. By default the fewest that account for 90% of the sum of squares and over 50% in
         every channel, while one more would add under 5%.
+    remove_place
+        Whether to take out where in the room each trial took place, as `find_strategies` does.
     random_seed
         Seeds k-means.
     progressbar
@@ -67,7 +71,7 @@ def kinematic_synergies(
         `(trial, synergy, channel)`, `activation`, the `state_mean` that they approximate, and the
         `vaf` and `channel_vaf` of each `order` that was tried.
     """
-    trials = as_trials(trials)
+    trials = place.remove_place(trials) if remove_place else as_trials(trials)
     check_request(trials, n_strategies)
     seed = resolve_seed(random_seed)
     with serial_blas():
@@ -118,7 +122,8 @@ def kinematic_synergies(
             "channel": study.scaling.channel[study.scaling.kept],
         },
     )
-    settings = {"n_strategies": n_strategies, "n_synergies": n_synergies, "random_seed": seed}
+    settings = {"n_strategies": n_strategies, "n_synergies": n_synergies}
+    settings |= {"remove_place": remove_place, "random_seed": seed}
     synergies = with_trial_coords(table, trials, taken=["strategy"])
     return make_result("kinematic_synergies", settings, groups | {"synergies": synergies})
 
