@@ -17,7 +17,9 @@ def make_result(
     kind: str, settings: Mapping[str, Any], groups: Mapping[str, xr.Dataset | xr.DataTree]
 ) -> xr.DataTree:
     """A result of the given kind. `settings` holds all arguments and the seed, as JSON values."""
-    result = xr.DataTree.from_dict(dict(groups))
+    # The recordings are copied, so that the caller's later edits do not change the result.
+    own = {name: g.copy(deep=name == "observed_data") for name, g in groups.items()}
+    result = xr.DataTree.from_dict(own)
     result.attrs = {
         "bayesmotion_format": FORMAT,
         "bayesmotion_version": __version__,

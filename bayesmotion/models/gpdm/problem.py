@@ -192,10 +192,6 @@ class GPDMProblem(Problem):
         }
         return xr.Dataset(variables, {**self._coords(), **self.scaling.coords(), "lag": [1, 2]})
 
-    def observed_data(self) -> xr.Dataset:
-        # Predictions are computed from these values, which the caller's later edits must not reach.
-        return super().observed_data().copy(deep=True)
-
     def replicates(self, simulated: Point) -> xr.Dataset:
         scaling, y = self.scaling, simulated["y"]
         values = np.full((*y.shape[:2], *self.trials.shape), np.nan)
