@@ -1,0 +1,149 @@
+"""`report`: a result as one HTML page that needs no other file, script or network."""
+
+import base64
+import io
+import json
+import os
+import platform
+from collections.abc import Iterable
+from html import escape
+from importlib.metadata import version
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import xarray as xr
+from matplotlib.figure import Figure
+
+from bayesmotion.io.atomic import atomic_write, check_writable
+from bayesmotion.io.results import kind_of
+from bayesmotion.reporting.figures import figures_of
+from bayesmotion.reporting.summary import summary
+
+_SIGNATURE = b'<meta name="generator" content="bayesmotion">'
+_LIBRARIES = ("bayesmotion", "pymc", "arviz", "xarray", "numpy", "scipy", "numba")
+_TITLES = {
+    "strategies": "Movement strategies",
+    "segments": "Segments of a recording",
+    "selection": "Movement primitives",
+    "primitives": "Movement primitives",
+    "comparison": "How two groups of movements differ",
+    "effects": "What shifts a strategy",
+}
+_WARNING = "Warning: "
+
+
+class Report(str):
+    """The page's HTML. A notebook shows it in a frame."""
+
+    def __repr__(self) -> str:
+        return f"<bayesmotion report of {len(self) / 1000:,.0f} kB>"
+
+    def _repr_html_(self) -> str:
+        style = "width:100%;height:40em;border:0"
+        return f'<iframe sandbox srcdoc="{escape(self)}" style="{style}"></iframe>'
+
+
+def report(
+    result: xr.DataTree | xr.Dataset,
+    path: str | os.PathLike[str] | None = None,
+    *,
+    title: str | None = None,
+) -> Report:
+    """One self-contained HTML page: the finding, its figures, diagnostics, settings and versions.
+
+    Parameters
+    ----------
+    result
+        Of any workflow or fit, fresh or loaded.
+    path
+        Where to write the page. An existing file is replaced only if it is an earlier report.
+        Without a path, the page is only returned.
+    title
+        The heading. By default, the kind of analysis.
+
+    Notes
+    -----
+    The page shows the names of channels, files and subjects that the summary and figures show.
+    """
+    kind = kind_of(result)
+    if path is not None:
+        check_report_path(Path(path))
+    page = Template(
+        files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+    ).substitute(
+        title=escape(title or _TITLES.get(kind, "A fitted model")),
+        finding=_finding(summary(result)),
+        figures="\n".join(_figure(*drawn) for drawn in figures_of(result)),
+        diagnostics=_table("Diagnostics", _diagnostics(result)),
+        settings=_table("Settings", _flattened(json.loads(result.attrs.get("settings", "{}")))),
+        versions=_table("Versions", _versions(result)),
+    )
+    if path is not None:
+        with atomic_write(path) as draft:
+            draft.write_text(page, encoding="utf-8")
+    return Report(page)
+
+
+def check_report_path(path: Path) -> None:
+    """Refuse a path that cannot be written, or that holds anything but an earlier report."""
+    if (target := check_writable(path)).exists():
+        with target.open("rb") as existing:
+            if _SIGNATURE not in existing.read(300):
+                raise ValueError(f"{path}: it exists, and only an earlier report is replaced")
+
+
+def _finding(text: str) -> str:
+    """Sentences as paragraphs, and the summary's tables and trees in their own layout."""
+    parts = []
+    for block in filter(str.strip, text.split("\n\n")):
+        lines = block.splitlines()
+        if any("  " in line or line.startswith(("|", "`")) for line in lines):
+            parts.append(f"<pre>{escape(block)}</pre>")
+            continue
+        for line in lines:
+            style = ' class="warning"' if line.startswith(_WARNING) else ""
+            parts.append(f"<p{style}>{escape(line)}</p>")
+    return "\n".join(parts)
+
+
+def _figure(caption: str, drawn: Any) -> str:
+    figure = drawn if isinstance(drawn, Figure) else np.ravel(drawn)[0].get_figure(root=True)
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=120)
+    plt.close(figure)
+    source = "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
+    text = escape(caption)
+    return f'<figure><img src="{source}" alt="{text}"><figcaption>{text}</figcaption></figure>'
+
+
+def _diagnostics(result: xr.DataTree | xr.Dataset) -> Iterable[tuple[str, object]]:
+    """The single numbers of each `fit` group, and of the root node of a motion tree."""
+    nodes = result.subtree if isinstance(result, xr.DataTree) else ()
+    for node in nodes:
+        if node.name == "fit" or node.path == "/nodes/0":
+            yield from ((str(name), v.item()) for name, v in node.data_vars.items() if not v.dims)
+
+
+def _flattened(settings: dict[str, Any], prefix: str = "") -> Iterable[tuple[str, object]]:
+    for name, value in settings.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
+
+
+def _versions(result: xr.DataTree | xr.Dataset) -> Iterable[tuple[str, object]]:
+    if "bayesmotion_version" in result.attrs:
+        yield "bayesmotion, for the analysis", result.attrs["bayesmotion_version"]
+    yield "Python", platform.python_version()
+    yield from ((name, version(name)) for name in _LIBRARIES)
+
+
+def _table(heading: str, rows: Iterable[tuple[str, object]]) -> str:
+    texts = ((name, f"{v:,.6g}" if isinstance(v, float) else str(v)) for name, v in rows)
+    cells = "".join(f"<tr><th>{escape(a)}</th><td>{escape(b)}</td></tr>" for a, b in texts)
+    return f"<section><h2>{heading}</h2><table>{cells}</table></section>" if cells else ""
