@@ -1,4 +1,4 @@
-# `make demo` and `make test` each set up .venv first. PYTHON=/path/to/python picks its interpreter.
+# Each target sets up .venv first. PYTHON=/path/to/python picks its interpreter.
 PYTHON ?= python3 python3.12 python3.13 python3.14
 BIN := .venv/bin
 
@@ -6,7 +6,7 @@ NEW_ENOUGH := import sys; sys.exit(sys.version_info < (3, 12))
 FOUND = $(firstword $(foreach p,$(PYTHON),$(shell $(p) -c '$(NEW_ENOUGH)' 2>/dev/null && echo $(p))))
 TOO_OLD = bayesmotion needs Python 3.12 or newer (tried $(PYTHON)): install it, or pass PYTHON=/path/to/python
 
-.PHONY: demo test
+.PHONY: demo test docs notebooks bench
 .NOTPARALLEL:
 
 demo: .venv/installed
@@ -19,6 +19,15 @@ test: .venv/installed-test
 	$(BIN)/mypy
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2
 
+docs: .venv/installed-docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs . site
+
+notebooks: .venv/installed-docs
+	PATH="$(abspath $(BIN)):$$PATH" OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 python notebooks/run.py
+
+bench: .venv/installed-bench
+	set -e; for script in benchmarks/*_speed.py; do echo; echo "$$script"; $(BIN)/python $$script; done
+
 $(BIN)/pip:
 	$(or $(FOUND),$(error $(TOO_OLD))) -m venv .venv
 
@@ -26,6 +35,7 @@ $(BIN)/pip:
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
 	@touch $@
 
-.venv/installed-test: pyproject.toml | $(BIN)/pip
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[test]'
+.PRECIOUS: .venv/installed-%
+.venv/installed-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
 	@touch $@ .venv/installed
