@@ -8,13 +8,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import stdtr, stdtrit
 
 from bayesmotion.numerics.compiled import Flags, Floats, Integers
 
 _MOST_UNITS = 400  # more are pooled, which costs no precision that matters and keeps time linear
 _MOST_FOLDS = 50  # of a jackknife
 _SIGN_FLIPS = 1000
+_LIMITS = 200  # that are tried for a band, from the pointwise one to Bonferroni's
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Estimate:
         """For `(time, channel)`, limits that hold each channel's whole curve with `probability`.
 
         The largest t statistic over time gets its distribution from flipping the units' signs.
+        That overstates it for groups of unequal size, so it is capped by Hunter's bound.
         """
         n_units, n_times = self.influence.shape[:2]
         error = self.error
@@ -48,8 +50,13 @@ class Estimate:
         n = self.freedom + 1
         critical = largest * np.sqrt(self.freedom / np.maximum(n - largest**2, 1e-12))
         tail = (1 - probability) / 2
-        pointwise, bonferroni = stdtrit(self.freedom, [1 - tail, 1 - tail / n_times])
-        reach = np.clip(critical, pointwise, bonferroni) * error
+        t = np.geomspace(*stdtrit(self.freedom, [1 - tail, 1 - tail / n_times]), _LIMITS)
+        # To pass `t`, a curve starts above it or crosses it, which takes turning the influences.
+        steps = np.minimum(np.linalg.norm(np.diff(unit), axis=1) / 2, 1)
+        turns = np.arcsin(steps).sum(axis=1) / np.pi
+        per_turn = (1 + t**2 / self.freedom) ** ((1 - self.freedom) / 2)
+        bound = np.interp(turns, (tail - stdtr(self.freedom, -t)) / per_turn, t)
+        reach = np.clip(critical, t[0], bound) * error
         return self.value - reach, self.value + reach
 
     def errors(self, n_draws: int, rng: np.random.Generator) -> Floats:
@@ -68,6 +75,7 @@ class Contrast:
     units: Integers  # (trial,)
     paired: bool
     by_person: tuple[bool, ...]  # for each group, whether its units are people rather than trials
+    most_freedom: float = np.inf
 
     @classmethod
     def of(
@@ -115,13 +123,17 @@ class Contrast:
                 share = sign * cell / n / np.sqrt(max(1 - cell @ cell, 1e-12))
                 residuals[units, np.arange(len(units))] += share
                 residuals -= np.outer(np.bincount(units, share, len(residuals)), cell)
-        return cls(weights, residuals, units, paired, by_person)
+        # Against one person, the error comes mostly from how the others differ.
+        mixed = any(by_person) and not all(by_person)
+        most_freedom = max(map(len, present)) - 1.0 if mixed else np.inf
+        return cls(weights, residuals, units, paired, by_person, most_freedom)
 
     @property
     def freedom(self) -> float:
         """Satterthwaite's degrees of freedom, from the design alone."""
         gram = self.residuals @ self.residuals.T
-        return max(float(np.trace(gram) ** 2 / max((gram**2).sum(), 1e-300)), 1.0)
+        freedom = np.trace(gram) ** 2 / max((gram**2).sum(), 1e-300)
+        return float(np.clip(freedom, 1.0, self.most_freedom))
 
     def estimate(self, values: Floats) -> Estimate:
         """The contrast of `(trial, ...)` values."""
