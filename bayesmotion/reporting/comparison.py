@@ -6,6 +6,7 @@ import xarray as xr
 from bayesmotion.trials.prepare.series import runs
 
 _MOST_ROWS = 8
+_MOST_SUBJECTS = 12  # named for each group
 
 
 def describe(comparison: xr.Dataset) -> str:
@@ -18,24 +19,23 @@ def describe(comparison: xr.Dataset) -> str:
         f"{second} ({sizes[1]} trials) less {first} ({sizes[0]} trials){source}",
         f"{paired} {attrs['independent_unit']}s as the units; {attrs['ci_prob']:.0%} intervals.",
     ]
+    if "subject_trials" in comparison and attrs["design"] != "paired":
+        lines += _people(comparison["subject_trials"])
     if "probability_distinct" in comparison:
         distinct = float(comparison["probability_distinct"])
-        lines.append(
-            "Probability that they are distinct: "
-            + (">0.99" if distinct > 0.99 else "<0.01" if distinct < 0.01 else f"{distinct:.2f}")
-        )
+        lines.append(f"Probability that they are distinct: {probability(distinct)}")
     rows = [[by, "included (nats per frame)", "largest difference", "credible during"]]
     for i in np.argsort(-comparison["included"].values, kind="stable")[:_MOST_ROWS]:
         own = comparison.isel({by: i})
         channel = comparison.sel(channel=own["peak_channel"].item())
-        peak = f"{_interval(own, 'peak')} {channel['unit'].item()}".strip()
+        peak = f"{interval(own, 'peak')} {channel['unit'].item()}".strip()
         peak += f" at {float(own['peak_phase']):.0%}"
         peak += f" in {own['peak_channel'].item()}" * (by == "joint")
         differs = channel["differs"].values
         spans = [
             f"{100 * r.start / len(differs):.0f}-{r.stop / len(differs):.0%}" for r in runs(differs)
         ]
-        rows.append([own[by].item(), _interval(own, "included"), peak, ", ".join(spans) or "never"])
+        rows.append([own[by].item(), interval(own, "included"), peak, ", ".join(spans) or "never"])
     lines += ["", *table(rows)]
     if comparison.sizes[by] > _MOST_ROWS:
         lines.append(f"and {comparison.sizes[by] - _MOST_ROWS} more")
@@ -49,6 +49,27 @@ def table(rows: list[list[str]]) -> list[str]:
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
-def _interval(data: xr.Dataset, name: str) -> str:
+def _people(counts: xr.DataArray) -> list[str]:
+    """Who is in each group, with their share of trials if they are in both."""
+    lines, totals = [], counts.values.sum(axis=0)
+    for name, row in zip(counts["group"].values, counts.values, strict=True):
+        people = [
+            f"{subject}" + f" ({n} of {total} trials)" * bool(n < total)
+            for subject, n, total in zip(counts["subject"].values, row, totals, strict=True)
+            if n
+        ]
+        more = f" and {len(people) - _MOST_SUBJECTS} more" * (len(people) > _MOST_SUBJECTS)
+        if not name.endswith(f"={','.join(people)}"):  # or the name says it
+            lines.append(f"Subjects in {name}: {', '.join(people[:_MOST_SUBJECTS])}{more}")
+    return lines if len(totals) > 1 else []
+
+
+def probability(value: float) -> str:
+    """To two decimals, and never certain."""
+    return ">0.99" if value > 0.99 else "<0.01" if value < 0.01 else f"{value:.2f}"
+
+
+def interval(data: xr.Dataset, name: str) -> str:
+    """The estimate `name`, with its lower and upper end."""
     value, lower, upper = (float(data[name + end]) + 0.0 for end in ("", "_lower", "_upper"))
     return f"{value:.3g} ({lower:.3g} to {upper:.3g})"

@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 
 from bayesmotion.io.results import group, settings_of
-from bayesmotion.reporting.comparison import table
+from bayesmotion.reporting.comparison import probability, table
 from bayesmotion.reporting.fits import counted, diagnostics
 
 _METHODS = {"laplace": "nested Laplace approximations", "nuts": "NUTS"}
@@ -49,12 +49,10 @@ def describe(result: xr.DataTree) -> str:
 
 
 def _cells(draws: xr.DataArray) -> list[str]:
-    positive = float((draws > 0).mean())
-    sign = ">0.99" if positive > 0.99 else "<0.01" if positive < 0.01 else f"{positive:.2f}"
-    return [_interval(draws), sign]
+    return [_interval(draws), probability(float((draws > 0).mean()))]
 
 
 def _interval(draws: xr.DataArray) -> str:
     lower, median, upper = np.quantile(draws, [0.05, 0.5, 0.95])
     digits = max(2, 1 - int(np.floor(np.log10(max(upper - lower, 1e-12)))))
-    return f"{median:.{digits}f} ({lower:.{digits}f} to {upper:.{digits}f})"
+    return f"{median:z.{digits}f} ({lower:z.{digits}f} to {upper:z.{digits}f})"

@@ -16,6 +16,8 @@ from bayesmotion.trials.container import TrialsLike, as_trials
 
 type By = Literal["joint", "channel"]
 
+_MOST_NAMED = 10  # values in a group's name
+
 
 def compare_strategies(
     found: xr.DataTree,
@@ -54,7 +56,8 @@ def compare_strategies(
         part alone, and `excluded`, on all the rest, in nats per frame; and the `peak` difference.
         Over `phase` and `channel`, in your units: `difference`, and where it `differs` from zero
         by the limits `band_lower` and `band_upper`, which hold the whole curve. Each estimate `x`
-        has `x_lower` and `x_upper`. `probability_distinct` is against one strategy.
+        has `x_lower` and `x_upper`. `probability_distinct` is against one strategy, and
+        `subject_trials` counts each subject's trials in each group.
     """
     tree = Tree.of(found)
     nodes = tree.strategies(node)
@@ -116,8 +119,8 @@ def compare_groups(
     by
         The coordinate along `trial` that holds the groups.
     groups
-        Two of its values. Differences are the second less the first. By default its only two,
-        in sorted order.
+        Two of its values, or two lists of them. Differences are the second less the first. By
+        default its only two, in sorted order.
     over
         Whether distances are given for each joint or for each channel.
     node
@@ -138,18 +141,27 @@ def compare_groups(
     trials = as_trials(trials)
     values = condition(trials, by)
     levels = levels_of(values)
-    chosen = levels if groups is None else list(groups)
-    if len(chosen) != 2 or chosen[0] == chosen[1] or any(c not in levels for c in chosen):
-        listed = ", ".join(map(repr, levels[:8])) + ", ..." * (len(levels) > 8)
+    chosen = [
+        list(g) if pd.api.types.is_list_like(g) else [g]
+        for g in (levels if groups is None else groups)
+    ]
+    if len(chosen) != 2 or not all(own and set(own) <= set(levels) for own in chosen):
+        listed = ", ".join(map(repr, levels[:12])) + ", ..." * (len(levels) > 12)
         raise ValueError(f"groups must be two of the values of {by}, which are {listed}")
+    if shared := [level for level in chosen[0] if level in chosen[1]]:
+        raise ValueError(f"groups must be two different sets, and both have {by}={shared[0]}")
     codes = pd.factorize(values, sort=True)[0]
-    member = np.stack([codes == levels.index(level) for level in chosen])
-    names = f"{by}={chosen[0]}", f"{by}={chosen[1]}"
+    member = np.stack([np.isin(codes, [levels.index(level) for level in own]) for own in chosen])
+    names = f"{by}={_listed(chosen[0])}", f"{by}={_listed(chosen[1])}"
     check_sizes(names, member)
     used, n_missing = member.any(axis=0), (codes < 0).sum()
     notes = (f"Trials left out for having no {by}: {n_missing}.",) * bool(n_missing)
     sample = Sample.of(trials.isel(trial=used))
     return compare(sample, Groups(names, member[1, used], notes=notes), over, ci_prob, random_seed)
+
+
+def _listed(values: list) -> str:
+    return ",".join(map(str, values[:_MOST_NAMED])) + ",..." * (len(values) > _MOST_NAMED)
 
 
 def compare_extremes(

@@ -16,6 +16,7 @@ from bayesmotion.strategies.analysis.sample import (
     check_probability,
     people_of,
     source_of,
+    subject_coord,
     with_interval,
 )
 
@@ -93,6 +94,16 @@ def compare(
         notes.append(f"No difference is given where a whole group has a gap: {listed}.")
     if groups.distinct is not None:
         comparison["probability_distinct"] = distinct
+    if (subject := subject_coord(sample.trials)) is not None:
+        first = order[np.unique(people, return_index=True)[1]]
+        counts = [np.bincount(people[own], minlength=len(first)) for own in member]
+        comparison["subject_trials"] = ("group", "subject"), np.array(counts)
+        comparison["subject"] = sample.trials[subject].values[first]
+    if maybe_one and groups.distinct is not None and distinct < groups.distinct:
+        notes.append(
+            "The tree's support counts every trial. But the groups are different people's, so "
+            f"here each of the {people.max() + 1} subjects counts once."
+        )
     if maybe_one:
         notes.append(
             "These may be parts of one strategy that varies continuously, which would differ just "

@@ -88,6 +88,15 @@ class Tree:
         published = settings_of(self.found).get("method") == "published"
         return not published and subjects_of(group(self.found, "observed_data")) is not None
 
+    def omits_postures(self, positions: Integers) -> bool:
+        """Whether a latent space of these trials lacks how their subjects' mean postures differ."""
+        subjects = subjects_of(group(self.found, "observed_data").isel(trial=positions))
+        return (
+            self.is_within_subjects
+            and subjects is not None
+            and 0 < subjects.max() < len(subjects) - 1
+        )
+
     def as_modelled(self, curves: Floats, positions: Integers) -> Floats:
         """The curves of the trials at `positions`, as a GPDM of those trials saw them."""
         subjects = subjects_of(group(self.found, "observed_data").isel(trial=positions))

@@ -59,7 +59,7 @@ def cluster_coherence(found: xr.DataTree, *, ci_prob: float = 0.9) -> xr.Dataset
     distance = variables["distance"][1]
     variables["relative"] = "node", distance / distance[np.maximum(tree.parent, 0)]
     variables["n_trials"] = "node", (tree.member & usual).sum(axis=1)
-    attrs = {"ci_prob": ci_prob, **source_of(sample.trials)}
+    attrs = {"kind": "coherence", "ci_prob": ci_prob, **source_of(sample.trials)}
     return xr.Dataset(variables, {"node": np.arange(len(distance))}, attrs)
 
 
@@ -129,7 +129,13 @@ def compare_latent_spaces(found: xr.DataTree, node: int, *, ci_prob: float = 0.9
         | with_interval("ratio", (), *values[:, 2])
         | {"channel_error": (("space", "channel"), by_channel)},
         {"space": ["global", "local"], **sample.scaling.coords()},
-        {"node": node, "ci_prob": ci_prob, "independent_unit": unit, **source_of(sample.trials)},
+        {
+            "kind": "latent_spaces",
+            "node": node,
+            "ci_prob": ci_prob,
+            "independent_unit": unit,
+            **source_of(sample.trials),
+        },
     )
 
 

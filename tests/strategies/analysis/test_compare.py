@@ -28,6 +28,19 @@ def test_a_planted_difference_is_found_in_its_joint_phase_and_size(study):
     assert describe(result).splitlines()[4].startswith("knee")
 
 
+def test_a_group_may_be_several_values_and_its_subjects_are_named(study):
+    side = np.where(study["subject"] < 3, "a", "b")
+    side[0] = "b"
+    labelled = study.assign_coords(side=("trial", side))
+    listed = compare_groups(labelled[1:], "subject", ([0, 1, 2], range(3, 8)))
+    np.testing.assert_allclose(listed["peak"], compare_groups(labelled[1:], "side")["peak"])
+    result = compare_groups(labelled[::-1], "side")
+    assert result["subject_trials"].sel(subject=0).values.tolist() == [5, 1]
+    assert "Subjects in side=a: 0 (5 of 6 trials), 1, 2\n" in describe(result)
+    with pytest.raises(ValueError, match="both have subject=1"):
+        compare_groups(study, "subject", ([0, 1], 1))
+
+
 def test_pairing_removes_peoples_offsets(study):
     def width(trials):
         result = compare_groups(trials)

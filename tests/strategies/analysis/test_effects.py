@@ -94,6 +94,18 @@ def test_the_approximation_matches_importance_sampling_from_the_prior():
         assert float(result[name].std()) == pytest.approx(sd, rel=0.15)
 
 
+@pytest.mark.filterwarnings("ignore::bayesmotion.FitWarning")  # the chains are short
+def test_nuts_agrees_with_the_approximation():
+    rng, subject, brace = np.random.default_rng(4), np.arange(40) // 10, np.arange(40) % 2
+    p = np.where(rng.random(40) < expit(2 * brace - 1), 0.95, 0.05)
+    result = result_of(np.c_[1 - p, p], subject=subject, brace=brace)
+    sampled = fit(result, "brace", 300, method="nuts", chains=2, tune=300, cores=1)
+    exact, fast = sampled["posterior/effect"], fit(result, "brace", 500)["posterior/effect"]
+    assert abs(exact.mean() - fast.mean()) < 0.3 * fast.std()
+    assert float(exact.std()) == pytest.approx(float(fast.std()), rel=0.3)
+    assert "by NUTS" in describe(sampled) and "diverging" in sampled["sample_stats"]
+
+
 @pytest.mark.parametrize("latent", [None, 0])
 def test_the_fast_density_is_the_pymc_models(found, latent):
     from pymc.model.transform.conditioning import remove_value_transforms

@@ -4,6 +4,8 @@ import xarray as xr
 from scipy import stats
 from scipy.spatial.distance import pdist
 
+import bayesmotion as bm
+from bayesmotion.reporting.latents import describe
 from bayesmotion.strategies.analysis import (
     cluster_coherence,
     compare_latent_spaces,
@@ -20,6 +22,19 @@ def arrays(found):
     for name in np.unique(subject):
         curves[subject == name] -= curves[subject == name].mean(axis=(0, 1))
     return latent, at_phases(curves, latent.shape[1])
+
+
+def test_each_table_has_a_summary_that_survives_saving(found, tmp_path):
+    correlations = correlate_latents(found)
+    strongest = abs(correlations["trial_correlation"][0]).idxmax().item()
+    assert strongest in describe(correlations).splitlines()[3]
+    for result, name in (
+        (correlations, "correlation"),
+        (cluster_coherence(found), "distance"),
+        (compare_latent_spaces(found, 1), "ratio"),
+    ):
+        bm.save(result, path := tmp_path / f"{name}.nc")
+        assert any(f"{v:.3g} (" in describe(bm.load(path)) for v in result[name].values.flat)
 
 
 def test_correlations_are_pearsons(found, loaded):
