@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 
-import matplotlib.pyplot as plt
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from bayesmotion.inference.model import check_choice, check_count
 from bayesmotion.plots import style
-from bayesmotion.plots.panels import add_key, channel_panels, set_suptitle
+from bayesmotion.plots.panels import channel_panels
 
 
-def plot_joint_differences(comparison: xr.Dataset, *, most: int = 30) -> Figure:
+def plot_joint_differences(
+    comparison: xr.Dataset, *, most: int = 30, axes: style.Panels = None
+) -> np.ndarray:
     """Draw each joint's or channel's included and excluded distance, the most different first.
 
     Parameters
@@ -22,16 +22,19 @@ def plot_joint_differences(comparison: xr.Dataset, *, most: int = 30) -> Figure:
         From `compare_strategies`, `compare_groups`, `compare_nodes` or `compare_extremes`.
     most
         Joints or channels to show.
+    axes
+        Two axes to draw in, or an empty figure. By default, a new figure.
 
     Returns
     -------
-    matplotlib.figure.Figure
+    numpy.ndarray
+        The axes.
     """
     _check(comparison, "comparison", "compare_strategies or compare_groups")
     check_count("most", most)
     by = comparison.attrs["by"]
     shown = comparison.isel({by: np.argsort(-comparison["included"].values, kind="stable")[:most]})
-    figure, (alone, without) = _rows(shown[by].values, comparison.sizes[by], 2)
+    alone, without = axes = _rows(shown[by].values, comparison.sizes[by], 2, axes)
     _intervals(alone, shown, "included", style.color(0))
     _intervals(without, shown, "excluded", style.color(0))
     alone.set_xlabel(f"included: this {by} alone (nats per frame)", fontsize=style.SMALL)
@@ -40,12 +43,17 @@ def plot_joint_differences(comparison: xr.Dataset, *, most: int = 30) -> Figure:
     for ax in (alone, without):
         ax.set_xlim(left=0)
     interval = f"{comparison.attrs['ci_prob']:.0%} interval"
-    add_key(figure, {interval: alone.collections[0], "all channels together": total})
-    set_suptitle(figure, _title(comparison, "against"), comparison.attrs)
-    return figure
+    key = {interval: alone.collections[-1], "all channels together": total}
+    style.label_panels(axes, _title(comparison, "against"), comparison.attrs, key)
+    return axes
 
 
-def plot_differences(comparison: xr.Dataset, channels: str | Sequence[str] | None = None) -> Figure:
+def plot_differences(
+    comparison: xr.Dataset,
+    channels: str | Sequence[str] | None = None,
+    *,
+    axes: style.Panels = None,
+) -> np.ndarray:
     """Draw the difference over the movement, with its bands and where it is credible.
 
     Parameters
@@ -53,11 +61,15 @@ def plot_differences(comparison: xr.Dataset, channels: str | Sequence[str] | Non
     comparison
         From `compare_strategies`, `compare_groups`, `compare_nodes` or `compare_extremes`.
     channels
-        By default, the six whose differences are largest beside their uncertainty.
+        By default, the six whose differences are largest beside their uncertainty, or as many
+        as there are `axes`.
+    axes
+        Axes for each channel to draw in, or an empty figure. By default, a new figure.
 
     Returns
     -------
-    matplotlib.figure.Figure
+    numpy.ndarray
+        The axes.
     """
     _check(comparison, "comparison", "compare_strategies or compare_groups")
     difference, phase = comparison["difference"], comparison["phase"].values
@@ -65,9 +77,9 @@ def plot_differences(comparison: xr.Dataset, channels: str | Sequence[str] | Non
     outer = comparison["difference_upper"].where(difference > 0, comparison["difference_lower"])
     reach = abs(outer - difference).mean("phase")
     interest = abs(difference).max("phase") / reach.where(reach > 0)
-    figure, axes = channel_panels(comparison, channels, interest.values)
+    shown, axes = channel_panels(comparison, channels, interest.values, axes)
     level, color = f"{comparison.attrs['ci_prob']:.0%}", style.color(0)
-    for c, ax in axes.items():
+    for c, ax in zip(shown, axes, strict=True):
         own = comparison.isel(channel=c)
         ax.axhline(0, color=style.MUTED, lw=0.8)
         key: dict[str, object] = {"difference": ax.plot(phase, own["difference"], color=color)[0]}
@@ -86,14 +98,17 @@ def plot_differences(comparison: xr.Dataset, channels: str | Sequence[str] | Non
             antialiased=False,
         )
         ax.margins(y=0.1)
-    add_key(figure, key)
-    set_suptitle(figure, _title(comparison, "less"), comparison.attrs)
-    return figure
+    style.label_panels(axes, _title(comparison, "less"), comparison.attrs, key)
+    return axes
 
 
 def plot_correlations(
-    correlations: xr.Dataset, variable: str = "correlation", *, most: int = 30
-) -> Figure:
+    correlations: xr.Dataset,
+    variable: str = "correlation",
+    *,
+    most: int = 30,
+    axes: style.Panels = None,
+) -> np.ndarray:
     """Draw each latent variable's correlation with the channels or joints, with intervals.
 
     Parameters
@@ -104,10 +119,13 @@ def plot_correlations(
         `"correlation"`, `"trial_correlation"` or `"pair_correlation"`.
     most
         Channels or joints to show: the most strongly correlated, in their own order.
+    axes
+        Axes for each latent variable to draw in, or an empty figure. By default, a new figure.
 
     Returns
     -------
-    matplotlib.figure.Figure
+    numpy.ndarray
+        The axes.
     """
     _check(correlations, "correlations", "correlate_latents")
     check_choice("variable", variable, ("correlation", "trial_correlation", "pair_correlation"))
@@ -115,19 +133,19 @@ def plot_correlations(
     by = correlations.attrs["by"]
     strength = abs(correlations[variable]).max("latent_dim").values
     shown = correlations.isel({by: np.sort(np.argsort(-strength, kind="stable")[:most])})
-    figure, axes = _rows(shown[by].values, len(strength), shown.sizes["latent_dim"])
+    axes = _rows(shown[by].values, len(strength), shown.sizes["latent_dim"], axes)
     signed = by == "channel" or variable == "pair_correlation"
+    name = "multiple " * (not signed) + variable.replace("_", " ")
     for dim, ax in enumerate(axes):
         own = shown.isel(latent_dim=dim)
         _intervals(ax, own, variable, style.color(dim))
         ax.axvline(0, color=style.MUTED, lw=0.8)
-        ax.set_xlim(-1.0 * signed, 1)
+        ax.set(xlim=(-1.0 * signed, 1), xticks=np.linspace(-1.0 * signed, 1, 5))
         title = f"latent {dim}: {float(own['progress']):.0%} progress"
         ax.set_title(title, loc="left", fontsize=style.SMALL + 1, color=style.INK)
-    name = variable.replace("_", " ") if signed else f"multiple {variable.replace('_', ' ')}"
-    figure.supxlabel(f"{name}, with {shown.attrs['ci_prob']:.0%} interval", fontsize=style.SMALL)
-    set_suptitle(figure, f"Latent variables against {by}s", correlations.attrs)
-    return figure
+        ax.set_xlabel(f"{name} ({shown.attrs['ci_prob']:.0%} interval)", fontsize=style.SMALL)
+    style.label_panels(axes, f"Latent variables against {by}s", correlations.attrs)
+    return axes
 
 
 def _check(data: xr.Dataset, kind: str, maker: str) -> None:
@@ -142,19 +160,16 @@ def _title(comparison: xr.Dataset, relation: str) -> str:
     return f"{second} {relation} {first}{doubt}"
 
 
-def _rows(names: np.ndarray, total: int, n_panels: int) -> tuple[Figure, list[Axes]]:
-    size = (max(1.6 + 2.9 * n_panels, 6.4), 1.5 + 0.24 * len(names))
-    figure, axes = plt.subplots(
-        1, n_panels, figsize=size, sharey=True, layout="constrained", squeeze=False
-    )
-    for ax in axes[0]:
-        style.styled_axes(ax).grid(axis="y", color="0.93")
-        ax.set_axisbelow(True)
-    axes[0, 0].set_yticks(range(len(names)), [style.literal(name) for name in names])
-    axes[0, 0].set_ylim(len(names) - 0.5, -0.5)
+def _rows(names: np.ndarray, total: int, n_panels: int, axes: style.Panels) -> np.ndarray:
+    size = (max(1.6 + 2.9 * n_panels, 6.4), 1.7 + 0.24 * len(names))
+    axes = style.styled_panels(axes, style.grid(n_panels, n_panels), size, "y")
+    for ax in axes:
+        ax.grid(axis="y", color="0.93")
+        ax.set_yticks(range(len(names)), [style.literal(name) for name in names])
+        ax.set(axisbelow=True, ylim=(len(names) - 0.5, -0.5))
     if total > len(names):
-        axes[0, 0].set_ylabel(f"{len(names)} of {total}", fontsize=style.SMALL)
-    return figure, list(axes[0])
+        axes[0].set_ylabel(f"{len(names)} of {total}", fontsize=style.SMALL)
+    return axes
 
 
 def _intervals(ax: Axes, data: xr.Dataset, name: str, color: str) -> None:

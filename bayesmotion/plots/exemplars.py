@@ -4,13 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 import xarray as xr
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from bayesmotion.io.results import group, settings_of
 from bayesmotion.plots import style
-from bayesmotion.plots.panels import add_key, channel_panels, set_suptitle
+from bayesmotion.plots.panels import channel_panels
 from bayesmotion.strategies.analysis.exemplary import as_exemplars
 from bayesmotion.strategies.analysis.nodes import at_phases
 from bayesmotion.trials.container import unpad
@@ -25,7 +24,8 @@ def plot_exemplars(
     *,
     node: int | None = None,
     typical: bool = True,
-) -> Figure:
+    axes: style.Panels = None,
+) -> np.ndarray:
     """Draw each strategy's mean motion with its credible band, and its most typical trial.
 
     Parameters
@@ -34,15 +34,18 @@ def plot_exemplars(
         A result of `find_strategies` or of `exemplars`.
     channels
         By default, the six in which the strategies differ most beside their spread or, for one
-        strategy, that move most.
+        strategy, that move most. With `axes`, as many as there are of those.
     node
         Draw the children of this node of the motion tree.
     typical
         Whether to add the most typical recorded trials.
+    axes
+        Axes for each channel to draw in, or an empty figure. By default, a new figure.
 
     Returns
     -------
-    matplotlib.figure.Figure
+    numpy.ndarray
+        The axes.
     """
     result = as_exemplars(result, node)
     generated, recorded = group(result, "generated"), group(result, "observed_data")["trials"]
@@ -51,14 +54,15 @@ def plot_exemplars(
         np.array([at_phases(v, _PHASES) for v in parts[n]]) for n in ("motion", "spread")
     )
     change = np.ptp(means, axis=0 if len(means) > 1 else 1).max(axis=0)
-    figure, axes = channel_panels(generated, channels, change / (spread.mean(axis=(0, 1)) + 1e-300))
+    interest = change / (spread.mean(axis=(0, 1)) + 1e-300)
+    shown, axes = channel_panels(generated, channels, interest, axes)
     scaling = Scaling.from_dataset(group(result, "scaling"))
     key: dict[str, object] = {}
     for k, standardised in enumerate(scaling.apply(recorded)):
         trial = scaling.restore(standardised)  # unwrapped, as the mean is
         phase, color = np.linspace(0, 1, len(parts["motion"][k])), style.color(k)
         label = f"{generated['name'].values[k]} (n={generated['n_trials'].values[k]})"
-        for c, ax in axes.items():
+        for c, ax in zip(shown, axes, strict=True):
             limits = parts["lower"][k][:, c], parts["upper"][k][:, c]
             ax.fill_between(phase, *limits, color=color, alpha=0.2, lw=0)
             (key[label],) = ax.plot(
@@ -72,6 +76,5 @@ def plot_exemplars(
     key[band] = Patch(color=style.MUTED, alpha=0.3, lw=0)
     if typical:
         key["most typical trial"] = Line2D([], [], color=style.INK, lw=0.9, ls="dotted")
-    add_key(figure, key)
-    set_suptitle(figure, "Mean motions", recorded.attrs)
-    return figure
+    style.label_panels(axes, "Mean motions", recorded.attrs, key)
+    return axes

@@ -14,6 +14,7 @@ from bayesmotion.plots import style
 from bayesmotion.plots.labels import node_name, trial_values
 from bayesmotion.plots.latent_view import draw_poses, draw_regions, separating_view
 from bayesmotion.plots.stick_figures import can_draw
+from bayesmotion.strategies.analysis.nodes import Tree
 from bayesmotion.trials.container import subjects_of
 from bayesmotion.trials.skeleton import Skeleton
 
@@ -104,6 +105,8 @@ def plot_latent(
         draw_regions(ax, paths, coloured)
     if poses:
         draw_poses(ax, paths, coloured, trials[positions], times)
+    if is_tree and "\n" not in labels[1] and Tree.of(result).omits_postures(positions):
+        labels[1] += "\nwithout each subject's mean posture"  # in which strategies may differ
     ax.set(xlabel=labels[0], ylabel=labels[1])
     style.set_title(ax, "Latent space" + (f" of {node_name(result, node)}" if node else ""), result)
     return ax

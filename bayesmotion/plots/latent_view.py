@@ -40,7 +40,7 @@ def separating_view(
     within += 1e-3 * np.trace(_scatter(curves)) * np.eye(len(within))
     strengths, directions = eigh(_scatter(means), within)
     plane, apart = directions[:, -2:], means - means.mean(axis=0)
-    parting = "latent direction that parts the strategies (SD)" + centred
+    parting = "latent direction that best parts the strategies (SD)" + centred
     paths = [path - curves.mean(axis=(0, 1)) for path in paths]
     if strengths[-2] < _WEAK:
         axis = eigh(_scatter(apart), within)[1][:, -1]

@@ -5,16 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 from matplotlib.collections import LineCollection
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from bayesmotion.io.results import group, kind_of
 from bayesmotion.plots import style
-from bayesmotion.plots.panels import add_key, channel_panels, set_suptitle
+from bayesmotion.plots.panels import channel_panels
 from bayesmotion.trials.scaling import Scaling
 
 
-def plot_states(fit: xr.DataTree, channels: str | Sequence[str] | None = None) -> Figure:
+def plot_states(
+    fit: xr.DataTree, channels: str | Sequence[str] | None = None, *, axes: style.Panels = None
+) -> np.ndarray:
     """Draw the trials, and each state's mean over its average share of the movement.
 
     Parameters
@@ -22,7 +23,14 @@ def plot_states(fit: xr.DataTree, channels: str | Sequence[str] | None = None) -
     fit
         Of an `HMM`. With draws, each mean has its 90% interval.
     channels
-        By default, the six that the states explain best.
+        By default, the six that the states explain best, or as many as there are `axes`.
+    axes
+        Axes for each channel to draw in, or an empty figure. By default, a new figure.
+
+    Returns
+    -------
+    numpy.ndarray
+        The axes.
     """
     kind_of(fit, "hmm")
     observed, posterior = group(fit, "observed_data"), group(fit, "posterior")
@@ -34,9 +42,10 @@ def plot_states(fit: xr.DataTree, channels: str | Sequence[str] | None = None) -
         posterior["state_mean"].quantile([0.05, 0.5, 0.95], ("chain", "draw")).values
     )
     spread = posterior["state_sd"].median(("chain", "draw", "state")).values
-    figure, axes = channel_panels(observed, channels, np.ptp(middle, axis=0) / (spread + 1e-300))
+    interest = np.ptp(middle, axis=0) / (spread + 1e-300)
+    shown, axes = channel_panels(observed, channels, interest, axes)
     key: dict[str, object] = {"trials": Line2D([], [], color=style.MUTED, lw=0.8)}
-    for c, ax in axes.items():
+    for c, ax in zip(shown, axes, strict=True):
         lines = [np.column_stack([np.linspace(0, 1, len(v)), v[:, c]]) for v in trials]
         alpha = style.opacity(len(lines)) / 2
         ax.add_collection(LineCollection(lines, colors=style.MUTED, lw=0.6, alpha=alpha))
@@ -45,6 +54,5 @@ def plot_states(fit: xr.DataTree, channels: str | Sequence[str] | None = None) -
             key["90% interval"] = ax.stairs(
                 high[:, c], edges, baseline=low[:, c], fill=True, color=style.color(0), alpha=0.25
             )
-    add_key(figure, key)
-    set_suptitle(figure, "States", observed["y"].attrs)
-    return figure
+    style.label_panels(axes, "States", observed["y"].attrs, key)
+    return axes

@@ -7,14 +7,12 @@ import numpy as np
 import xarray as xr
 from matplotlib.animation import FuncAnimation
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from bayesmotion.inference.model import check_count
 from bayesmotion.io.results import group
 from bayesmotion.numerics.compiled import Floats
 from bayesmotion.plots import style
-from bayesmotion.plots.panels import set_suptitle
 from bayesmotion.strategies.analysis.exemplary import as_exemplars
 from bayesmotion.trials.container import TrialsLike, as_trials, trial_name
 from bayesmotion.trials.skeleton import AXES, Skeleton
@@ -33,7 +31,8 @@ def plot_poses(
     typical: bool = False,
     n_poses: int = 6,
     azimuth: float | None = None,
-) -> Figure:
+    axes: style.Panels = None,
+) -> np.ndarray:
     """Draw a row of stick figures through the movement for each strategy or trial.
 
     Parameters
@@ -48,19 +47,21 @@ def plot_poses(
         In each row, evenly spaced from the first frame to the last.
     azimuth
         Degrees around the vertical. By default, the view in which the motions differ most.
+    axes
+        Axes for each pose, row by row, to draw in, or an empty figure. By default, a new figure.
 
     Returns
     -------
-    matplotlib.figure.Figure
+    numpy.ndarray
+        The axes, with a row for each motion.
     """
     check_count("n_poses", n_poses)
     trials, names = _motions(motions, node, typical)
     skeleton, phases = Skeleton.of(trials), np.linspace(0, 1, n_poses)
     flat = flatten(_positions(trials, skeleton, [phases] * len(trials)), skeleton, azimuth)
-    size = (1.35 * n_poses + 0.6, 1.9 * len(trials) + 0.6)
-    figure, axes = plt.subplots(
-        len(trials), n_poses, figsize=size, layout="constrained", squeeze=False
-    )
+    size = (max(1.35 * n_poses + 0.6, 4), 1.9 * len(trials) + 0.6)
+    places = style.grid(len(trials) * n_poses, n_poses)
+    axes = style.styled_panels(axes, places, size).reshape(-1, n_poses)
     for (row, column), ax in np.ndenumerate(axes):
         frame_axes(ax, flat)
         draw(ax, flat[row, column], skeleton, style.color(row))
@@ -68,8 +69,8 @@ def plot_poses(
         ax.set_title(f"{phase:.0%}", fontsize=style.SMALL, color=style.INK)
     for ax, name in zip(axes[:, 0], names, strict=True):
         ax.text(-0.08, 0.5, name, transform=ax.transAxes, rotation=90, ha="right", va="center")
-    set_suptitle(figure, "Poses through the movement", trials.attrs)
-    return figure
+    style.label_panels(axes, "Poses through the movement", trials.attrs)
+    return axes
 
 
 def animate(
@@ -94,13 +95,13 @@ def animate(
     phases = [np.minimum(clock / duration, 1) for duration in durations]
     flat = flatten(_positions(trials, skeleton, phases), skeleton, azimuth)
     size = (max(2.4 * len(trials), 4), 3.6)
-    figure, axes = plt.subplots(1, len(trials), figsize=size, layout="constrained", squeeze=False)
-    lines = []
-    for k, (ax, name) in enumerate(zip(axes[0], names, strict=True)):
+    axes = style.styled_panels(None, style.grid(len(trials), len(trials)), size)
+    figure, lines = axes[0].figure, []
+    for k, (ax, name) in enumerate(zip(axes, names, strict=True)):
         frame_axes(ax, flat)
         ax.set_title(name, fontsize=style.SMALL + 1, color=style.INK)
         lines.append(draw(ax, flat[k, 0], skeleton, style.color(k)))
-    set_suptitle(figure, "Motions", trials.attrs)
+    style.label_panels(axes, "Motions", trials.attrs)
 
     def show(frame: int) -> list[Line2D]:
         for line, poses in zip(lines, flat, strict=True):

@@ -1,9 +1,18 @@
 """The look that all plots share. It is set on each axes, and never on Matplotlib's settings."""
 
+import re
+import textwrap
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
 import matplotlib.pyplot as plt
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure, SubFigure
+
+# Where a plot of several panels draws: in these axes, in this empty figure, or in a new one.
+type Panels = Axes | Sequence[Axes] | np.ndarray | Figure | SubFigure | None
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart; their yellow is too faint.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -12,6 +21,7 @@ COLORMAP = "viridis"
 INK = "#333333"
 MUTED = "#858585"
 SMALL = 8.5  # points, for annotations and legends
+_LONGEST_CREDIT = 45  # characters in a title
 
 
 def color(group: int) -> str:
@@ -39,6 +49,41 @@ def styled_axes(ax: Axes | None = None, size: tuple[float, float] = (6.4, 4.8)) 
     return ax
 
 
+def grid(count: int, n_columns: int) -> list[tuple[int, int]]:
+    """The `(row, column)` of that many panels, row by row."""
+    return [divmod(i, n_columns) for i in range(count)]
+
+
+def styled_panels(
+    axes: Panels,
+    places: Sequence[tuple[int, int]],
+    size: tuple[float, float],
+    share: Literal["x", "y"] | None = None,
+) -> np.ndarray:
+    """Axes in the shared style for each `(row, column)`: the first of those given, or new ones.
+
+    New ones `share` x within a column or y within a row, on a figure of `size` inches.
+    """
+    if axes is None:
+        axes = plt.figure(figsize=size, layout="constrained")
+    if not isinstance(axes, Figure | SubFigure):
+        given = np.asarray(axes).ravel()
+        if len(given) < len(places):
+            raise ValueError(f"this plot needs {len(places)} axes, not {len(given)}")
+        return np.array([styled_axes(ax) for ax in given[: len(places)]])
+    cells, made = axes.add_gridspec(*np.max(places, axis=0) + 1), {}
+    for row, column in places:
+        above, beside = made.get((row - 1, column)), made.get((row, column - 1))
+        ax = made[row, column] = styled_axes(axes.add_subplot(cells[row, column]))
+        if share == "x" and above:
+            ax.sharex(above)
+            above.tick_params(labelbottom=False)
+        elif share == "y" and beside:
+            ax.sharey(beside)
+            ax.tick_params(labelleft=False)
+    return np.array(list(made.values()))
+
+
 def literal(name: object) -> str:
     """A user's name for something, escaped so that Matplotlib does not take it for a formula."""
     return str(name).replace("$", r"\$")
@@ -52,5 +97,38 @@ def unit_label(name: str, unit: str = "") -> str:
 def set_title(ax: Axes, title: str, result: xr.DataTree) -> None:
     """Title a plot of `result`, with the source of its trials: simulated data always say so."""
     observed = result.children["observed_data"].data_vars.values()
-    source = next((data.attrs["source"] for data in observed if "source" in data.attrs), None)
-    ax.set_title(literal(f"{title} ({source})" if source else title), loc="left", color=INK)
+    attrs = next((data.attrs for data in observed if "source" in data.attrs), {})
+    ax.set_title(_credited(title, attrs), loc="left", color=INK, wrap=True)
+
+
+def label_panels(
+    axes: np.ndarray, title: str, attrs: Mapping, key: Mapping[str, Any] | None = None
+) -> None:
+    """Give panels a title with the source in `attrs`, and a legend of the handles in `key`.
+
+    Both go around the figure if the panels have it to themselves, and else stay with the panels.
+    """
+    first, last, title = axes.flat[0], axes.flat[-1], _credited(title, attrs)
+    figure = first.figure
+    alone = len(figure.axes) == axes.size and not figure.get_suptitle()
+    if alone:
+        figure.suptitle(title, x=0.01, ha="left", color=INK, wrap=True)
+    else:
+        title = f"{title}\n{first.get_title('left')}".strip()
+        first.set_title(title, loc="left", fontsize=SMALL + 1, color=INK)
+    if key:
+        entries = list(key.values()), [literal(name) for name in key]
+        look: dict[str, Any] = {"frameon": False, "fontsize": SMALL}
+        if alone and figure.get_figure(root=True).get_constrained_layout():
+            figure.legend(*entries, loc="outside lower center", ncols=min(len(key), 4), **look)
+        else:
+            last.legend(*entries, **look)
+
+
+def _credited(title: str, attrs: Mapping) -> str:
+    """A title with its data's source. Of a long credit it takes the name that comes first."""
+    source = str(attrs.get("source", ""))
+    if len(source) > _LONGEST_CREDIT:
+        name = textwrap.wrap(re.split(r"[:;] | \(", source)[0], _LONGEST_CREDIT)
+        source = "".join(name[:1]) + "…" * (len(name) > 1)
+    return literal(f"{title} ({source})" if source else title)
