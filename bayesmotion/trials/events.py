@@ -24,7 +24,9 @@ def events_of(trials: xr.DataArray) -> list[list[Event]]:
     if "events" not in trials.coords:
         return [[] for _ in range(trials.sizes.get("trial", 1))]
     try:
-        lists = [json.loads(t) if isinstance(t, str) else [] for t in trials["events"].values.flat]
+        lists = [
+            json.loads(t if isinstance(t, str) else "[]") for t in trials["events"].values.flat
+        ]
         return [[(str(label), float(time)) for label, time in events] for events in lists]
     except (ValueError, TypeError):
         raise ValueError(
