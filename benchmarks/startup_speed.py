@@ -16,7 +16,8 @@ with install_recorder("numba:compile") as compiled:
     bm.find_strategies(arm, **quiet)
     bm.HMM(3).fit(arm, "laplace", **quiet)
     bm.segment(bm.simulate.minimum_jerk(3, random_seed=0), **quiet)
-    bm.select_model(bm.simulate.mixture(n_trials=3, n_frames=24, random_seed=0), orders=[1, 2], **quiet)
+    mixed = bm.simulate.mixture(n_trials=3, n_frames=24, random_seed=0)
+    bm.select_model(mixed, orders=[1, 2], **quiet)
 print(len(compiled.buffer) // 2)
 """
 
