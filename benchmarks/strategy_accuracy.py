@@ -20,7 +20,7 @@ import bayesmotion as bm
 from bayesmotion.strategies import classify
 
 BODY = [first + axis for first in (21, 30, 45, 48, 57, 60, 69, 72) for axis in range(3)]
-SEED = 9500  # no seed from here on was used in designing the method
+SEED = 9500
 
 
 def find(trials: Any, **options: Any) -> xr.DataTree:

@@ -22,7 +22,6 @@ from bayesmotion.numerics.partitions import (
 SMALLEST = 3  # trials in a strategy that the evidence chose: fewer are outliers
 # Nats that any cut but the most evident one pays: it is the sharpest of several tries.
 SEARCH_COST = 4.0
-DECISIVE = 10.0  # nats
 _RUNNERS_UP, _HIDDEN = 4, 2  # cuts that are tried beside the most evident one
 # Gaps in pooled SDs. Halves of a Gaussian give 2.7, at 6 one trial in 700 lies on the wrong side,
 # and at 8 none does.
@@ -123,7 +122,7 @@ class Cutter:
             if carried.size > _CARRIED_GAP and (
                 between
                 or _gap_within(carried.scores, cut, people) > PLAIN_GAP
-                or (self.top and carried.log_bayes_factor > DECISIVE)
+                or (self.top and carried.log_bayes_factor > 0)
             ):
                 found = self.weigh(cut)
                 if found.log_odds > SEARCH_COST:

@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 from scipy.cluster.hierarchy import cut_tree, linkage
 
-from bayesmotion.models.strategy_mixture.cuts import DECISIVE, SEARCH_COST, Cutter, Partition
+from bayesmotion.models.strategy_mixture.cuts import SEARCH_COST, Cutter, Partition
 from bayesmotion.numerics.compiled import Integers
 from bayesmotion.numerics.partitions import bisections, climb
 
 _MOST_CHILDREN = 8
+_DECISIVE = 10.0  # nats; a finer partition needs this or half the evidence of the coarser
 _MOST_UNSUPPORTED = 4  # groups in a row or a ring can show no gap until all are apart
 # Groups are siblings if the nearest two are this share as far apart as the farthest two. The
 # corners of a square (0.71) are two choices of two, and make two levels.
@@ -49,7 +50,7 @@ def choose_exactly(cutter: Cutter, n_groups: int) -> Partition | None:
 def _siblings(cutter: Cutter, coarse: Partition) -> Partition:
     """More groups in place of the coarse ones, if they are equally far apart and form a level."""
     refine = _refine_shared if coarse.shared else _refine
-    best, needed = coarse, min(coarse.log_odds / 2, DECISIVE)
+    best, needed = coarse, min(coarse.log_odds / 2, _DECISIVE)
     while (labels := refine(cutter, best.labels)) is not None:
         distances = cutter.distances(labels)
         equidistant = distances.min() >= _EQUIDISTANT * distances.max()
