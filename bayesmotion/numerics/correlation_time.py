@@ -10,6 +10,10 @@ from bayesmotion.numerics.compiled import Floats
 _DIFFERENCES = 4  # remove a move's trend, and still span few enough frames to fit inside it
 _LAG_RATIO = 1.4  # between the lags that are tried
 _FLAT = 0.25  # the log-log slope below which a spread has levelled off; a random walk's is 0.5
+_KNEE = 0.8  # a rise in that slope which noise shows by chance in under 5% of short recordings
+_DOMINANT = 0.2  # SDs of a channel: "noise" as large as this may be the movement itself
+_MEDIAN_DIFFERENCE = 0.6745 * math.sqrt(math.comb(2 * _DIFFERENCES, _DIFFERENCES))  # of unit noise
+_SPEED_LAGS = 8  # speeds are taken over this fraction of the lag at which a spread levels off
 _GAUSSIAN_TAIL = 1.96 / 0.6745  # the 95th percentile of a Gaussian's magnitude over its median
 _TAIL_TOLERANCE = 0.12  # in the log of that ratio; recorded movement is 0.4 to 1 above it
 _TAIL_ERROR = 1.5  # about two standard errors of that log, times the root of the sample size
@@ -55,34 +59,58 @@ def _differences(sequences: list[Floats], lag: int, order: int) -> Floats:
     return np.concatenate(parts)
 
 
+def _sizes(sequences: list[Floats], lag: int, order: int) -> tuple[Floats, float]:
+    """Each channel's median absolute difference, and the log of their tails over a Gaussian's."""
+    sizes = np.sort(np.abs(_differences(sequences, lag, order)), axis=0)
+    if not len(sizes):
+        return np.full(1, np.nan), np.nan
+    ranks = (np.array([[0.5], [0.95]]) * (~np.isnan(sizes)).sum(axis=0)).astype(int)
+    median, high = np.take_along_axis(sizes, ranks, axis=0)
+    if not (median > _ROUNDING).any():
+        return median, np.nan
+    median = np.where(median > _ROUNDING, median, np.nan)
+    return median, math.log(np.nanmedian(high / median) / _GAUSSIAN_TAIL)
+
+
 def noise_time(sequences: list[Floats]) -> float | None:
     """The lag beyond which the noise is independent, or None if no stationary noise is evident.
 
-    High differences of filtered noise grow with their lag until that point and then level off,
-    before the movement takes over. Unlike the movement's, they are Gaussian all the way. If they
-    are still growing when the recording runs out, the last lag is the best that can be said.
+    High differences of filtered noise grow ever more slowly with their lag, until they level off or
+    the movement takes over and they grow faster again. Unlike the movement's, they are Gaussian all
+    the way. If they are still growing when the recording runs out, the last lag is the best that
+    can be said. A run of moves levels off too, and is told from noise by its rests.
     """
-    tails, found, last = [], 1, np.array(np.nan)
+    lags: list[int] = []
+    tails, slopes, last = [], [], np.array(np.nan)
     for lag in _lags(max(map(len, sequences)) / (2 * _DIFFERENCES)):
-        sizes = np.sort(np.abs(_differences(sequences, lag, _DIFFERENCES)), axis=0)
-        n_seen = (~np.isnan(sizes)).sum(axis=0)
-        if not n_seen.any():
+        median, tail = _sizes(sequences, lag, _DIFFERENCES)
+        if np.isnan(median).all():
             continue
-        ranks = (np.array([[0.5], [0.95]]) * n_seen).astype(int)
-        median, high = np.take_along_axis(sizes, ranks, axis=0)
-        if not (median > _ROUNDING).any():
+        if np.isnan(tail):
             return None
-        median = np.where(median > _ROUNDING, median, np.nan)
         growth = np.log(median / last)
-        if np.isfinite(growth).any() and np.nanmedian(growth) < _FLAT * math.log(lag / found):
-            break
-        tails.append(np.nanmedian(high / median) / _GAUSSIAN_TAIL)
-        found, last = lag, median
-    if not tails:
+        slope = np.inf
+        if np.isfinite(growth).any():
+            slope = np.nanmedian(growth) / math.log(lag / lags[-1])
+            if slope < _FLAT:
+                break
+            if slope > min(slopes) + _KNEE:
+                n_lags = int(np.argmin(slopes)) + 1
+                lags, tails, last = lags[:n_lags], tails[:n_lags], np.zeros(1)
+                break
+        lags.append(lag)
+        tails.append(tail)
+        slopes.append(slope)
+        last = median
+    if not lags:
         return None
-    n_independent = sum(np.count_nonzero(~np.isnan(values)) for values in sequences) / found
-    tolerance = _TAIL_TOLERANCE + _TAIL_ERROR / math.sqrt(n_independent)
-    return float(found) if abs(np.mean(np.log(tails))) < tolerance else None
+    n_independent = sum(np.count_nonzero(~np.isnan(values)) for values in sequences) / lags[-1]
+    error = _TAIL_ERROR / math.sqrt(n_independent)
+    if np.nanmedian(last) > _DOMINANT * _MEDIAN_DIFFERENCE:
+        speed_tail = _sizes(sequences, max(lags[-1] // _SPEED_LAGS, 1), 1)[1]
+        if speed_tail > _TAIL_TOLERANCE + error:
+            return None
+    return float(lags[-1]) if abs(np.mean(tails)) < _TAIL_TOLERANCE + error else None
 
 
 def movement_time(sequences: list[Floats]) -> float:

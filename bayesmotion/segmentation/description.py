@@ -67,7 +67,7 @@ def compress(result: xr.DataTree, order: int | None = None) -> xr.Dataset:
         coefficient=(("segment", "degree", "channel"), fits[:, 1:]),
     )
     description = description.assign_coords(
-        degree=np.arange(1, order + 1), **trials["channel"].coords
+        {"degree": np.arange(1, order + 1), **trials["channel"].coords}
     )
     recorded = np.ma.masked_invalid(np.concatenate(sequences))
     error = np.ma.mean((recorded - np.concatenate(_curves(description))) ** 2, axis=0)

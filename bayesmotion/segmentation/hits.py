@@ -79,7 +79,7 @@ def score_boundaries(
         count_hits(start[(recording == i) & (start > 0)], own, tolerance * rate)
         for i, (own, rate) in enumerate(zip(references, trials["rate"].values, strict=True))
     )
-    n_found, n_wanted = np.count_nonzero(start), sum(map(len, references))
+    n_found, n_wanted = int(np.count_nonzero(start)), sum(map(len, references))
     return xr.Dataset(
         {
             "hits": hits,

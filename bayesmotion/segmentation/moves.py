@@ -186,7 +186,8 @@ def _pilot(streams: list[Stream], options: Options) -> tuple[Estimate, float, fl
             [coarse for _, coarse, _ in sample], _PILOT_ORDER, False, prune=options.prune
         )
         estimate = binning.search(binning.start() if theta is None else theta)
-        theta, residuals, lengths = estimate.theta, [], []
+        theta, residuals = estimate.theta, []
+        lengths: list[float] = []
         for (stream, _, step), posterior in zip(sample, estimate.posteriors, strict=True):
             edges = np.append(posterior.best()[:-1] * step, len(stream))
             lengths.extend(np.diff(edges) * stream.spacing)

@@ -118,7 +118,7 @@ def segmentation_groups(
         if one.step > 1:
             starts = one.draws_in_frames(starts, rng)
         draw, place = np.nonzero(starts >= 0)
-        drawn.append(np.int32([np.full(len(draw), i), draw, starts[draw, place]]))
+        drawn.append(np.array([np.full(len(draw), i), draw, starts[draw, place]], np.int32))
 
     names = ("recording", "start", "stop", "start_lower", "start_upper", "probability")
     columns = map(np.concatenate, zip(*tables, strict=True))

@@ -114,7 +114,9 @@ class BinningProblem(Problem):
 
     def _theta(self, point: Point) -> Floats:
         unused = np.log(self.settings.priors.boundary_odds[0])
-        return np.hstack([point.get(f"log_{name}", unused) for name in (*SCALARS, "noise")])
+        return np.hstack(
+            [point.get(f"log_{name}", np.array(unused)) for name in (*SCALARS, "noise")]
+        )
 
     def _point(self, theta: Floats) -> Point:
         scalars = {f"log_{name}": np.array(theta[SCALARS.index(name)]) for name in self._scalars}
