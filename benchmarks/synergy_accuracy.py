@@ -15,6 +15,7 @@ from sklearn.decomposition import NMF
 
 import bayesmotion as bm
 
+KINDS = ("nmf uniform", "nmf gamma", "nmf bursts", "temporal_nmf", "space_by_time", "time_varying")
 PHASE = np.linspace(0, 1, 60)[:, None]
 
 
@@ -86,7 +87,7 @@ def planted(kind: str, order: int, rng: np.random.Generator) -> tuple[np.ndarray
             (rng.uniform(0.2, 1.5, shape) * patterns).sum(1),
             muscles[:, None] * bursts(peaks),
         )
-    return np.abs(clean + np.hypot(0.15 * clean, 0.01) * rng.normal(size=clean.shape)), sources
+    return clean + np.hypot(0.15 * clean, 0.01) * rng.normal(size=clean.shape), sources
 
 
 def coverage(truth: np.ndarray, draws: np.ndarray) -> float:
@@ -100,14 +101,7 @@ def coverage(truth: np.ndarray, draws: np.ndarray) -> float:
 def recovery(arguments: argparse.Namespace) -> pd.DataFrame:
     """How often each criterion finds 2, 3 or 4 planted synergies, and how alike LAP's are."""
     rows = []
-    for kind in (
-        "nmf uniform",
-        "nmf gamma",
-        "nmf bursts",
-        "temporal_nmf",
-        "space_by_time",
-        "time_varying",
-    ):
+    for kind in arguments.kinds:
         for i in range(arguments.n):
             order, rng = 2 + i % 3, np.random.default_rng([arguments.seed, i])
             trials, truth = planted(kind, order, rng)
@@ -132,6 +126,7 @@ if __name__ == "__main__":
     parser.add_argument("--noise", default="signal_dependent")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("-n", type=int, default=12, help="data sets of each kind")
+    parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS)
     arguments = parser.parse_args()
     with warnings.catch_warnings(action="ignore"):
         print(tables[arguments.table](arguments).to_string())

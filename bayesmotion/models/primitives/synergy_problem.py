@@ -269,6 +269,7 @@ class SynergyProblem(Problem):
 
     def notes(self, mode: Mode) -> list[str]:
         notes = self.data.notes()
+        notes.append("Intervals of synergies assume their priors and noise: read them as a floor.")
         if self.share < 1:
             notes.append(
                 f"Neighbouring frames share their noise, so criteria and Laplace's intervals count "

@@ -14,7 +14,9 @@ from bayesmotion.numerics.synergies.fit import TINY, Ascent, State
 from bayesmotion.numerics.synergies.structures import Squares
 
 _NEGLIGIBLE = 1e-9  # share of the largest eigenvalue, below which a pattern is a repeat of others
-FAINTEST = 1.0  # a primitive adds a direction in which signal is at least as strong as noise
+# The ratio of signal to noise that each primitive's own direction is held to. The charge then
+# cancels what a direction gains where its signal is about as strong as its noise (0.87 times).
+FAINTEST = 3.0
 _VALUES_AT_ONCE = 2_000_000
 
 

@@ -203,5 +203,5 @@ def test_the_evidence_of_walking_does_not_depend_on_the_sampling(data_dir):
         ]
         for stride in (1, 2)
     ]
-    np.testing.assert_allclose(*np.diff(laps), atol=10)
+    np.testing.assert_allclose(*np.diff(laps), atol=25)  # surplus synergies have many optima
     assert np.argmax(laps[0]) == 1
