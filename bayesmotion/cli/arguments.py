@@ -42,6 +42,7 @@ def add_file_arguments(parser: argparse.ArgumentParser, needs_output: bool = Tru
         help="result to write",
     )
     add("--figure", type=Path, metavar="FIGURE.png", help="also draw the result (PNG, PDF or SVG)")
+    add("--report", type=Path, metavar="PAGE.html", help="also write a self-contained report")
     add = parser.add_argument_group("reading").add_argument
     add(
         "--channels",

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import bayesmotion as bm
 from bayesmotion.cli.arguments import add_run_arguments
-from bayesmotion.cli.output import check_outputs
-from bayesmotion.cli.strategies import save_figure
+from bayesmotion.cli.output import check_outputs, save_figure
+from bayesmotion.cli.strategies import draw
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -45,7 +45,7 @@ def run(arguments: argparse.Namespace) -> None:
         trials, max_depth=MAX_DEPTH, random_seed=arguments.seed, progressbar=not arguments.quiet
     )
     bm.save(found, result)
-    save_figure(found, figure, by="technique")
+    save_figure(draw(found, by="technique"), figure)
     print(bm.summary(found))
     print("\nWhat the simulator put in each node, which the analysis did not use:")
     print(*_truth_below(found, 0, indent="  "), sep="\n")

@@ -1,9 +1,13 @@
-"""Checking, before the work starts, that a command will be able to write its files."""
+"""A command's files: checking before the work starts that they can be written, and writing."""
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from bayesmotion.io.atomic import check_writable
+from bayesmotion.io.atomic import atomic_write, check_writable
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 FIGURE_SUFFIXES = (".png", ".pdf", ".svg")
 
@@ -21,9 +25,13 @@ def check_outputs(result: Path | None, figure: Path | None, inputs: Sequence[str
     if figure is not None:
         if figure.suffix.lower() not in FIGURE_SUFFIXES:
             raise ValueError(f"{figure}: a figure's name must end in {', '.join(FIGURE_SUFFIXES)}")
-        if result is not None and figure.resolve() == result.resolve():
-            raise ValueError(f"{figure}: the result and the figure need different names")
         check_writable(figure)
+
+
+def save_figure(figure: "Figure", path: Path) -> None:
+    """Write a figure whole, or not at all."""
+    with atomic_write(path) as draft:
+        figure.savefig(draft, dpi=150)
 
 
 def _holds_a_result(path: Path) -> bool:

@@ -2,23 +2,20 @@
 
 import argparse
 import re
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import bayesmotion as bm
+from bayesmotion.cli.analysis import analyse_files
 from bayesmotion.cli.arguments import (
     add_file_arguments,
     add_run_arguments,
     at_least,
-    describe_files,
     given,
-    read_trials,
 )
-from bayesmotion.cli.output import check_outputs
-from bayesmotion.io.atomic import atomic_write
 
 if TYPE_CHECKING:
     import xarray as xr
+    from matplotlib.figure import Figure
 
 MODEL_OPTIONS = ("families", "orders", "smoothness", "noise", "folds")
 
@@ -48,23 +45,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     """Read, compare, save and summarise."""
-    check_outputs(arguments.output, arguments.figure, arguments.files)
-    trials = read_trials(arguments)
-    options = given(arguments, MODEL_OPTIONS)
-    try:
-        selection = bm.select_model(
-            trials, **options, random_seed=arguments.seed, progressbar=not arguments.quiet
-        )
-    except ValueError as error:
-        raise ValueError(f"{describe_files(arguments)}: {error}") from error
-    bm.save(selection, arguments.output)
-    if arguments.figure:
-        save_figure(selection, arguments.figure)
-    print(bm.summary(selection))
-    print("\nSaved", " and ".join(str(p) for p in (arguments.output, arguments.figure) if p))
+    analyse_files(arguments, bm.select_model, given(arguments, MODEL_OPTIONS), draw)
 
 
-def save_figure(selection: "xr.DataTree", path: Path) -> None:
+def draw(selection: "xr.DataTree") -> "Figure":
     """Draw the evidence beside the best model's sources."""
     from matplotlib.figure import Figure
 
@@ -72,8 +56,7 @@ def save_figure(selection: "xr.DataTree", path: Path) -> None:
     left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=(2, 3))[0]
     bm.plot_criteria(selection, ax=left.subplots())
     bm.plot_sources(selection, figure=right)
-    with atomic_write(path) as draft:
-        figure.savefig(draft, dpi=150)
+    return figure
 
 
 def _orders(text: str) -> list[int]:

@@ -2,17 +2,20 @@
 
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import bayesmotion as bm
+from bayesmotion.cli.analysis import analyse_files
 from bayesmotion.cli.arguments import (
     add_file_arguments,
     add_run_arguments,
-    describe_files,
     given,
-    read_trials,
 )
-from bayesmotion.cli.output import check_outputs
-from bayesmotion.io.atomic import atomic_write, check_writable
+from bayesmotion.io.atomic import check_writable
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from matplotlib.figure import Figure
 
 _CSV_START = b"segment,recording,start,stop,start_lower,"
 
@@ -37,32 +40,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     """Read, segment, save and summarise."""
-    outputs = [path for path in (arguments.output, arguments.csv, arguments.figure) if path]
-    if len({path.resolve() for path in outputs}) < len(outputs):
-        raise ValueError("the result, the table and the figure need different names")
-    check_outputs(arguments.output, arguments.figure, arguments.files)
     if arguments.csv:
         _check_table(arguments.csv)
-    trials = read_trials(arguments)
     options = given(arguments, ("scale", "order", "min_duration", "max_duration"))
-    try:
-        found = bm.segment(
-            trials, **options, random_seed=arguments.seed, progressbar=not arguments.quiet
-        )
-    except ValueError as error:
-        raise ValueError(f"{describe_files(arguments)}: {error}") from error
-    if arguments.output:
-        bm.save(found, arguments.output)
-    if arguments.csv:
-        bm.export_segments(found, arguments.csv)
-    if arguments.figure:
-        from matplotlib.figure import Figure
+    analyse_files(arguments, bm.segment, options, draw, table=arguments.csv)
 
-        with atomic_write(arguments.figure) as draft:
-            bm.plot_segments(found, figure=Figure(layout="constrained")).savefig(draft, dpi=150)
-    print(bm.summary(found))
-    if outputs:
-        print("\nSaved", " and ".join(map(str, outputs)))
+
+def draw(found: "xr.DataTree") -> "Figure":
+    """The first recording with its boundaries."""
+    return bm.plot_segments(found)[0].get_figure(root=True)
 
 
 def _check_table(path: Path) -> None:

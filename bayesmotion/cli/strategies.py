@@ -1,23 +1,20 @@
 """Find the movement strategies in recorded trials."""
 
 import argparse
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import bayesmotion as bm
+from bayesmotion.cli.analysis import analyse_files
 from bayesmotion.cli.arguments import (
     add_file_arguments,
     add_run_arguments,
     at_least,
-    describe_files,
     given,
-    read_trials,
 )
-from bayesmotion.cli.output import check_outputs
-from bayesmotion.io.atomic import atomic_write
 
 if TYPE_CHECKING:
     import xarray as xr
+    from matplotlib.figure import Figure
 
 MODEL_OPTIONS = {
     "n_strategies": "strategies at the top level (default: the evidence decides)",
@@ -48,24 +45,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     """Read, analyse, save and summarise."""
-    check_outputs(arguments.output, arguments.figure, arguments.files)
-    trials = read_trials(arguments)
     options = given(arguments, MODEL_OPTIONS)
     options |= {"method": arguments.method, "remove_place": not arguments.keep_place}
-    try:
-        found = bm.find_strategies(
-            trials, **options, random_seed=arguments.seed, progressbar=not arguments.quiet
-        )
-    except ValueError as error:
-        raise ValueError(f"{describe_files(arguments)}: {error}") from error
-    bm.save(found, arguments.output)
-    if arguments.figure:
-        save_figure(found, arguments.figure)
-    print(bm.summary(found))
-    print("\nSaved", " and ".join(str(p) for p in (arguments.output, arguments.figure) if p))
+    analyse_files(arguments, bm.find_strategies, options, draw)
 
 
-def save_figure(found: "xr.DataTree", path: Path, by: str | None = None) -> None:
+def draw(found: "xr.DataTree", by: str | None = None) -> "Figure":
     """Draw the motion tree beside the latent space of all trials."""
     from matplotlib.figure import Figure
 
@@ -73,5 +58,4 @@ def save_figure(found: "xr.DataTree", path: Path, by: str | None = None) -> None
     tree, latent = figure.subplots(1, 2, width_ratios=(4, 3), gridspec_kw={"left": 0, "right": 1})
     bm.plot_tree(found, by=by, ax=tree)
     bm.plot_latent(found, ax=latent)
-    with atomic_write(path) as draft:
-        figure.savefig(draft, dpi=150)
+    return figure

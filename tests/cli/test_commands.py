@@ -146,3 +146,12 @@ def test_a_netcdf_file_that_is_not_a_result_is_not_replaced(reaches):
     xr.Dataset({"raw": ("t", [1.0, 2.0])}).to_netcdf("mine.nc")
     assert run("strategies reach_*.csv -o mine.nc") == 1
     assert "raw" in xr.load_dataset("mine.nc")
+
+
+def test_a_report_is_written_and_never_over_a_recording(reaches):
+    recording = next(Path().glob("reach_*.csv"))
+    before = recording.read_bytes()
+    assert run(f"strategies reach_*.csv -o out.nc --report {recording}") == 1
+    assert recording.read_bytes() == before and not Path("out.nc").exists()
+    assert run("strategies reach_*.csv -o out.nc --report out.html --max-depth 1 -q") == 0
+    assert "2 strategies" in Path("out.html").read_text(encoding="utf-8")
