@@ -29,6 +29,7 @@ ODDS, SIGNAL, DECAY, ASYMMETRY = range(4)
 SHAPE, NOISE = slice(1, 4), slice(4, None)
 MAX_ORDER = 7
 NEGLIGIBLE = 1e-11  # segments less probable than this are left out of expectations
+SYMMETRIC = 0.1  # an asymmetry below this takes clean, stereotyped moves; recordings have about 1
 _SEARCH_TOLERANCE = 1e-6  # the same, where only the best segmentation and the count are wanted
 _LEAST_SIGNAL = 2.0  # or segments too alike to tell apart would be as many as the prior likes
 _LEAST_ASYMMETRY = 0.03  # a symmetric move looks this lopsided when its ends are a frame or two off
@@ -243,6 +244,15 @@ class Binning:
         assert best is not None
         return best
 
+    def search_both(self, theta: Floats) -> Estimate:
+        """Also search from symmetric moves, a narrow mode that noise hides from any other start."""
+        found = self.search(theta)
+        if self.order < 3 or found.theta[ASYMMETRY] < math.log(SYMMETRIC):
+            return found
+        symmetric = found.theta.copy()
+        symmetric[[DECAY, ASYMMETRY]] = np.log([self.priors.decay[0], _LEAST_ASYMMETRY])
+        return max(found, self.search(symmetric), key=lambda estimate: estimate.log_evidence)
+
     def polish(self, near: Estimate, max_iterations: int) -> Estimate:
         """The mode itself, by L-BFGS in units of the posterior SDs that EM's curvature implies."""
         colour = np.linalg.inv(np.linalg.cholesky(near.curvature)).T
@@ -294,7 +304,7 @@ def compare(candidates: Sequence[Binning], start: Floats) -> list[Estimate]:
         theta, found = start, {}
         for i in sorted(range(len(candidates)), key=lambda i: -candidates[i].order):
             if candidates[i].full == full:
-                found[i] = candidates[i].search(theta)
+                found[i] = (candidates[i].search if found else candidates[i].search_both)(theta)
                 theta = found[i].theta
         return found
 

@@ -17,6 +17,7 @@ _SPEED_LAGS = 8  # speeds are taken over this fraction of the lag at which a spr
 _GAUSSIAN_TAIL = 1.96 / 0.6745  # the 95th percentile of a Gaussian's magnitude over its median
 _TAIL_TOLERANCE = 0.12  # in the log of that ratio; recorded movement is 0.4 to 1 above it
 _TAIL_ERROR = 1.5  # about two standard errors of that log, times the root of the sample size
+_SPEED_ERROR = 2.0  # the same for speeds, which few recordings of noise exceed
 _ROUNDING = 1e-12  # of standardised values
 _FEWEST = 4  # times that a lag must fit in a recording
 _MOST_VALUES = 200_000  # that a quantile is taken over
@@ -108,7 +109,7 @@ def noise_time(sequences: list[Floats]) -> float | None:
     error = _TAIL_ERROR / math.sqrt(n_independent)
     if np.nanmedian(last) > _DOMINANT * _MEDIAN_DIFFERENCE:
         speed_tail = _sizes(sequences, max(lags[-1] // _SPEED_LAGS, 1), 1)[1]
-        if speed_tail > _TAIL_TOLERANCE + error:
+        if speed_tail > max(_TAIL_TOLERANCE, _SPEED_ERROR / math.sqrt(n_independent)):
             return None
     return float(lags[-1]) if abs(np.mean(tails)) < _TAIL_TOLERANCE + error else None
 

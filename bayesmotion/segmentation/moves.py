@@ -14,6 +14,7 @@ from bayesmotion.numerics.binning import (
     MAX_ORDER,
     NOISE,
     ODDS,
+    SYMMETRIC,
     Binning,
     BinningPriors,
     Estimate,
@@ -48,7 +49,6 @@ _EXCERPT = 750
 # Beforehand a recording more probably has no boundary than any; a few clear ones overrule that.
 _BOUNDARIES_EXPECTED, _ODDS_SD = 0.05, 2.0
 _FEW_MOVES = 6
-_SYMMETRIC = 0.1  # an asymmetry below this takes clean, stereotyped moves; recordings have about 1
 
 
 def plan_moves(streams: list[Stream], options: Options) -> Plan:
@@ -92,11 +92,7 @@ def plan_moves(streams: list[Stream], options: Options) -> Plan:
     for stream in streams:
         own_time = 1 / stream.weight
         coarse, step = coarsened(stream, int(own_time / _FINAL_DENSITY) if options.thin else 1)
-        if (
-            options.temper
-            and candidates[best].order > 2
-            and theta[ASYMMETRY] < math.log(_SYMMETRIC)
-        ):
+        if options.temper and candidates[best].order > 2 and theta[ASYMMETRY] < math.log(SYMMETRIC):
             # Symmetry then places the boundaries, and every channel repeats the one time course.
             coarse = replace(
                 coarse, power=min(own_time / min(len(theta[NOISE]), MOST_CHANNELS), 1.0)
@@ -185,7 +181,7 @@ def _pilot(streams: list[Stream], options: Options) -> tuple[Estimate, float, fl
         binning = Binning(
             [coarse for _, coarse, _ in sample], _PILOT_ORDER, False, prune=options.prune
         )
-        estimate = binning.search(binning.start() if theta is None else theta)
+        estimate = binning.search_both(binning.start() if theta is None else theta)
         theta, residuals = estimate.theta, []
         lengths: list[float] = []
         for (stream, _, step), posterior in zip(sample, estimate.posteriors, strict=True):
