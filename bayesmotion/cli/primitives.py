@@ -55,7 +55,7 @@ def draw(selection: "xr.DataTree") -> "Figure":
     figure = Figure(figsize=(13, 6), layout="constrained")
     left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=(2, 3))[0]
     bm.plot_criteria(selection, ax=left.subplots())
-    bm.plot_sources(selection, figure=right)
+    bm.plot_sources(selection, axes=right)
     return figure
 
 

@@ -37,8 +37,3 @@ def channel_panels(
         if slot + n_columns >= len(shown):
             ax.set_xlabel("of the movement", fontsize=style.SMALL)
     return shown, axes
-
-
-def set_suptitle(figure: FigureBase, title: str, attrs: dict) -> None:
-    """Title a whole figure, with the source of the data: simulated data always say so."""
-    style.label_panels(np.array(figure.axes), title, attrs)

@@ -2,11 +2,9 @@
 
 import math
 
-import matplotlib.pyplot as plt
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure, SubFigure
 
 from bayesmotion.io.results import group
 from bayesmotion.plots.style import (
@@ -14,10 +12,12 @@ from bayesmotion.plots.style import (
     INK,
     MUTED,
     SMALL,
+    Panels,
     color,
+    label_panels,
     literal,
     opacity,
-    styled_axes,
+    styled_panels,
 )
 from bayesmotion.primitives.families import fit_in
 
@@ -25,9 +25,7 @@ _MOST_ROWS = 5
 _MOST_LABELS = 30  # channel names that fit along an axis
 
 
-def plot_sources(
-    result: xr.DataTree, *, prob: float = 0.9, figure: Figure | SubFigure | None = None
-) -> np.ndarray:
+def plot_sources(result: xr.DataTree, *, prob: float = 0.9, axes: Panels = None) -> np.ndarray:
     """Each primitive's shape, with a pointwise interval if the fit has draws.
 
     Sources over time are curves, and over channels bars. Those over both are images of their
@@ -39,8 +37,8 @@ def plot_sources(
         A fit of primitives, or a selection, whose best fit is drawn.
     prob
         The probability of the intervals.
-    figure
-        An empty figure or subfigure to draw on.
+    axes
+        Axes for each primitive to draw in, or an empty figure. By default, a new figure.
 
     Returns
     -------
@@ -59,7 +57,7 @@ def plot_sources(
     places = (
         [(i, j) for j, band in enumerate(bands) for i in range(band.shape[1])] if n_rows else None
     )
-    axes = _panels(result, title, len(parts), figure, places, height=2.0 if is_image else 1.5)
+    axes = _panels(result, title, len(parts), axes, places, height=2.0 if is_image else 1.5)
     for ax, (dim, i, band) in zip(axes, parts, strict=True):
         ax.set_ylabel(f"{dim} {i}")
         if is_image:
@@ -80,32 +78,26 @@ def plot_sources(
     return axes
 
 
-def plot_weights(
-    result: xr.DataTree, *, prob: float = 0.9, figure: Figure | SubFigure | None = None
-) -> np.ndarray:
+def plot_weights(result: xr.DataTree, *, prob: float = 0.9, axes: Panels = None) -> np.ndarray:
     """Each primitive's weights in every trial. The arguments are those of `plot_sources`.
 
     Weights over time are a line for each trial, under the mean of trials and its interval. Others
     are points with their intervals, by trial or, within each channel, side by side.
     """
-    return _plot_own(result, "weights", "Weights", prob, figure)
+    return _plot_own(result, "weights", "Weights", prob, axes)
 
 
-def plot_delays(
-    result: xr.DataTree, *, prob: float = 0.9, figure: Figure | SubFigure | None = None
-) -> np.ndarray:
+def plot_delays(result: xr.DataTree, *, prob: float = 0.9, axes: Panels = None) -> np.ndarray:
     """Each primitive's delays in every trial, laid out as by `plot_weights`."""
     if "delays" not in group(fit_in(result), "posterior"):
         raise ValueError("this model has no delays; AMM and TimeVaryingSynergies do")
-    return _plot_own(result, "delays", "Delays in frames", prob, figure)
+    return _plot_own(result, "delays", "Delays in frames", prob, axes)
 
 
-def _plot_own(
-    result: xr.DataTree, name: str, title: str, prob: float, figure: Figure | SubFigure | None
-) -> np.ndarray:
+def _plot_own(result: xr.DataTree, name: str, title: str, prob: float, axes: Panels) -> np.ndarray:
     posterior = group(fit_in(result), "posterior")
     values = posterior[name].transpose("chain", "draw", "source", "trial", ...)
-    axes = _panels(result, _title(title, posterior, prob), values.sizes["source"], figure)
+    axes = _panels(result, _title(title, posterior, prob), values.sizes["source"], axes)
     n_trials = values.sizes["trial"]
     for i, ax in enumerate(axes):
         own = values.isel(source=i)
@@ -152,7 +144,7 @@ def _panels(
     result: xr.DataTree,
     title: str,
     count: int,
-    figure: Figure | SubFigure | None,
+    axes: Panels,
     places: list[tuple[int, int]] | None = None,
     height: float = 1.5,
 ) -> np.ndarray:
@@ -161,16 +153,8 @@ def _panels(
         n_rows = math.ceil(count / math.ceil(count / _MOST_ROWS))
         places = [(i % n_rows, i // n_rows) for i in range(count)]
     n_rows, n_columns = np.max(places, axis=0) + 1
-    if figure is None:
-        figure = plt.figure(
-            figsize=(2.4 + 4 * n_columns, 1 + height * n_rows), layout="constrained"
-        )
-    grid = figure.add_gridspec(n_rows, n_columns)
-    axes = np.array([styled_axes(figure.add_subplot(grid[place])) for place in places])
-    for ax, (row, column) in zip(axes, places, strict=True):
-        ax.tick_params(labelbottom=(row + 1, column) not in places)
-    source = group(fit_in(result), "observed_data")["y"].attrs.get("source")
-    figure.suptitle(literal(f"{title} ({source})" if source else title), color=INK, wrap=True)
+    axes = styled_panels(axes, places, (2.4 + 4 * n_columns, 1 + height * n_rows), "x")
+    label_panels(axes, title, group(fit_in(result), "observed_data")["y"].attrs)
     return axes
 
 
@@ -181,7 +165,8 @@ def _name_channels(ax: Axes, values: xr.DataArray, axis: str) -> None:
     if axis == "y":
         ax.set_yticks(ticks, labels, fontsize=SMALL - 2)
     elif sum(len(label) + 1 for label in labels) > 50:
-        ax.set_xticks(ticks, labels, rotation=45, ha="right", rotation_mode="anchor")
+        angle, va = (45, "top") if len(labels) <= _MOST_LABELS / 2 else (90, "center")
+        ax.set_xticks(ticks, labels, rotation=angle, ha="right", va=va, rotation_mode="anchor")
     else:
         ax.set_xticks(ticks, labels)
 

@@ -2,17 +2,14 @@
 
 from collections.abc import Sequence
 
-import matplotlib.pyplot as plt
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from bayesmotion.inference.model import check_count
 from bayesmotion.io.results import group
 from bayesmotion.plots import stick_figures, style
-from bayesmotion.plots.panels import set_suptitle
 from bayesmotion.segmentation.description import key_poses
 from bayesmotion.segmentation.tables import recordings_of
 from bayesmotion.trials.prepare.series import continuous
@@ -22,6 +19,7 @@ MOST_CHANNELS, MOST_POSES = 24, 60
 _DEFAULT_CHANNELS, _POSES_PER_ROW = 6, 10
 _BAND = 1.96  # SDs
 _VISIBLE = 1e-3  # the least probability of a count that its axis shows
+_LEAST_TOP = 0.05  # of the probability's axis, so that no boundary at all looks flat
 _MOST_POINTS = 20_000  # of a curve, which is several to a pixel
 
 
@@ -39,8 +37,8 @@ def plot_segments(
     *,
     channels: Sequence[str] | None = None,
     span: tuple[float, float] | None = None,
-    figure: Figure | None = None,
-) -> Figure:
+    axes: style.Panels = None,
+) -> np.ndarray:
     """Draw the signals with the fitted curve and its 95% band, above the boundary probability.
 
     Parameters
@@ -53,8 +51,13 @@ def plot_segments(
         Up to 24 names. By default six, spread over those that vary.
     span
         The part to show, in seconds, or in frames if the rate is unknown.
-    figure
-        An empty figure to draw in.
+    axes
+        Axes for each channel and one more to draw in, or an empty figure. By default, a new figure.
+
+    Returns
+    -------
+    numpy.ndarray
+        The axes.
     """
     trials = _recording(result, recording)
     values, names = continuous(trials)[0], list(trials["channel"].values)
@@ -78,9 +81,8 @@ def plot_segments(
         raise ValueError(f"span must overlap the recording, which runs from 0 to {time[-1]:g}")
     drawn = frames[:: -(-len(frames) // _MOST_POINTS)]
 
-    figure = figure or plt.figure(layout="constrained")
-    figure.set_size_inches(11, 1.0 * len(columns) + 2.0)
-    axes = figure.subplots(len(columns) + 1, sharex=True)
+    places = style.grid(len(columns) + 1, 1)
+    axes = style.styled_panels(axes, places, (11, len(columns) + 2), "x")
     curve, segments = group(result, "curve").isel(trial=recording), group(result, "segments")
     inner = segments.isel(segment=(segments["recording"] == recording) & (segments["start"] > 0))
     for ax, column in zip(axes, columns, strict=False):
@@ -101,17 +103,18 @@ def plot_segments(
         ha="right",
         va="center",
     )
-    axes[-1].set(xlabel=unit, xlim=(first, last), ylim=(0, None))
+    axes[-1].set(xlabel=unit, ylim=(0, 1.05 * max(probability.max(), _LEAST_TOP)))
     low, start, high = (inner[n].values / per_unit for n in ("start_lower", "start", "start_upper"))
     for ax in axes:
-        look = {"color": style.color(1), "transform": style.styled_axes(ax).get_xaxis_transform()}
+        look = {"color": style.color(1), "transform": ax.get_xaxis_transform()}
+        ax.set_xlim(first, last)
         ax.broken_barh(list(zip(low, high - low, strict=True)), (0, 1), alpha=0.15, lw=0, **look)
         if ax is not axes[-1]:
             ax.vlines(start, 0, 1, lw=0.8, label="boundary, with 95% interval", **look)
-    handles = axes[0].get_legend_handles_labels()
-    figure.legend(*handles, loc="outside lower right", ncols=3, frameon=False, fontsize=style.SMALL)
-    set_suptitle(figure, f"{len(start) + 1:,} segment{'s' * bool(len(start))}", trials.attrs)
-    return figure
+    handles, labels = axes[0].get_legend_handles_labels()
+    title = f"{len(start) + 1:,} segment{'s' * bool(len(start))}"
+    style.label_panels(axes, title, trials.attrs, dict(zip(labels, handles, strict=True)))
+    return axes
 
 
 def plot_segment_count(result: xr.DataTree, recording: int = 0, *, ax: Axes | None = None) -> Axes:
@@ -153,7 +156,8 @@ def plot_key_poses(
     *,
     poses: slice | None = None,
     azimuth: float | None = None,
-) -> Figure:
+    axes: style.Panels = None,
+) -> np.ndarray:
     """Draw the strip of key poses: stick figures or, without a skeleton, each channel's level.
 
     Parameters
@@ -166,6 +170,13 @@ def plot_key_poses(
         Which of its key poses, up to 60. By default the first 60.
     azimuth
         Degrees around the vertical. By default, the view in which the poses differ most.
+    axes
+        Axes for each pose to draw in, or an empty figure. By default, a new figure.
+
+    Returns
+    -------
+    numpy.ndarray
+        The axes.
     """
     trials, strip = _recording(result, recording), key_poses(result)
     strip = strip.isel(pose=strip["recording"] == recording)
@@ -174,30 +185,27 @@ def plot_key_poses(
         raise ValueError(f"poses must choose 1 to {MOST_POSES} of the {n_all} key poses")
     n_rows, n_columns = -(-len(strip) // _POSES_PER_ROW), min(len(strip), _POSES_PER_ROW)
     size = (max(1.2 * n_columns, 4), 1.8 * n_rows + 0.5)
-    figure, axes = plt.subplots(
-        n_rows, n_columns, figsize=size, layout="constrained", squeeze=False
-    )
+    axes = style.styled_panels(axes, style.grid(len(strip), n_columns), size)
     if stick_figures.can_draw(trials):
         skeleton, body = Skeleton.of(trials), trials.isel(trial=0)["trial"].coords
         scaled = strip.assign_coords({n: c for n, c in body.items() if n not in strip.coords})
         flat = stick_figures.flatten(skeleton.positions(scaled).values[:, None], skeleton, azimuth)
-        for ax, pose in zip(axes.flat, flat[:, 0], strict=False):
+        for ax, pose in zip(axes, flat[:, 0], strict=True):
             stick_figures.frame_axes(ax, flat)
             stick_figures.draw(ax, pose, skeleton, style.color(0), width=1.4)
     else:
         low, high = np.fmin.reduce(trials.values[0]), np.fmax.reduce(trials.values[0])
         levels = (strip.values - low) / np.where(high > low, high - low, np.nan) - 0.5
-        for ax, level in zip(axes.flat, levels, strict=False):
+        for ax, level in zip(axes, levels, strict=True):
             ax.barh(-np.arange(len(level)), level, color=style.color(0))
             ax.axvline(0, color=style.MUTED, lw=0.6)
             ax.set_xlim(-0.55, 0.55)
-    for ax in axes.flat:
-        ax.set_axis_off()
     for ax, frame, seconds in zip(
-        axes.flat, strip["frame"].values, strip["seconds"].values, strict=False
+        axes, strip["frame"].values, strip["seconds"].values, strict=True
     ):
+        ax.set_axis_off()
         title = f"frame {frame}" if np.isnan(seconds) else f"{seconds:.2f} s"
         ax.set_title(title, fontsize=style.SMALL, color=style.INK)
     part = "" if len(strip) == n_all else f": {len(strip)} of {n_all:,}"
-    set_suptitle(figure, f"Key poses{part}", trials.attrs)
-    return figure
+    style.label_panels(axes, f"Key poses{part}", trials.attrs)
+    return axes

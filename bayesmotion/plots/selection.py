@@ -1,6 +1,5 @@
 """Plots of a selection among models of primitives, and of a study of such selections."""
 
-import matplotlib.pyplot as plt
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
@@ -11,11 +10,15 @@ from bayesmotion.plots.style import (
     INK,
     MUTED,
     SMALL,
+    Panels,
     color,
+    grid,
+    label_panels,
     line_style,
     literal,
     set_title,
     styled_axes,
+    styled_panels,
 )
 
 _NAMES = {
@@ -73,21 +76,22 @@ def plot_probabilities(selection: xr.DataTree, *, ax: Axes | None = None) -> Axe
     return ax
 
 
-def plot_confusion(study: xr.Dataset) -> np.ndarray:
+def plot_confusion(study: xr.Dataset, *, axes: Panels = None) -> np.ndarray:
     """Which family each criterion chose for each generator: a row of axes a level of noise."""
     confusion = _study(study)["confusion"].transpose("noise", "criterion", "generator", "family")
     n_rows, n_columns, n_generators, n_families = confusion.shape
-    size = n_columns * (1 + 0.55 * n_families), n_rows * (1 + 0.4 * n_generators) + 0.4
-    figure, axes = plt.subplots(
-        n_rows, n_columns, figsize=size, squeeze=False, layout="constrained"
-    )
+    size = n_columns * (1 + 0.55 * n_families), n_rows * (1 + 0.4 * n_generators) + 0.7
+    axes = styled_panels(axes, grid(n_rows * n_columns, n_columns), size).reshape(n_rows, -1)
     for index, ax in np.ndenumerate(axes):
         panel = confusion[index]
-        _shares(styled_axes(ax), panel)
+        _shares(ax, panel)
         title = f"{panel['criterion'].item().upper()}, noise {panel['noise'].item():g}"
         ax.set_title(title, loc="left", color=INK, fontsize=SMALL + 1)
-    figure.supxlabel("chosen family (share of simulated data sets)", fontsize=SMALL + 1)
-    figure.supylabel("generator", fontsize=SMALL + 1)
+    for ax in axes[-1]:
+        ax.set_xlabel("chosen family", fontsize=SMALL + 1)
+    for ax in axes[:, 0]:
+        ax.set_ylabel("generator", fontsize=SMALL + 1)
+    label_panels(axes, "Shares of simulated data sets", {})
     return axes
 
 

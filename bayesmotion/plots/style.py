@@ -71,7 +71,8 @@ def styled_panels(
         if len(given) < len(places):
             raise ValueError(f"this plot needs {len(places)} axes, not {len(given)}")
         return np.array([styled_axes(ax) for ax in given[: len(places)]])
-    cells, made = axes.add_gridspec(*np.max(places, axis=0) + 1), {}
+    cells = axes.add_gridspec(*np.max(places, axis=0) + 1)
+    made: dict[tuple[int, int], Axes] = {}
     for row, column in places:
         above, beside = made.get((row - 1, column)), made.get((row, column - 1))
         ax = made[row, column] = styled_axes(axes.add_subplot(cells[row, column]))

@@ -158,6 +158,8 @@ def test_plots_show_the_results_numbers(selection):
     assert "1.00" in [text.get_text() for text in bm.plot_probabilities(selection).texts]
     mean = selection["best/posterior/sources"].mean(("chain", "draw"))
     np.testing.assert_allclose(bm.plot_sources(selection)[1].lines[0].get_ydata(), mean[1])
+    given = plt.subplots(len(mean))[1]
+    assert list(bm.plot_sources(selection, axes=given)) == [*given] and given[1].lines
     assert len(bm.plot_weights(selection)[0].lines[0].get_xdata()) == 6 * 5
     with pytest.raises(ValueError, match="no delays"):
         bm.plot_delays(selection)

@@ -107,18 +107,23 @@ def test_exported_text_stays_text(result, tmp_path):
 
 
 def test_plots_show_the_result(stream, result):
-    signals = bm.plot_segments(result, channels=["channel_1"]).axes
+    signals = bm.plot_segments(result, channels=["channel_1"])
     np.testing.assert_array_equal(signals[0].lines[0].get_ydata(), stream.values[0, :, 1])
     np.testing.assert_array_equal(
         signals[1].lines[0].get_ydata(), result["boundaries"]["probability"][0]
     )
+    given = plt.subplots(2)[1]
+    assert list(bm.plot_segments(result, channels="channel_1", span=(0, 0.1), axes=given)) == [
+        *given
+    ]
+    assert given[0].get_xlim() == (0, 0.1) and given[1].get_ylim()[1] >= 0.05
     for plot, best in ((bm.plot_segment_count, 6), (bm.plot_segment_order, 5)):
         assert max(plot(result).patches, key=lambda bar: bar.get_height()).get_center()[
             0
         ] == pytest.approx(best)
-    assert sum(bool(ax.patches) for ax in bm.plot_key_poses(result).axes) == 7
+    assert sum(bool(ax.patches) for ax in bm.plot_key_poses(result)) == 7
     lift = bm.segment(bm.simulate.lifts(1, random_seed=0)[:1], order=2, **QUIET)
-    assert sum(len(ax.lines) for ax in bm.plot_key_poses(lift).axes) == len(bm.key_poses(lift))
+    assert sum(len(ax.lines) for ax in bm.plot_key_poses(lift)) == len(bm.key_poses(lift))
     plt.close("all")
 
 

@@ -5,6 +5,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 import xarray as xr
+from matplotlib.figure import Figure
 
 import bayesmotion as bm
 from bayesmotion.simulate import studies
@@ -35,6 +36,8 @@ def test_the_study_tabulates_what_each_criterion_chose(serial):
     np.testing.assert_allclose(serial["confusion"].sum("family"), 1)
     assert np.isfinite(serial["similarity"]).all() and len(np.unique(serial["chance"])) == 6
     assert bm.plot_confusion(serial).shape == (1, 3)
+    given = Figure().subplots(3)
+    assert list(bm.plot_confusion(serial, axes=given).flat) == [*given] and given[2].images
     assert len(bm.plot_recovery(serial, "order_error").containers) == 6
     plt.close("all")
 

@@ -91,11 +91,8 @@ class Tree:
     def omits_postures(self, positions: Integers) -> bool:
         """Whether a latent space of these trials lacks how their subjects' mean postures differ."""
         subjects = subjects_of(group(self.found, "observed_data").isel(trial=positions))
-        return (
-            self.is_within_subjects
-            and subjects is not None
-            and 0 < subjects.max() < len(subjects) - 1
-        )
+        n_subjects = 1 if subjects is None else int(subjects.max()) + 1
+        return self.is_within_subjects and 1 < n_subjects < len(positions)
 
     def as_modelled(self, curves: Floats, positions: Integers) -> Floats:
         """The curves of the trials at `positions`, as a GPDM of those trials saw them."""
