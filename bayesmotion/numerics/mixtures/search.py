@@ -135,6 +135,7 @@ class Search(NamedTuple):
             for source, target in (
                 (best, best),
                 (best, best - 1),
+                (best - 1, best - 1),
                 (best + 1, best + 1),
                 (best + 1, best),
             ):
