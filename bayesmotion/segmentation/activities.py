@@ -33,8 +33,8 @@ MOST_AXES = 6  # of posture; a few seconds hold too few observations for a large
 POSTURE_VARIANCE = 0.2  # of a recording's: the scale of a segment's prior
 FREEDOM = 2.0  # that prior's weight, in observations
 # Limbs move together and cycles repeat, so the evidence is tempered again: with a full covariance
-# to that of about one feature, and with a diagonal one, which sees far less, by a constant.
-FEATURES_COUNTED, DIAGONAL_POWER = 1.25, 0.6
+# to that of about one feature, and with a diagonal one, which sees far less, of four.
+FEATURES_COUNTED, DIAGONAL_FEATURES_COUNTED, MOST_DIAGONAL_POWER = 1.25, 4.0, 0.6
 
 
 def plan_activities(streams: list[Stream], rates: Floats, options: Options) -> Plan:
@@ -70,7 +70,10 @@ def plan_activities(streams: list[Stream], rates: Floats, options: Options) -> P
         features = np.hstack([poses, _unit_scale(_velocity(poses, max(round(block / step), 1)))])
         n_features, time = features.shape[1], max(CORRELATION_TIME * rate, 1.0)
         weight = min(step / time, 1.0)
-        power = FEATURES_COUNTED / min(n_features, 2 * MOST_AXES) if full else DIAGONAL_POWER
+        if full:
+            power = FEATURES_COUNTED / min(n_features, 2 * MOST_AXES)
+        else:
+            power = min(DIAGONAL_FEATURES_COUNTED / n_features, MOST_DIAGONAL_POWER)
         if not options.temper:
             weight = power = time = 1.0
         order = 0 if options.order == "auto" else options.order

@@ -36,6 +36,9 @@ from bayesmotion.segmentation.plan import (
 )
 
 MOST_CHANNELS = 16  # more are projected: a body's channels repeat each other, and would count twice
+# An axis with less than this share of the variance, and of one channel's, is ripple. Once
+# standardised it would count as much as the movement.
+_LEAST_SHARE, _LEAST_OF_CHANNEL = 0.01, 0.5
 _PILOT_ORDER = 5  # of a minimum-jerk move
 _OBSERVATIONS_PER_MOVEMENT = 12  # the first guess of the correlation time: twice what order 5 needs
 _PILOT_ROUNDS, _STEADY = 5, 0.7  # it is estimated again while it falls below this share
@@ -60,11 +63,12 @@ def plan_moves(streams: list[Stream], options: Options) -> Plan:
     project = options.project and n_channels > MOST_CHANNELS and (forms[0] or mostly_whole(streams))
     streams, notes = whole_frames(streams) if project or any(forms) else (streams, [])
     notes += partial_note(streams)
+    recorded = streams  # time scales come from these, since whitened minor axes would set the pace
     if project:
         streams = _components(streams)
         notes.append(f"{n_channels} channels were projected on {streams[0].values.shape[1]} axes.")
 
-    pilot, time, typical = _pilot(streams, options)
+    pilot, time, typical = _pilot(streams, recorded, options)
     streams = _tempered(streams, time, options)
     total = sum(len(stream) * stream.spacing for stream in streams)
     spacing = max(
@@ -122,7 +126,11 @@ def _components(streams: list[Stream]) -> list[Stream]:
     axes = principal_axes([stream.values for stream in streams], MOST_CHANNELS, lag=1)
     scores = [projected(stream.values, axes) for stream in streams]
     scale = np.nanstd(np.concatenate(scores), axis=0)
-    return [replace(s, values=own / scale) for s, own in zip(streams, scores, strict=True)]
+    major = scale**2 > min(_LEAST_SHARE * np.sum(scale**2), _LEAST_OF_CHANNEL)
+    return [
+        replace(s, values=own[:, major] / scale[major])
+        for s, own in zip(streams, scores, strict=True)
+    ]
 
 
 def _tempered(streams: list[Stream], time: float, options: Options) -> list[Stream]:
@@ -163,13 +171,15 @@ def _sample(
     return sample
 
 
-def _pilot(streams: list[Stream], options: Options) -> tuple[Estimate, float, float]:
+def _pilot(
+    streams: list[Stream], recorded: list[Stream], options: Options
+) -> tuple[Estimate, float, float]:
     """A first fit, its residuals' correlation time, and the length of a typical move.
 
     The time is approached from above. From below, short polynomials would trace filtered noise, and
     leave residuals that seem to confirm them.
     """
-    reference = [stream.values for stream in streams if stream.spacing == 1]
+    reference = [stream.values for stream in recorded if stream.spacing == 1]
     time, least = 1.0, 1.0
     if options.temper:
         noise = noise_time(reference) or 1.0

@@ -50,8 +50,11 @@ class Found:
         Faint chances of a boundary all along a recording add up in the count, but have no place.
         """
         edges = self.in_frames(self.posterior.best_with(n_segments))
-        if n_doubtful := int(np.count_nonzero(self.intervals(edges)[2] < 0.5)):
-            return self.in_frames(self.posterior.best_with(len(edges) - 1 - n_doubtful))
+        while n_doubtful := int(np.count_nonzero(self.intervals(edges)[2] < 0.5)):
+            fewer = self.in_frames(self.posterior.best_with(len(edges) - 1 - n_doubtful))
+            if len(fewer) >= len(edges):  # the durations, or the posterior, allow no fewer
+                break
+            edges = fewer
         return edges
 
     def draws_in_frames(self, starts: Integers, rng: np.random.Generator) -> Integers:
@@ -74,22 +77,31 @@ class Found:
         return np.bincount((starts >= 0).sum(axis=1)) / len(starts), False
 
     def intervals(self, edges: Integers) -> tuple[Integers, Integers, Floats]:
-        """For each start: its credible interval, and the probability in its stretch of frames.
+        """For each start: its credible interval, and the probability of any boundary in its stretch.
 
         A boundary's stretch reaches halfway to its neighbours, and the interval is conditional on
         a boundary being there. A change happens between a start and the frame before it, so the
         interval begins one frame early.
         """
         starts, total = edges[1:-1], np.append(0.0, np.cumsum(self.probability))
-        halfway = total[(edges[:-1] + edges[1:] + 1) // 2]
+        limits = (edges[:-1] + edges[1:] + 1) // 2
+        halfway = total[limits]
         mass = np.diff(halfway)
         shares = np.array([[1 - CREDIBLE], [1 + CREDIBLE]]) / 2
         low, high = np.searchsorted(total, halfway[:-1] + shares * mass) - 1
         return (
             np.append(0, np.minimum(low, starts) - 1),
             np.append(0, np.maximum(high, starts)),
-            np.append(1.0, np.minimum(mass, 1.0)),
+            np.append(1.0, self._any_boundary(limits)),
         )
+
+    def _any_boundary(self, limits: Integers) -> Floats:
+        """The probability of a boundary between each two limits: that no segment spans them."""
+        posterior, scored = self.posterior, np.ceil(limits / self.step)
+        first = np.searchsorted(scored[:-1], posterior.start, "right")
+        stop = np.maximum(np.searchsorted(scored[1:], posterior.stop, "right"), first)
+        opened, closed = (np.bincount(i, posterior.probability, len(limits)) for i in (first, stop))
+        return np.clip(1 - np.cumsum(opened - closed)[:-1], 0.0, 1.0)
 
 
 def segmentation_groups(

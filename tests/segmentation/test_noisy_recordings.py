@@ -1,0 +1,59 @@
+"""Recordings on which a wrong account of the noise, or a wrong mode, loses the segments."""
+
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from scipy.signal import butter, filtfilt
+
+import bayesmotion as bm
+
+
+def f1(values, truth):
+    result = bm.segment(bm.as_trials(values, rate=120), random_seed=0, progressbar=False)
+    return bm.score_boundaries(result, truth)["f1"].item()
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_brisk_moves_behind_a_gentle_filter_are_found(seed):
+    stream = bm.simulate.minimum_jerk(12, 6, duration=(0.5, 1.5), noise=0.03, random_seed=seed)
+    filtered = filtfilt(*butter(2, 6, fs=120), stream.values[0], axis=0)
+    assert f1(filtered, stream.attrs["boundaries"]) == 1
+
+
+def test_symmetric_moves_are_found_under_heavy_noise():
+    stream = bm.simulate.minimum_jerk(12, noise=0.06, cutoff=6, random_seed=1)
+    assert f1(stream.values[0], stream.attrs["boundaries"]) == 1
+
+
+def test_a_lift_seen_by_many_markers_is_not_noise(data_dir):
+    lift = bm.read(data_dir / "formats" / "stoop_lift.c3d")
+    result = bm.segment(lift, random_seed=0, progressbar=False)
+    assert result["segments"].sizes["segment"] > 1
+    assert bm.compress(result)["variance_explained"] > 0.95
+
+
+def test_a_gap_in_one_of_many_channels_adds_no_activity(data_dir):
+    whole = bm.read(data_dir / "cmu" / "86_01.amc", rate=120)
+    occluded = whole.copy()
+    occluded[0, 1000:1400, 20] = np.nan
+    before, after = (
+        bm.segment(trials, "activity", random_seed=0, progressbar=False)
+        for trials in (whole, occluded)
+    )
+    assert after["method"]["covariance"].item() == "diagonal"
+    assert bm.score_boundaries(after, before["segments"]["start"].values, 1.0)["f1"] == 1
+
+
+def test_a_boundarys_probability_is_that_of_at_least_one_near_it():
+    values = np.random.default_rng(0).normal(size=(60, 1)) + np.arange(60)[:, None] // 12 % 2 * 3
+    binning = bm.BayesianBinning(0, covariance="diagonal", n_segmentations=20_000)
+    result = binning.given(values, noise=1.0, boundary_odds=0.2, signal_to_noise=1, random_seed=0)
+    table, draws = result["segments"], result["segmentations"].to_dataset().to_dataframe()
+    limits = (table["start"].values + table["stop"].values + 1) // 2
+    shares = [
+        draws["draw"][draws["start"].between(low, high - 1)].nunique() / 20_000
+        for low, high in pairwise(limits)
+    ]
+    assert len(shares) > 2
+    np.testing.assert_allclose(table["probability"][1:], shares, atol=0.012)
