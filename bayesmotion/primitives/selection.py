@@ -10,7 +10,7 @@ import xarray as xr
 
 from bayesmotion.inference.model import FitWarning, Method, check_choice, check_count
 from bayesmotion.inference.running import RandomSeed, progress, resolve_seed
-from bayesmotion.io.results import make_result
+from bayesmotion.io.results import group, make_result
 from bayesmotion.models.primitives.base import Candidate, PrimitiveModel
 from bayesmotion.models.primitives.signals import Signals
 from bayesmotion.numerics.mixtures.noise import NOISE, NoiseKind
@@ -83,6 +83,7 @@ def select_model(
         `comparison` has `lap` and its terms, `aic`, `bic`, `vaf`, `probability`, `valid` and
         `failure` over `(family, order)`. `best` is the fit with the highest `lap`. `choices` has
         the order that each rule picks in each family, and `smoothness` the table by cutoff.
+        `posterior` has what the best fit's trials share, such as the sources, for ArviZ.
 
     Warns
     -----
@@ -143,6 +144,7 @@ def select_model(
         "comparison": table,
         "choices": comparison.choices(table),
         "best": best,
+        "posterior": group(best, "posterior").drop_dims("trial"),
     }
     settings = {
         "families": {n: {"model": type(m).__name__, **asdict(m)} for n, m in models.items()},

@@ -170,7 +170,11 @@ def _run(cell: _Cell) -> dict[str, Any]:
         outcome["failure"].append(next((c.failure for c in ladder.values() if c.failure), ""))
         score, at_truth = np.nan, ladder.get(len(sources))
         if at_truth is not None and at_truth.mode is not None:
-            found = group(point_fit(at_truth, trials, seed), "posterior")["sources"]
+            if getattr(model, "fitter", "annealed") == "annealed":
+                fit = point_fit(at_truth, trials, seed)
+            else:  # a ladder goes on from least squares to the mode, which the evidence needs
+                fit = at_truth.model.fit(trials, random_seed=seed, progressbar=False)
+            found = group(fit, "posterior")["sources"]
             if found.dims[2:] == ("source", "time"):
                 score = normalised(similarity(sources, found.values[0, 0]), chance)
         outcome["similarity"].append(score)
