@@ -29,9 +29,10 @@ def find_strategies(
 ) -> xr.DataTree:
     """Find the distinct ways in which a movement was performed, and the ways within those.
 
-    Each node of the motion tree gets a GPDM latent space, an HMM that aligns its trials there,
-    and a `StrategyMixture` that splits them. A split is supported when there is more probably a gap
-    between its parts than one strategy that varies continuously.
+    Each node of the motion tree gets a GPDM latent space and an HMM that aligns its trials there.
+    A search among the aligned channels then splits them, and the split is supported when there is
+    more probably a gap between its parts than one strategy that varies continuously. No PyMC model
+    is sampled: `StrategyMixture` is the one for a given number of strategies.
 
     Parameters
     ----------

@@ -41,9 +41,10 @@ _TOLERANCE = 1e-13  # nats per value and step: EM creeps along the axes' scale
 class StrategyMixture(Model):
     """A given number of strategies, within which trials vary along shared continuous axes.
 
-    This is the model that splits each node in `find_strategies`. Its data are the trials'
-    profiles: their means in each channel and each state of an HMM in a GPDM's latent space, and
-    each channel's extents.
+    Its data are the trials' profiles: their means in each channel and each state of an HMM in a
+    GPDM's latent space, and each channel's extents. The fit starts from the split that
+    `find_strategies` finds. `posterior` is this model's, while `strategies`, `support` and `gap`
+    are those of that split, whatever the method of inference.
 
     Parameters
     ----------

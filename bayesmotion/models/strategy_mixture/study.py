@@ -13,6 +13,7 @@ from bayesmotion.numerics.compiled import Flags, Floats, Integers
 from bayesmotion.numerics.curves import fill_gaps
 from bayesmotion.trials.container import subjects_of
 from bayesmotion.trials.scaling import Scaling
+from bayesmotion.trials.spikes import without_spikes
 
 _LEAST_FOR_BUNDLES = 30  # trials; fewer cannot show the directions in which repetitions vary
 
@@ -21,11 +22,12 @@ _LEAST_FOR_BUNDLES = 30  # trials; fewer cannot show the directions in which rep
 class Study:
     """Trials, ready to be profiled."""
 
-    trials: xr.DataArray
+    trials: xr.DataArray  # with gaps where there were spikes
     scaling: Scaling
     curves: Floats  # (trial, time, kept channel)
     filled: Floats  # (trial,) the share of each curve that lay in a gap
     subjects: Integers | None  # (trial,) if a coordinate names them
+    spike_notes: list[str]
 
     @classmethod
     def of(cls, trials: xr.DataArray, n_strategies: int | None) -> "Study":
@@ -34,10 +36,12 @@ class Study:
         if n_trials < least:
             wanted = f"{n_strategies} strategies" if least > 2 else "strategies"
             raise ValueError(f"finding {wanted} takes at least {least} trials, not {n_trials}")
+        # A spike sets a trial's extents, so the trials that have one would form a strategy.
+        trials, notes = without_spikes(trials)
         scaling = Scaling.fit(trials)
         curves = curves_of(trials, scaling)
         filled = np.isnan(curves).mean(axis=(1, 2))
-        return cls(trials, scaling, fill_gaps(curves, curves), filled, subjects_of(trials))
+        return cls(trials, scaling, fill_gaps(curves, curves), filled, subjects_of(trials), notes)
 
     @cached_property
     def _performers(self) -> Integers:
@@ -71,7 +75,7 @@ class Study:
 
     def notes(self) -> list[str]:
         """Sentences on what was done to the data."""
-        notes = self.scaling.notes()
+        notes = self.spike_notes + self.scaling.notes()
         if n_filled := np.count_nonzero(self.filled):
             notes.append(
                 f"Gaps in {n_filled} of the trials, up to {self.filled.max():.1%} of one, "
