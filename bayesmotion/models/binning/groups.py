@@ -77,7 +77,7 @@ class Found:
         return np.bincount((starts >= 0).sum(axis=1)) / len(starts), False
 
     def intervals(self, edges: Integers) -> tuple[Integers, Integers, Floats]:
-        """For each start: its credible interval, and the probability of any boundary in its stretch.
+        """For each start: its credible interval, and the chance of any boundary in its stretch.
 
         A boundary's stretch reaches halfway to its neighbours, and the interval is conditional on
         a boundary being there. A change happens between a start and the frame before it, so the
