@@ -24,6 +24,10 @@ def _among_complete(values: Floats) -> Flags:
     mirrored = np.concatenate([values[2:0:-1], values, values[-2:-4:-1]])  # to test the ends too
     steps = np.abs(np.diff(mirrored, axis=0))
     size = np.minimum(steps[1:-2], steps[2:-1])
-    around = np.maximum.reduce([steps[:-3], steps[3:], np.abs(mirrored[3:-1] - mirrored[1:-3])])
+    steps_beside = steps.copy()
+    steps_beside[[1, -2]] = 0  # mirror images of the second and last but one frames' own jumps
+    around = np.maximum.reduce(
+        [steps_beside[:-3], steps_beside[3:], np.abs(mirrored[3:-1] - mirrored[1:-3])]
+    )
     flags = size > np.maximum(_ISOLATION * around, _SIZE * _LEAST_STEP)
     return flags & (size > _SIZE * np.median(steps, axis=0)) if flags.any() else flags

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from bayesmotion.numerics.spikes import find_spikes
 
@@ -11,6 +12,13 @@ def test_only_single_frames_that_come_back_are_spikes():
     values[40:43, 2] += 2  # a short burst
     values[20:25, 3], values[25, 3], values[:, 4] = np.nan, 5, np.nan
     assert np.argwhere(find_spikes(values)).tolist() == [[0, 0], [25, 3], [30, 0], [79, 0]]
+
+
+@pytest.mark.parametrize("frame", range(8))
+def test_a_spike_is_found_at_any_frame(frame):
+    values = np.linspace(0, 1, 8)[:, None]
+    values[frame] += 20
+    assert np.flatnonzero(find_spikes(values)).tolist() == [frame]
 
 
 def test_noise_and_short_series_have_none():
