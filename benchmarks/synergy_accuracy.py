@@ -7,6 +7,7 @@ folder for `walking` and `sit_to_stand`.
 import argparse
 import os
 import warnings
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ import pandas as pd
 from sklearn.decomposition import NMF
 
 import bayesmotion as bm
+from bayesmotion.primitives.families import named_models
 
 KINDS = ("nmf uniform", "nmf gamma", "nmf bursts", "temporal_nmf", "space_by_time", "time_varying")
 PHASE = np.linspace(0, 1, 60)[:, None]
@@ -64,9 +66,15 @@ def bursts(centres: np.ndarray) -> np.ndarray:
     return np.exp(-0.5 * ((PHASE - centres) / 0.07) ** 2)
 
 
-def planted(kind: str, order: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Twenty trials of ten muscles with 15% noise, and their sources."""
+def planted(
+    kind: str, order: int, rng: np.random.Generator, people: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """Twenty trials of ten muscles with 15% noise, and their sources.
+
+    With `people`, each pair of trials has its own loadings, which differ from the sources' by 20%.
+    """
     muscles, centres = rng.random((order, 10)) ** 2, np.linspace(0.15, 0.85, order)
+    own = muscles * (rng.gamma(25, 1 / 25, (10, order, 10)).repeat(2, axis=0) if people else 1)
     if kind.startswith("nmf"):
         weights = {
             "nmf uniform": rng.random((20, 60, order)),
@@ -74,15 +82,15 @@ def planted(kind: str, order: int, rng: np.random.Generator) -> tuple[np.ndarray
             "nmf bursts": bursts(centres + rng.normal(0, 0.02, (20, 1, order)))
             * rng.uniform(0.5, 1.5, (20, 1, order)),
         }[kind]
-        clean, sources = weights @ muscles, muscles
+        clean, sources = weights @ own, muscles
     elif kind == "temporal_nmf":
         clean, sources = bursts(centres) @ rng.random((20, order, 10)) ** 2, bursts(centres).T
     elif kind == "space_by_time":
-        clean = bursts(centres) @ rng.random((20, order, order)) ** 2 @ muscles
+        clean = bursts(centres) @ rng.random((20, order, order)) ** 2 @ own
         sources = np.einsum("tp,qc->pqtc", bursts(centres), muscles).reshape(-1, 60, 10)
     else:
         peaks, shape = rng.uniform(0.3, 0.7, (order, 1, 10)), (20, order, 1, 1)
-        patterns = muscles[:, None] * bursts(peaks + rng.uniform(-0.12, 0.12, shape))
+        patterns = own[..., None, :] * bursts(peaks + rng.uniform(-0.12, 0.12, shape))
         clean, sources = (
             (rng.uniform(0.2, 1.5, shape) * patterns).sum(1),
             muscles[:, None] * bursts(peaks),
@@ -99,34 +107,56 @@ def coverage(truth: np.ndarray, draws: np.ndarray) -> float:
 
 
 def recovery(arguments: argparse.Namespace) -> pd.DataFrame:
-    """How often each criterion finds 2, 3 or 4 planted synergies, and how alike LAP's are."""
+    """How often each criterion finds 2, 3 or 4 planted synergies."""
     rows = []
     for kind in arguments.kinds:
         for i in range(arguments.n):
             order, rng = 2 + i % 3, np.random.default_rng([arguments.seed, i])
-            trials, truth = planted(kind, order, rng)
+            trials, _ = planted(kind, order, rng)
             orders = range(1, order + 3)
             found = bm.select_model(
-                trials, kind.split()[0], orders, noise=arguments.noise, draws=200, random_seed=rng
+                trials,
+                kind.split()[0],
+                orders,
+                noise=arguments.noise,
+                method="map",
+                random_seed=rng,
             )
-            draws = found["best/posterior/sources"].values[0]
-            shifts = "linear" if kind == "time_varying" else "none"
-            matched = bm.match_primitives(truth, draws.mean(axis=0), shifts=shifts, chance=0)
             right = (found["choices/order"][0] == order).to_series().to_dict()
-            rows.append({"kind": kind, **right, "similarity": float(matched["mean_similarity"])})
-            if right["lap"] and shifts == "none":
-                rows[-1]["coverage"] = coverage(truth, draws[:, matched["match"].values])
+            rows.append({"kind": kind, **right})
     return pd.DataFrame(rows).groupby("kind", sort=False).mean().round(2)
 
 
+def intervals(arguments: argparse.Namespace) -> pd.DataFrame:
+    """Coverage of the sources at the planted order, with and without the adjustment."""
+    rows = []
+    for kind, i in product(arguments.kinds, range(arguments.n)):
+        order, rng = 2 + i % 3, np.random.default_rng([arguments.seed, i])
+        values, truth = planted(kind, order, rng, arguments.people)
+        trials = bm.as_trials(values)
+        if arguments.people:
+            trials = trials.assign_coords(subject=("trial", np.arange(20) // 2))
+        model = named_models(kind.split()[0], arguments.noise)[kind.split()[0]].with_order(order)
+        fit = model.fit(trials, "laplace", draws=200, random_seed=rng, progressbar=False)
+        rows.append({"kind": kind, "sd_inflation": float(fit["fit/sd_inflation"])})
+        for name in ("unadjusted_posterior", "posterior"):
+            draws = fit[name]["sources"].values[0]
+            shifts = "linear" if kind == "time_varying" else "none"
+            matched = bm.match_primitives(truth, draws.mean(axis=0), shifts=shifts, chance=0)
+            rows[-1][name] = coverage(truth, draws[:, matched["match"].values])
+            rows[-1][f"{name}_similarity"] = float(matched["mean_similarity"])
+    return pd.DataFrame(rows).groupby("kind", sort=False).mean().round(3)
+
+
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (walking, sit_to_stand, recovery)}
+    tables = {table.__name__: table for table in (walking, sit_to_stand, recovery, intervals)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", choices=tables)
     parser.add_argument("--noise", default="signal_dependent")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("-n", type=int, default=12, help="data sets of each kind")
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS)
+    parser.add_argument("--people", action="store_true", help="for intervals: ten who differ")
     arguments = parser.parse_args()
     with warnings.catch_warnings(action="ignore"):
         print(tables[arguments.table](arguments).to_string())

@@ -1,14 +1,16 @@
 """What the non-negative models of synergies share."""
 
+import copy
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any
+from functools import wraps
+from typing import Any, ClassVar
 
 import numpy as np
 import xarray as xr
 
-from bayesmotion.inference.model import check_choice, check_count
+from bayesmotion.inference.model import Model, check_choice, check_count
 from bayesmotion.inference.supports import Point
 from bayesmotion.io.results import group
 from bayesmotion.models.primitives.base import Candidate, PrimitiveModel
@@ -29,6 +31,7 @@ class SynergyModel(PrimitiveModel):
     noise: NoiseKind = "constant"
     n_restarts: int = 6
     max_iterations: int = 3000
+    adjusts: ClassVar[bool] = True  # set by `fit`, for `bind` to pass on
 
     def __post_init__(self) -> None:
         check_choice("noise", self.noise, NOISE)
@@ -51,6 +54,12 @@ class SynergyModel(PrimitiveModel):
     def symbolic(self, structure: Any, factors: dict[str, Any]) -> Any:
         """The signals, from PyTensor's variables."""
         return structure.combine(factors)
+
+    @wraps(Model.fit)
+    def fit(self, *arguments: Any, **options: Any) -> xr.DataTree:
+        model = copy.copy(self)
+        object.__setattr__(model, "adjusts", options.get("adjust", True))
+        return Model.fit(model, *arguments, **options)
 
     def bind(self, trials: xr.DataArray) -> SynergyProblem:
         return SynergyProblem(self, Signals.from_trials(trials))

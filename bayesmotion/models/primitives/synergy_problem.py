@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
+from bayesmotion.inference.groups import sample_groups
 from bayesmotion.inference.problem import Inference, Mode, Problem
 from bayesmotion.inference.supports import Point
 from bayesmotion.models.primitives.base import Evidence, variance_accounted_for
 from bayesmotion.models.primitives.signals import Signals
+from bayesmotion.models.primitives.synergy_adjustment import Adjusted, adjusted
 from bayesmotion.models.primitives.synergy_data import Envelopes
 from bayesmotion.numerics.compiled import Floats
 from bayesmotion.numerics.mixtures import noise as shared_noise
@@ -182,10 +184,13 @@ class SynergyProblem(Problem):
             "converged": state.converged,
         }
         unsettled = "The posterior of the synergies did not settle. Raise max_iterations."
-        return Inference(
+        inference = Inference(
             {name: draws[name].reshape(shape + np.shape(mode.point[name])) for name in mode.point},
             statistics,
             [] if state.converged else [unsettled],
+        )
+        return (
+            adjusted(self, posterior, inference, rng) if self.specification.adjusts else inference
         )
 
     def sampling_form(self, mode: Mode) -> tuple["pm.Model", Point, Callable[[Point], Point]]:
@@ -237,7 +242,11 @@ class SynergyProblem(Problem):
             for name, value in mean.items()
             if name not in ("weights", "delays", "noise_rows")
         }
-        return {"primitives": xr.Dataset(shared), "fit": xr.Dataset({"vaf": self.vaf(mode)})}
+        groups = {"primitives": xr.Dataset(shared), "fit": xr.Dataset({"vaf": self.vaf(mode)})}
+        if isinstance(inference, Adjusted):
+            groups |= sample_groups("unadjusted_posterior", self, inference.draws)
+            groups["posterior"] = inference.posterior
+        return groups
 
     def vaf(self, mode: Mode) -> float:
         """The uncentred share of the signals' power that the mode accounts for."""
@@ -269,7 +278,6 @@ class SynergyProblem(Problem):
 
     def notes(self, mode: Mode) -> list[str]:
         notes = self.data.notes()
-        notes.append("Intervals of synergies assume their priors and noise: read them as a floor.")
         if self.share < 1:
             notes.append(
                 f"Neighbouring frames share their noise, so criteria and Laplace's intervals count "

@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+from scipy.interpolate import CubicSpline
 
 from bayesmotion.numerics.compiled import Floats, Integers, kernel
 from bayesmotion.numerics.synergies.structures import Factors, Scale, Squares, Structure, mixings
@@ -62,6 +63,18 @@ class Shifted(Structure):
     def patterns(self, sources: Floats, delays: Floats) -> Floats:
         """`(trial, primitive, time, channel)`, before their weights."""
         return _patterns(*self._basis(delays), np.ascontiguousarray(sources.T))
+
+    def later(self, sources: Floats, shifts: Floats) -> Floats:
+        """Draws of `sources` with their patterns delayed by `(draw, primitive)`, approximately."""
+        n, units = self.n_basis, np.eye(self.n_basis)
+        if self.periodic:
+            spline = CubicSpline(np.arange(n + 1), np.vstack([units, units[0]]), bc_type="periodic")
+            places = np.arange(n) - shifts[..., None] * n
+        else:
+            spline = CubicSpline(np.arange(n), units)
+            places = np.clip(np.arange(n) - shifts[..., None] * (n - 3), 0, n - 1)
+        patterns = np.split(sources, self.order, axis=-1)
+        return np.concatenate([p @ spline(places[:, k]).mT for k, p in enumerate(patterns)], -1)
 
     def combine(self, factors: Factors) -> Floats:
         patterns = self.patterns(factors["sources"], factors["delays"])

@@ -3,15 +3,17 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import nnls
 from scipy.special import logsumexp
-from scipy.stats import halfnorm, norm
+from scipy.stats import halfnorm, norm, t
 
 import bayesmotion as bm
 from bayesmotion.models.primitives import NMF, SpaceByTime, TimeVaryingSynergies
 from bayesmotion.numerics.similarity import similarity
+from bayesmotion.numerics.synergies.shifts import Shifted
 from bayesmotion.primitives import project_primitives
 
 PHASE = np.linspace(0, 1, 30)[:, None]
@@ -125,6 +127,70 @@ def test_draws_keep_to_the_bounds_and_centre_on_the_truth():
     assert posterior["sources"].min() > 0 and posterior["weights"].min() > 0
     assert similarity(MUSCLES, posterior["sources"].values[0].mean(axis=0), "none") > 0.995
     assert float(posterior["noise_sd"].mean()) == pytest.approx(0.02, rel=0.15)
+
+
+def covered(fit, group, truth):
+    draws = fit[group]["sources"].values[0]
+    order = bm.match_primitives(truth, draws.mean(axis=0), shifts="none", chance=0)["match"].values
+    low, high = np.quantile(draws[:, order], [0.05, 0.95], axis=0)
+    truth = truth / np.sqrt(np.mean(truth.reshape(2, -1) ** 2, axis=1)).reshape(
+        2, *truth[0].ndim * [1]
+    )
+    return np.mean((low < truth) & (truth < high), where=truth > 0.1)
+
+
+def test_intervals_cover_synergies_whose_rotation_the_data_leave_open():
+    shares = []
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        muscles = rng.random((2, 8)) ** 2
+        clean = rng.gamma(2, size=(15, 40, 2)) @ muscles
+        values = clean * rng.normal(1, 0.15, clean.shape)
+        fit = NMF(2).fit(values, "laplace", draws=200, **QUIET)
+        shares.append([covered(fit, g, muscles) for g in ("unadjusted_posterior", "posterior")])
+    plain, adjusted = np.mean(shares, axis=0)
+    assert plain < 0.6 and adjusted > 0.8
+
+
+def test_the_spread_between_people_is_the_standard_error_of_their_mean():
+    rng = np.random.default_rng(0)
+    loadings = rng.normal(1, 0.1, (12, 1, 6))
+    values = rng.uniform(0.9, 1.1, (48, 30, 1)) * loadings.repeat(4, axis=0)
+    trials = bm.as_trials(values + rng.normal(0, 0.01, values.shape))
+    trials = trials.assign_coords(subject=("trial", np.arange(48) // 4))
+    fit = NMF(1).fit(trials, "laplace", **QUIET)
+    own = loadings[:, 0] / np.sqrt(np.mean(loadings**2, axis=2))
+    expected = own.std(axis=0, ddof=1) / np.sqrt(12) * t.ppf(0.95, 11) / norm.ppf(0.95)
+    np.testing.assert_allclose(fit["posterior/sources"].std("draw")[0, 0], expected, rtol=0.15)
+    assert "12 subjects" in fit["fit/adjustment"].item()
+
+
+@pytest.mark.parametrize("model", MODELS, ids=NAMES)
+def test_the_adjustment_can_be_skipped_and_keeps_the_fit_to_the_signals(model):
+    values = emg(delays=np.random.default_rng(1).uniform(-0.05, 0.05, (6, 2)))
+    fit, plain = (model.fit(values, "laplace", draws=20, adjust=a, **QUIET) for a in (True, False))
+    assert "adjustment" not in plain["fit"] and fit["fit/sd_inflation"] > 1
+    assert fit["fit/lap"] == plain["fit/lap"] and fit["primitives"].equals(plain["primitives"])
+    xr.testing.assert_equal(fit["unadjusted_posterior"].dataset, plain["posterior"].dataset)
+    if "delays" not in fit["posterior"]:
+        errors = [np.std(rebuilt(result) - values) for result in (fit, plain)]
+        assert errors[0] < 1.5 * errors[1]
+
+
+@pytest.mark.parametrize("periodic", [True, False])
+def test_a_later_pattern_is_the_pattern_at_a_delay(periodic):
+    structure = Shifted((1, 50, 1), 2, 24, 0.1, periodic)
+    sources = np.exp(-0.5 * ((np.arange(24) - np.array([[10], [13]])) / 2) ** 2).reshape(1, -1)
+    shifts = np.array([[0.03, -0.07]])
+    moved = structure.patterns(structure.later(sources[None], shifts)[0], 0 * shifts)
+    np.testing.assert_allclose(moved, structure.patterns(sources, shifts), atol=0.005)
+
+
+def test_one_trial_with_gaps_is_adjusted_and_says_what_is_missing():
+    values = emg(n_trials=1)
+    values[0, 5:12, 0] = np.nan
+    fit = NMF(2).fit(values, "laplace", draws=20, chains=2, **QUIET)
+    assert np.isfinite(fit["posterior/sources"]).all() and "takes 3" in bm.summary(fit)
 
 
 @settings(max_examples=3)
