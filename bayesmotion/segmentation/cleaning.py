@@ -3,28 +3,11 @@
 import numpy as np
 
 from bayesmotion.numerics.compiled import Flags, Floats
+from bayesmotion.numerics.spikes import find_spikes
 from bayesmotion.trials.prepare.series import runs
 
-_SPIKE_SIZE = 12.0  # median steps, which is 11 SDs of white noise
-_SPIKE_ISOLATION = 3.0  # times the movement just before, across and just after it
-_LEAST_STEP = 1e-3  # of the SD: the median step of a noiseless or coarsely rounded channel is 0
 _HELD_FRAMES = 20  # identical values in a row, which no noisy sensor gives
 _NOISY = 1e-9  # SDs of an eighth difference, which is 0 for any polynomial that can be fitted
-
-
-def _spikes(series: Floats) -> Flags:
-    """Single frames that leave the curve and come straight back."""
-    seen = np.flatnonzero(~np.isnan(series))
-    flags = np.zeros(len(series), dtype=bool)
-    if len(seen) < 5:
-        return flags
-    values = np.pad(series[seen], 2, mode="reflect")  # so the first and last frames are tested too
-    steps = np.abs(np.diff(values))
-    size = np.minimum(steps[1:-2], steps[2:-1])
-    around = np.maximum.reduce([steps[:-3], steps[3:], np.abs(values[3:-1] - values[1:-3])])
-    least = _SPIKE_SIZE * max(float(np.median(steps)), _LEAST_STEP)
-    flags[seen] = (size > least) & (size > _SPIKE_ISOLATION * around)
-    return flags
 
 
 def _held(values: Floats) -> Flags:
@@ -45,7 +28,7 @@ def cleaned(sequences: list[Floats], *, held: bool) -> tuple[list[Floats], list[
     """Standardised recordings without their spikes and, if asked, their held values."""
     result, n_spikes, n_held = [], 0, 0
     for values in sequences:
-        spikes = np.transpose([_spikes(series) for series in np.ascontiguousarray(values.T)])
+        spikes = find_spikes(values)
         stuck = _held(values) if held else np.False_
         n_spikes, n_held = n_spikes + int(spikes.sum()), n_held + int(stuck.sum())
         result.append(np.where(spikes | stuck, np.nan, values))
