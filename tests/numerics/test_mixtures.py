@@ -69,12 +69,16 @@ def test_rows_without_delays_are_student_t(gaps):
     "options",
     [{}, {"gaps": True}, {"smooth": False, "sparse_sources": True}, {"positive_sources": True}],
 )
-def test_the_gradient_matches_differences(options):
+@pytest.mark.parametrize("term", [instantaneous.log_posterior, instantaneous.log_width])
+def test_the_gradient_matches_differences(options, term):
     design, shared, _ = case(**options)
-    expected = differences(
-        lambda v: instantaneous.log_posterior(design, design.split(v))[0], shared.flat()
-    )
-    np.testing.assert_allclose(instantaneous.log_posterior(design, shared)[1], expected, atol=1e-6)
+
+    def at(vector):
+        moved = design.split(vector)
+        return term(design, moved, instantaneous.regress(design, design.mixture(moved)))
+
+    expected = differences(lambda vector: at(vector)[0], shared.flat())
+    np.testing.assert_allclose(at(shared.flat())[1], expected, atol=1e-6)
 
 
 def test_the_information_is_the_mean_curvature():

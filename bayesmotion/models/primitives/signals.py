@@ -19,6 +19,7 @@ _MOST_NOISE = 0.6  # share of variance
 _WORTH_THINNING = 0.8  # share of frames: with more, neighbours are nearly independent
 _WHITE = 0.35  # of the plateau: the fastest quarter of a white spectrum is not this low by chance
 _FEWEST_KEPT = 16  # frames: fewer could not tell a handful of sources apart
+_SHORT = 0.1  # quantile of the trials' lengths, so that one stray trial does not thin all others
 _SEAM = 2.0  # a step from the last frame to the first this much larger, in power, is a break
 
 
@@ -81,6 +82,16 @@ class Signals:
     @cached_property
     def n_independent(self) -> int:
         """How many frames of a trial carry noise of their own, whatever the model.
+
+        A short trial has no more than were recorded. Stretched, its noise would pass for sources.
+        """
+        recorded = int(np.quantile(self.trials["n_frames"].values, _SHORT, method="lower"))
+        if recorded > _WORTH_THINNING * self.values.shape[1]:
+            return self._n_by_spectrum()
+        return min(self._n_by_spectrum(), max(recorded, _FEWEST_KEPT))
+
+    def _n_by_spectrum(self) -> int:
+        """The independent frames that the mean spectrum shows.
 
         The noise is the widest plateau of the spectrum, by participation ratio, and the slower
         components before it may be signal. White noise reaches the last frequency. Filtered noise

@@ -51,9 +51,8 @@ def regress(design: Design, mixture: Mixture) -> Regression:
     return Regression(value, regressors, precision, mean, covariance, dof, prior_dof + misfit)
 
 
-def log_posterior(design: Design, shared: Shared) -> tuple[float, Floats]:
+def log_posterior(design: Design, shared: Shared, fit: Regression) -> tuple[float, Floats]:
     """The log density of the data and the shared parameters, and its gradient."""
-    fit = regress(design, design.mixture(shared))
     size, repeats = len(fit.regressors), len(fit.mean) / len(fit.precision)
     row_precision = fit.dof / fit.misfit
     residuals = design.filled - fit.mean @ fit.regressors
@@ -66,6 +65,46 @@ def log_posterior(design: Design, shared: Shared) -> tuple[float, Floats]:
     gradient = np.concatenate([design.basis.project(by_source[:-1]).ravel(), by_column])
     prior, by_prior = design.log_prior(shared)
     return prior + float(fit.log_likelihood.sum()), by_prior + design.pull_back(shared, gradient)
+
+
+def log_width(design: Design, shared: Shared, fit: Regression) -> tuple[float, Floats]:
+    """The log volume of the innovations given the rows' weights, and its gradient.
+
+    Density times volume peaks where the mass is. Density alone peaks down a funnel, where sources
+    and noise are too small: with few rows, a source copies one of them and its noise vanishes.
+    """
+    n_sources, size = len(shared.innovations), len(fit.regressors)
+    repeats, row_precision = len(fit.mean) / len(fit.precision), fit.dof / fit.misfit
+    moments = fit.mean.T * row_precision @ fit.mean + repeats * fit.covariance.sum(axis=0)
+    powers, axes = np.linalg.eigh(moments[:-1, :-1])
+    precision, (scale, prior_sd) = fit.precision.mean(axis=0), design.scales(shared.spectrum)
+    ratios = np.outer(powers, (scale * prior_sd) ** 2)
+    ratios *= precision.sum() if design.smooth else precision
+    value = n_sources * np.log(prior_sd).sum() - np.log1p(ratios).sum() / 2
+
+    informed = ratios / (1 + ratios)
+    by_coefficient = informed.sum(axis=0)
+    by_scale, by_sd = design.scale_derivatives(shared.spectrum)
+    by_spectrum = n_sources * by_sd.sum(axis=1) - (by_scale + by_sd) @ by_coefficient
+    by_column = informed.sum() * precision / precision.sum() if design.smooth else by_coefficient
+
+    # The rest acts through `moments`: each row's mean, misfit and covariance.
+    metric = np.pad(axes * informed.sum(axis=1) / powers @ axes.T, (0, 1))
+    pulled = fit.mean @ metric * row_precision[:, None]
+    by_mean = (fit.covariance @ pulled[..., None])[..., 0]
+    by_misfit = np.vecdot(pulled, fit.mean) / fit.misfit
+    by_covariance = (fit.covariance @ metric @ fit.covariance).reshape(-1, size * size)
+    pooled = (repeats * fit.precision.T @ by_covariance).reshape(-1, size, size)
+    doubt = np.einsum("tjk,kt->jt", pooled, fit.regressors)
+    residuals, moved = design.filled - fit.mean @ fit.regressors, by_mean @ fit.regressors
+    weighted = residuals * fit.precision
+    by_source = fit.mean.T @ (moved * fit.precision) + doubt
+    by_source -= (by_mean.T + fit.mean.T * by_misfit) @ weighted
+    by_column = by_column + (weighted * (2 * moved - by_misfit[:, None] * residuals)).sum(axis=0)
+    by_column -= (doubt * fit.regressors).sum(axis=0)
+    gradient = np.concatenate([design.basis.project(by_source[:-1]).ravel(), by_column / 2])
+    whole = design.split(design.pull_back(shared, gradient))
+    return float(value), whole._replace(spectrum=whole.spectrum + by_spectrum).flat()
 
 
 def information(design: Design, mixture: Mixture, n_informed: float = 0.0) -> Floats:
@@ -100,12 +139,15 @@ def information(design: Design, mixture: Mixture, n_informed: float = 0.0) -> Fl
 
 
 def climb(design: Design, start: Shared, max_iterations: int) -> Maximum:
-    """The mode of `log_posterior`."""
+    """The peak of `log_posterior` plus `log_width`."""
 
     def objective(vector: Floats) -> tuple[float, Floats]:
         with np.errstate(all="ignore"):
             try:
-                value, gradient = log_posterior(design, design.split(vector))
+                shared = design.split(vector)
+                fit = regress(design, design.mixture(shared))
+                density, width = log_posterior(design, shared, fit), log_width(design, shared, fit)
+                value, gradient = density[0] + width[0], density[1] + width[1]
             except np.linalg.LinAlgError:
                 return -np.inf, vector
         return (value if np.isfinite(value) else -np.inf), gradient
