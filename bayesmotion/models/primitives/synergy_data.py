@@ -1,16 +1,32 @@
 """Signals as synergies see them: scaled, with each channel's zero where it was."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from bayesmotion.models.primitives.signals import Signals
-from bayesmotion.numerics.compiled import Floats
+from bayesmotion.numerics.compiled import Flags, Floats
 
 # Of the sum of squares. Noise and filters push a silent muscle a little below zero, and the
 # Gaussian likelihood allows for that. Signals that swing both ways have several times as much.
 _MOST_NEGATIVE = 0.05
+
+
+def with_mirrors(signals: Signals) -> tuple[Signals, Flags]:
+    """`signals` with mirrored copies put back, and which of the kept channels those are.
+
+    A channel that falls as another rises cannot be restored from it by non-negative loadings.
+    """
+    scaling = signals.scaling
+    mirrored = scaling.scale < 0
+    if mirrored.any():
+        kept = scaling.kept | mirrored
+        originals = np.flatnonzero(scaling.kept)[scaling.source]
+        source = (np.cumsum(kept) - 1)[np.where(mirrored, np.arange(len(kept)), originals)]
+        scaling = replace(scaling, scale=np.abs(scaling.scale), source=source, kept=kept)
+        signals = Signals.from_trials(signals.trials, scaling, signals.n_frames)
+    return signals, mirrored[scaling.kept]
 
 
 @dataclass(frozen=True)

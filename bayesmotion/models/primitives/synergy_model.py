@@ -15,7 +15,7 @@ from bayesmotion.inference.supports import Point
 from bayesmotion.io.results import group
 from bayesmotion.models.primitives.base import Candidate, PrimitiveModel
 from bayesmotion.models.primitives.signals import Signals
-from bayesmotion.models.primitives.synergy_data import Envelopes
+from bayesmotion.models.primitives.synergy_data import Envelopes, with_mirrors
 from bayesmotion.models.primitives.synergy_problem import SynergyProblem
 from bayesmotion.numerics.mixtures.noise import NOISE, NoiseKind
 from bayesmotion.numerics.parallel import map_threads
@@ -62,17 +62,21 @@ class SynergyModel(PrimitiveModel):
         return Model.fit(model, *arguments, **options)
 
     def bind(self, trials: xr.DataArray) -> SynergyProblem:
-        return SynergyProblem(self, Signals.from_trials(trials))
+        return SynergyProblem(self, *with_mirrors(Signals.from_trials(trials)))
 
     def ladder(
         self, signals: Signals, orders: Sequence[int], rng: np.random.Generator
     ) -> Iterator[Candidate]:
-        """Each order is fitted on its own. Criteria average over the ways to thin the frames."""
-        seed = int(rng.integers(2**63))
+        """Each order is fitted on its own. Criteria average over the ways to thin the frames.
+
+        As in every family, they leave out mirrored channels, which a candidate's `fit` puts back.
+        """
+        seed, (whole, _) = int(rng.integers(2**63)), with_mirrors(signals)
 
         def candidate(order: int) -> Candidate:
             model = self.with_order(order)
             try:
+                Envelopes.of(whole, self.noise == "constant")  # refuses what `fit` would
                 problem = SynergyProblem(model, signals)
                 mode = problem.find_mode(np.random.default_rng([seed, order]), lambda _: None)
                 posterior = problem.integrate(mode)

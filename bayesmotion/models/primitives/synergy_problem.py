@@ -15,7 +15,7 @@ from bayesmotion.models.primitives.base import Evidence, variance_accounted_for
 from bayesmotion.models.primitives.signals import Signals
 from bayesmotion.models.primitives.synergy_adjustment import Adjusted, adjusted
 from bayesmotion.models.primitives.synergy_data import Envelopes
-from bayesmotion.numerics.compiled import Floats
+from bayesmotion.numerics.compiled import Flags, Floats
 from bayesmotion.numerics.mixtures import noise as shared_noise
 from bayesmotion.numerics.parallel import map_threads
 from bayesmotion.numerics.synergies.fit import State
@@ -45,8 +45,11 @@ class SynergyMode(Mode):
 class SynergyProblem(Problem):
     """The free variables are the structure's factors, the weights' locations and the noise's."""
 
-    def __init__(self, specification: "SynergyModel", signals: Signals) -> None:
+    def __init__(
+        self, specification: "SynergyModel", signals: Signals, mirrored: Flags | None = None
+    ) -> None:
         super().__init__(signals.trials)
+        self.mirrored = np.flatnonzero([] if mirrored is None else mirrored)
         self.specification = specification
         self.data = Envelopes.of(signals, common_unit=specification.noise == "constant")
         self.structure = specification.structure(signals, len(signals.values))
@@ -108,7 +111,8 @@ class SynergyProblem(Problem):
         return point
 
     def find_mode(self, rng: np.random.Generator, advance: Callable[[float], None]) -> SynergyMode:
-        if (solved := self.specification.solved) and isinstance(solved.mode, SynergyMode):
+        solved = self.specification.solved
+        if solved and isinstance(solved.mode, SynergyMode) and not self.mirrored.size:
             return solved.mode
         if self.prior.column_sd:
             self.search.check_integrable()
@@ -264,20 +268,31 @@ class SynergyProblem(Problem):
         level, columns = float(kept["noise_level"]), kept.get("noise_columns", 0.0)
         noise = replace(self.search.noise, level=level, columns=columns)
         search = replace(self.search, structure=structure, signals=data.values, noise=noise)
-        factors, log_likelihood = search.explain(
-            {scale.factor: np.ascontiguousarray(kept[scale.factor]) for scale in structure.scales},
-            kept.get("weight_location", np.zeros(structure.shapes["weights"][1])),
-        )
+        held = {
+            scale.factor: np.ascontiguousarray(kept[scale.factor]) for scale in structure.scales
+        }
+        locations = kept.get("weight_location", np.zeros(structure.shapes["weights"][1]))
+        (factors, log_likelihood), scored = search.explain(held, locations), data
+        if self.mirrored.size:  # score the channels that every family scores
+            values = data.signals.values.copy()
+            values[..., self.mirrored] = np.nan
+            scored = replace(data, signals=replace(data.signals, values=values))
+            log_likelihood = replace(search, signals=scored.values).explain(held, locations)[1]
         draws = {name: value[None, None] for name, value in factors.items()}
         labelled = self.specification.labelled(draws, structure, data).isel(chain=0, draw=0)
         return labelled[[name for name in ("weights", "delays") if name in labelled]].assign(
             observed=data.signals.labelled(data.signals.values),
             reconstruction=data.signals.labelled(data.standardised(structure.combine(factors))),
-            log_likelihood=("trial", log_likelihood + self.share * data.log_jacobian),
+            log_likelihood=("trial", log_likelihood + self.share * scored.log_jacobian),
         )
 
     def notes(self, mode: Mode) -> list[str]:
         notes = self.data.notes()
+        if self.mirrored.size:
+            notes.append(
+                f"Mirrored copies of other channels ({self.mirrored.size}) have loadings of their "
+                f"own. They count in this fit's criteria, and not in those of select_model."
+            )
         if self.share < 1:
             notes.append(
                 f"Neighbouring frames share their noise, so criteria and Laplace's intervals count "

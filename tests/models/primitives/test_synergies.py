@@ -212,6 +212,27 @@ def test_constant_and_copied_channels_change_nothing_and_are_restored():
     np.testing.assert_allclose(padded[..., 6], 0.3)
 
 
+@pytest.mark.parametrize("model", MODELS, ids=NAMES)
+def test_a_mirrored_channel_gets_non_negative_loadings(model):
+    values = emg()
+    extra = np.concatenate([1.6 - values[..., :1], values, 2 * values[..., 1:2]], axis=2)
+    fit = model.with_order(3).fit(extra, **QUIET)
+    assert fit["posterior/sources"].min() >= 0 and fit["posterior/weights"].min() >= 0
+    assert np.abs(project_primitives(fit)["reconstruction"] - extra).mean() < 0.05
+
+
+def test_a_mirrored_channel_leaves_the_comparison_of_families_alone():
+    values = emg()
+    extra = np.concatenate([values, 1000 * (1.6 - values[..., :1])], axis=2)
+    plain, mirrored = (
+        bm.select_model(v, "nmf", [1, 2, 3], folds=2, draws=2, **QUIET) for v in (values, extra)
+    )
+    np.testing.assert_allclose(mirrored["comparison/lap"], plain["comparison/lap"])
+    assert mirrored["best/posterior/sources"].min() > 0
+    # Scoring the channel in its thousandfold unit would cost about 900 nats.
+    assert abs(mirrored["comparison/held_out"].max() - plain["comparison/held_out"].max()) < 400
+
+
 def test_gaps_are_filled_and_unequal_lengths_are_reported():
     values = emg()
     values[0, 5:12, 0] = values[1, :3] = np.nan
