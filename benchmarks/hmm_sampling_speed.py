@@ -63,10 +63,18 @@ if __name__ == "__main__":
     )
     for name, model in models.items():
         trace = pm.sample(
-            200, tune=200, chains=2, model=model, initvals=start, compile_kwargs={"jitter_rvs": set()},
-            nuts_sampler="nutpie", discard_tuned_samples=False, compute_convergence_checks=False,
-            quiet=True, random_seed=0,
-        )  # fmt: skip
+            200,
+            tune=200,
+            chains=2,
+            model=model,
+            initvals=start,
+            compile_kwargs={"jitter_rvs": set()},
+            nuts_sampler="nutpie",
+            discard_tuned_samples=False,
+            compute_convergence_checks=False,
+            quiet=True,
+            random_seed=0,
+        )
         seconds = trace["posterior"].attrs["sampling_time"]
         steps = sum(int(trace[g]["n_steps"].sum()) for g in ("sample_stats", "warmup_sample_stats"))
         ess = float(az.ess(trace, var_names="z_mean")["z_mean"].median())

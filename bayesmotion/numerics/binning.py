@@ -184,7 +184,7 @@ class Binning:
         """An EM step for all but the odds. Also gives the curvature."""
         prior = self.segment_prior(theta)
         parts = [expectations(s, prior, w) for s, w in zip(self.streams, segments, strict=True)]
-        expected = Expectations(*map(sum, zip(*parts, strict=True)))
+        expected = Expectations._make(map(sum, zip(*parts, strict=True)))
         prior_curvature = np.diag(self.priors.normal(len(theta[NOISE]))[1] ** -2)
         for _ in range(_NEWTON_STEPS):
             gradient, curvature = self._derivatives(theta, expected)
@@ -301,7 +301,8 @@ def compare(candidates: Sequence[Binning], start: Floats) -> list[Estimate]:
     """Search every candidate, each covariance form from its highest order down."""
 
     def chain(full: bool) -> dict[int, Estimate]:
-        theta, found = start, {}
+        theta = start
+        found: dict[int, Estimate] = {}
         for i in sorted(range(len(candidates)), key=lambda i: -candidates[i].order):
             if candidates[i].full == full:
                 found[i] = (candidates[i].search if found else candidates[i].search_both)(theta)

@@ -50,7 +50,8 @@ class Estimate:
         n = self.freedom + 1
         critical = largest * np.sqrt(self.freedom / np.maximum(n - largest**2, 1e-12))
         tail = (1 - probability) / 2
-        t = np.geomspace(*stdtrit(self.freedom, [1 - tail, 1 - tail / n_times]), _LIMITS)
+        pointwise, bonferroni = stdtrit(self.freedom, [1 - tail, 1 - tail / n_times])
+        t = np.geomspace(pointwise, bonferroni, _LIMITS)
         # To pass `t`, a curve starts above it or crosses it, which takes turning the influences.
         steps = np.minimum(np.linalg.norm(np.diff(unit), axis=1) / 2, 1)
         turns = np.arcsin(steps).sum(axis=1) / np.pi

@@ -82,7 +82,9 @@ def noise_time(sequences: list[Floats]) -> float | None:
     can be said. A run of moves levels off too, and is told from noise by its rests.
     """
     lags: list[int] = []
-    tails, slopes, last = [], [], np.array(np.nan)
+    tails: list[Floats] = []
+    slopes: list[Floats] = []
+    last = np.array(np.nan)
     for lag in _lags(max(map(len, sequences)) / (2 * _DIFFERENCES)):
         median, tail = _sizes(sequences, lag, _DIFFERENCES)
         if np.isnan(median).all():
@@ -124,7 +126,7 @@ def movement_time(sequences: list[Floats]) -> float:
     squares = np.zeros(len(lags))
     for i, lag in enumerate(lags):
         steps = _differences(sequences, lag, 1)
-        squares[i] = np.nansum(steps**2) / max(np.count_nonzero(~np.isnan(steps)), 1)
+        squares[i] = np.nansum(steps**2) / max(int(np.count_nonzero(~np.isnan(steps))), 1)
     rate = np.maximum(squares - squares[0], 0.0) / lags  # white noise adds the same at every lag
     if not rate.any():
         return 1.0

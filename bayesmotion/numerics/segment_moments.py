@@ -57,7 +57,7 @@ def _batches(stream: Stream, prior: SegmentPrior, segments: Weighted) -> Iterato
         batch_size = max(_BATCH_VALUES // len(empty), 1)
         for low in range(0, len(order), batch_size):
             stop_if_cancelled()
-            part = Weighted(*(values[order[low : low + batch_size]] for values in segments))
+            part = Weighted._make(values[order[low : low + batch_size]] for values in segments)
             factors = _factors(block.values, block.seen, *part[:2], empty, p, prior.full, weight)
             upper = np.zeros((n_rows, size, len(part.start)))
             upper[np.triu_indices(n_rows, 1, size)] = factors[size:]
@@ -222,7 +222,7 @@ def _accumulate(
 
 def legendre_basis(n_frames: int, order: int) -> Floats:
     """`(time, term)` Legendre polynomials over a segment's frames."""
-    return np.polynomial.legendre.legvander(np.linspace(-1, 1, n_frames), order)
+    return np.polynomial.legendre.legvander(np.linspace(-1, 1, n_frames), order).astype(float)
 
 
 def least_squares(values: Floats, order: int) -> Floats:

@@ -105,7 +105,7 @@ class OpenSegments:
         half = self.stream.weight * np.arange(longest + 1) / 2
         n_channels, shape = len(block.channels), self.prior.freedom / 2
         if self.prior.full:
-            gammas = sum(gammaln(shape + j / 2 + half) for j in range(n_channels))
+            gammas = sum((gammaln(shape + j / 2 + half) for j in range(n_channels)), 0 * half)
         else:
             gammas = n_channels * gammaln(shape + half)
         log_scatter = np.log(self.prior.scatter[block.channels]).sum()

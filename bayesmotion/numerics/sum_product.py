@@ -100,7 +100,8 @@ def under_bernoulli(
     """
     forward = np.append(0.0, np.full(len(stream), -np.inf))
     sweep = _Sweep(OpenSegments(stream, prior), forward, log_odds, prune, np.empty(0, np.int64))
-    checkpoints, windows = [], []
+    checkpoints = []
+    windows: list[Window] = []
     while sweep.position < len(stream):
         checkpoints.append(sweep.saved())
         windows.clear()
