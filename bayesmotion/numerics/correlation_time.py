@@ -82,8 +82,8 @@ def noise_time(sequences: list[Floats]) -> float | None:
     can be said. A run of moves levels off too, and is told from noise by its rests.
     """
     lags: list[int] = []
-    tails: list[Floats] = []
-    slopes: list[Floats] = []
+    tails: list[float] = []
+    slopes: list[float] = []
     last = np.array(np.nan)
     for lag in _lags(max(map(len, sequences)) / (2 * _DIFFERENCES)):
         median, tail = _sizes(sequences, lag, _DIFFERENCES)
