@@ -50,11 +50,14 @@ class Envelopes:
     def __post_init__(self) -> None:
         squares = np.nan_to_num(self.values) ** 2
         negative = np.sum(squares, axis=(0, 1), where=self.values < 0)
-        if negative.sum() > _MOST_NEGATIVE * squares.sum():
-            scaling = self.signals.scaling
+        power, scaling = squares.sum(axis=(0, 1)), self.signals.scaling
+        # Scaled by itself, a silent muscle's noise would pass for a signal that swings both ways.
+        recorded = (self.units * scaling.scale[scaling.kept]) ** 2
+        share = min(negative.sum() / power.sum(), negative @ recorded / (power @ recorded))
+        if share > _MOST_NEGATIVE:
             raise ValueError(
                 f"synergies need non-negative signals such as EMG envelopes, and "
-                f"{negative.sum() / squares.sum():.0%} of this power is below zero (most in "
+                f"{share:.0%} of this power is below zero (most in "
                 f"{scaling.channel[scaling.kept][negative.argmax()]}); rectify them, or use PPCA"
             )
 

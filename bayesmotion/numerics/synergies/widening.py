@@ -125,9 +125,10 @@ def _ranges(posterior: Posterior, scale: Scale, people: Integers) -> tuple[Float
 
 
 def _room(values: Floats, other: Floats, sds: Floats, groups: Integers, most: float) -> float:
-    """The median over groups of the multiple of `other`, up to `most`, that `values` can lose.
+    """The multiple of `other`, up to `most`, that `values` can lose in the median group.
 
     Noise puts true zeros below zero by one SD, in root mean square. That is how far these may go.
+    With enough groups, it is the upper confidence limit of that median.
     """
     values, other, step = values / sds, other / sds, most / 2
     room = np.full(groups.max() + 1, step)
@@ -135,7 +136,10 @@ def _room(values: Floats, other: Floats, sds: Floats, groups: Integers, most: fl
         left, step = values - room[groups] * other, step / 2
         excess = np.bincount(groups, (left < 0) * (left**2 - 1))
         room += np.where(excess > 0, -step, step)
-    return float(np.median(room))
+    if len(room) < MIN_UNITS:
+        return float(np.median(room))
+    error = np.sqrt(np.pi / 2 / len(room)) * room.std(ddof=1)  # of a median
+    return float(min(np.median(room) + stdtrit(len(room) - 1, _LEVEL) * error, most))
 
 
 def _mixings(taken: Floats, added: Floats, n_draws: int, rng: np.random.Generator) -> Floats:

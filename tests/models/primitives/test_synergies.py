@@ -233,6 +233,15 @@ def test_a_mirrored_channel_leaves_the_comparison_of_families_alone():
     assert abs(mirrored["comparison/held_out"].max() - plain["comparison/held_out"].max()) < 400
 
 
+def test_a_silent_muscle_is_not_taken_for_a_signed_signal():
+    values = emg()
+    values[..., 4] = np.random.default_rng(1).normal(0, 0.02, (6, 30))
+    fit = NMF(2, noise="signal_dependent").fit(values, **QUIET)
+    assert fit["posterior/sources"][..., 4].max() < 0.05
+    with pytest.raises(ValueError, match="non-negative signals"):
+        NMF(2, noise="signal_dependent").fit(values - 0.3)
+
+
 def test_gaps_are_filled_and_unequal_lengths_are_reported():
     values = emg()
     values[0, 5:12, 0] = values[1, :3] = np.nan
