@@ -53,7 +53,7 @@ class Envelopes:
         power, scaling = squares.sum(axis=(0, 1)), self.signals.scaling
         # Scaled by itself, a silent muscle's noise would pass for a signal that swings both ways.
         recorded = (self.units * scaling.scale[scaling.kept]) ** 2
-        share = min(negative.sum() / power.sum(), negative @ recorded / (power @ recorded))
+        share = np.fmin(negative.sum() / power.sum(), negative @ recorded / (power @ recorded))
         if share > _MOST_NEGATIVE:
             raise ValueError(
                 f"synergies need non-negative signals such as EMG envelopes, and "
