@@ -65,9 +65,13 @@ class Mixture:
             + n_loadings * normal[1]
         )
 
-    def log_posterior(self, rows: Floats) -> tuple[float, "Mixture"]:
-        """The log-likelihood plus `log_prior`, and its gradient in each parameter."""
+    def log_posterior(
+        self, rows: Floats, labels: Integers | None = None
+    ) -> tuple[float, "Mixture"]:
+        """The log-likelihood, of any `labels` too, plus `log_prior`, and its gradient."""
         log_joint, scores, covariance = self.condition(rows)
+        if labels is not None:
+            log_joint = np.where(labels[:, None] == np.arange(len(self.shares)), log_joint, -np.inf)
         log_density = logsumexp(log_joint, axis=1)
         weights = np.exp(log_joint.T - log_density)[:, :, None]
         counts, variances = weights.sum(axis=1), self.variances
@@ -95,7 +99,7 @@ def start_mixture(rows: Floats, labels: Integers, n_axes: int) -> Mixture:
     scores = np.pad(scores, ((0, 0), (0, n_axes - scores.shape[1])))
     loadings = residuals.T @ scores / len(rows)
     squares = member.T @ (residuals - scores @ loadings.T) ** 2
-    return Mixture(counts / len(rows), means, _variances(squares, counts), loadings)
+    return Mixture(counts / len(rows), means, modal_variances(squares, counts), loadings)
 
 
 def fit_mixture(
@@ -134,11 +138,12 @@ def fit_mixture(
         mixture = Mixture(
             shares / shares.sum(),
             solved[:n_groups],
-            _variances(squares, counts),
+            modal_variances(squares, counts),
             solved[n_groups:].T,
         )
     return mixture, False, max_iterations
 
 
-def _variances(squares: Floats, counts: Floats) -> Floats:
+def modal_variances(squares: Floats, counts: Floats) -> Floats:
+    """The most probable `(group, feature)` variances, given sums of squared residuals."""
     return (squares + 2 * RATE) / (counts[:, None] + 2 * SHAPE + 2)

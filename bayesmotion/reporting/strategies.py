@@ -95,7 +95,7 @@ def _branch(tree: xr.Dataset, top: list[int], node: int, own: str, below: str) -
         text += f", split with probability {_probability(support)}"
         text += "" if np.isnan(gap) else f" (gap {gap:.1f} SD)"
         if _separates_people(tree, children):
-            yield f"{text}, which merely separates people"
+            yield f"{text}, which merely separates people: {_people(tree, children)}"
             if node:
                 return
             text = ""
@@ -134,6 +134,28 @@ def _separates_people(tree: xr.Dataset, children: np.ndarray) -> bool:
     )
 
 
+def _people(tree: xr.Dataset, children: np.ndarray) -> str:
+    """Each child's people: those who have most of their trials in it."""
+    people, coords = subjects_of(tree), tree["trial"].coords
+    assert people is not None
+    names = next(
+        np.asarray(coords[name])
+        for name in sorted(coords, key=lambda name: name != "subject")
+        if subjects_of(tree.drop_vars(set(coords) - {name, "trial"})) is not None
+    )
+    member = tree["member"].values[children]
+    sides: list[list[str]] = [[] for _ in children]
+    for person in np.unique(people[member.any(axis=0)]):
+        own = people == person
+        sides[member[:, own].sum(axis=1).argmax()].append(str(names[own][0]))
+    return " | ".join(_listed(side) for side in sides if side)
+
+
+def _listed(names: list[str]) -> str:
+    more = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
+
+
 def _doubts(strategies: xr.Dataset, trials: xr.DataArray) -> Iterator[str]:
     doubts = {
         f"Uncertain of their strategy (probability under {_UNSURE})": strategies[
@@ -144,6 +166,5 @@ def _doubts(strategies: xr.Dataset, trials: xr.DataArray) -> Iterator[str]:
     }
     for what, which in doubts.items():
         if which.any():
-            names = [trial_name(trials, i) for i in np.flatnonzero(which)[:_MOST_NAMED]]
-            more = f" and {which.sum() - len(names)} more" if which.sum() > len(names) else ""
-            yield f"{what}: {', '.join(names)}{more}."
+            names = [trial_name(trials, i) for i in np.flatnonzero(which)]
+            yield f"{what}: {_listed(names)}."

@@ -31,8 +31,8 @@ def find_strategies(
 
     Each node of the motion tree gets a GPDM latent space and an HMM that aligns its trials there.
     A search among the aligned channels then splits them, and the split is supported when there is
-    more probably a gap between its parts than one strategy that varies continuously. No PyMC model
-    is sampled: `StrategyMixture` is the one for a given number of strategies.
+    more probably a gap between its parts than one strategy that varies continuously. Given those
+    labels, the node stores the posterior mode of `StrategyMixture`, which `classify` uses.
 
     Parameters
     ----------

@@ -6,6 +6,7 @@ import pytest
 
 import bayesmotion as bm
 from bayesmotion.inference.problem import Problem
+from bayesmotion.models.strategy_mixture.classifier import Classifier
 
 
 @pytest.fixture(autouse=True)
@@ -20,9 +21,9 @@ def trials():
     return bm.simulate.two_link(0.9, 0.1, n_trials=30, random_seed=0)
 
 
-@pytest.mark.parametrize("n_strategies", [1, 2])
-def test_the_fast_fit_is_a_mode_of_the_pymc_model(trials, n_strategies):
-    problem = bm.StrategyMixture(n_strategies).bind(trials)
+@pytest.mark.parametrize(("n_strategies", "summed"), [(1, False), (2, False), (2, True)])
+def test_the_fast_fit_is_a_mode_of_the_pymc_model(trials, n_strategies, summed):
+    problem = bm.StrategyMixture(n_strategies, sum_labels=summed).bind(trials)
     rng = np.random.default_rng(0)
     mode = problem.find_mode(rng, lambda amount: None)
     peak, gradient = Problem.log_density(problem, mode.point)  # from the PyMC model
@@ -50,6 +51,39 @@ def test_it_is_the_model_that_splits_the_root(trials):
         atol=3,
     )
     assert "StrategyMixture" in bm.summary(fit)
+
+
+def test_nodes_store_a_mode_of_the_pymc_model():
+    lifts = bm.simulate.lifts(random_seed=0).isel(channel=slice(0, 12)).drop_vars("subject")
+    found = bm.find_strategies(lifts, n_strategies=3, max_depth=1, progressbar=False)
+    problem = bm.StrategyMixture(3).bind(lifts)
+    for path in ("nodes/0", "classifier"):
+        point = problem.point_of(Classifier.from_dataset(found[path]).mixture)
+        peak, gradient = Problem.log_density(problem, point)  # from the PyMC model
+        assert np.ptp(gradient.pop("share")) < 1e-6
+        assert max(np.abs(slope).max() for slope in gradient.values()) < 0.05
+    rng = np.random.default_rng(0)
+    for name in gradient:
+        moved = point[name] * rng.normal(1, 0.01, point[name].shape)
+        assert Problem.log_density(problem, point | {name: moved})[0] < peak
+
+
+@pytest.mark.parametrize("strategy", ["up", "both"])
+def test_duplicates_count_once(strategy):
+    options = {"strategy": "up"} if strategy == "up" else {}
+    once = bm.simulate.two_link(0.9, 0.1, n_trials=20, random_seed=1, **options).values
+    source = np.r_[0:20, 0:20, 0:3]
+    plain, copied = (bm.find_strategies(t, progressbar=False) for t in (once, once[source]))
+    np.testing.assert_allclose(copied["tree/support"][0], plain["tree/support"][0], atol=1e-3)
+    labels = copied["strategies/label"].values
+    np.testing.assert_array_equal(labels, labels[source])
+    together = plain["strategies/label"].values
+    np.testing.assert_array_equal(labels[:20] == labels[0], together == together[0])
+    assert "duplicates of an earlier trial: 23" in bm.summary(copied)
+    assert "duplicates" not in bm.summary(plain)
+    np.testing.assert_array_equal(copied["strategies/duplicate"], np.arange(43) >= 20)
+    if strategy == "both":
+        assert "duplicate trials left out: 23" in bm.summary(bm.compare_strategies(copied, 0, 1))
 
 
 def test_plain_pymc_draws_from_its_prior(trials):

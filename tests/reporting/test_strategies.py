@@ -12,6 +12,15 @@ def test_it_names_the_strategies_their_source_and_splits_between_people():
     assert len(degrees) == 3 and degrees == sorted(degrees, reverse=True)
 
 
+def test_it_names_the_people_on_each_side():
+    trials = bm.simulate.two_link(0.9, 0.05, n_trials=20, random_seed=0)
+    first = trials["strategy"].values == trials["strategy"].values[0]
+    people = [("A", "B")[i % 2] if own else "C" for i, own in enumerate(first)]
+    trials = trials.assign_coords(participant=("trial", people))
+    text = bm.summary(bm.find_strategies(trials, max_depth=1, progressbar=False))
+    assert "people: A, B | C\n" in text or "people: C | A, B\n" in text
+
+
 def test_one_strategy_is_given_with_its_axis():
     trials = bm.simulate.two_link((0.5, 0.95), 0.02, strategy="up", random_seed=4)
     text = bm.summary(bm.find_strategies(trials, max_depth=1, progressbar=False))

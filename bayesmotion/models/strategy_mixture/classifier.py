@@ -22,10 +22,12 @@ class Classifier:
     profiler: Profiler
     mixture: Mixture
     temperature: float = 1.0
+    pooled_over: int = 0  # trials, if the variances are pooled and widened before use
 
     def probability(self, rows: Floats) -> Floats:
         """Calibrated `(trial, child)` memberships of the profiler's rows."""
-        return softmax(self.mixture.log_joint(rows) / self.temperature, axis=1)
+        mixture = _pooled(self.mixture, self.pooled_over) if self.pooled_over else self.mixture
+        return softmax(mixture.log_joint(rows) / self.temperature, axis=1)
 
     def to_dataset(self) -> xr.Dataset:
         """The form in which a result stores it."""
@@ -36,6 +38,7 @@ class Classifier:
             mixture_variance=(("child", "feature"), mixture.variances),
             mixture_loading=(("feature", "axis"), mixture.loadings),
             temperature=self.temperature,
+            pooled_over=self.pooled_over,
         )
 
     @classmethod
@@ -44,13 +47,18 @@ class Classifier:
         values = stored.variables
         parts = (values[f"mixture_{n}"].values for n in ("share", "mean", "variance", "loading"))
         temperature = float(values["temperature"].values)
-        return cls(Profiler.from_dataset(stored), Mixture(*parts), temperature)
+        return cls(
+            Profiler.from_dataset(stored),
+            Mixture(*parts),
+            temperature,
+            int(values["pooled_over"].values),
+        )
 
 
 def fit_classifier(
     profiler: Profiler, rows: Floats, labels: Integers, target: Floats, n_axes: int
 ) -> Classifier:
-    """The classifier whose cross-validated probabilities come nearest to `target`.
+    """The groups' moments, calibrated so that cross-validated probabilities are near `target`.
 
     A variance per strategy suits a tight and a loose one. Where strategies overlap, those variances
     are mostly noise, and a pooled, widened one does better.
@@ -75,7 +83,7 @@ def fit_classifier(
         for log_joint in log_joints
     )
     if pooled.fun < own.fun:
-        return Classifier(profiler, _pooled(mixture, len(rows)), float(np.exp(pooled.x)))
+        return Classifier(profiler, mixture, float(np.exp(pooled.x)), len(rows))
     return Classifier(profiler, mixture, float(np.exp(own.x)))
 
 

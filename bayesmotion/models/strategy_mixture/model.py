@@ -17,7 +17,13 @@ from bayesmotion.inference.model import Model, check_count
 from bayesmotion.inference.problem import Inference, Mode, Problem
 from bayesmotion.inference.supports import Point, Positive, Simplex
 from bayesmotion.models.strategy_mixture.profiles import N_FRAMES
-from bayesmotion.models.strategy_mixture.split import Profiled, Split, divide, undivided
+from bayesmotion.models.strategy_mixture.split import (
+    MAX_ITERATIONS,
+    Profiled,
+    Split,
+    divide,
+    undivided,
+)
 from bayesmotion.models.strategy_mixture.study import Study, indivisible
 from bayesmotion.numerics.compiled import Floats
 from bayesmotion.numerics.factor_mixture import (
@@ -42,9 +48,10 @@ class StrategyMixture(Model):
     """A given number of strategies, within which trials vary along shared continuous axes.
 
     Its data are the trials' profiles: their means in each channel and each state of an HMM in a
-    GPDM's latent space, and each channel's extents. The fit starts from the split that
-    `find_strategies` finds. `posterior` is this model's, while `strategies`, `support` and `gap`
-    are those of that split, whatever the method of inference.
+    GPDM's latent space, and each channel's extents. It observes the labels that the search of
+    `find_strategies` gives, and its mode is the mixture that each node of a motion tree stores.
+    `posterior` is this model's, while `strategies`, `support` and `gap` are the search's, whatever
+    the method of inference.
 
     Parameters
     ----------
@@ -58,13 +65,17 @@ class StrategyMixture(Model):
         Most EM steps.
     remove_place
         Whether to remove each trial's place in the room first, where channels are positions.
+    sum_labels
+        Sum the labels out, so that the search gives only the start. The intervals then allow for
+        uncertain memberships, but the mode can explain overlapping strategies by an axis.
     """
 
     n_strategies: int = 2
     n_latent: int | None = 3
     n_states: int | None = None
-    max_iterations: int = 10_000
+    max_iterations: int = MAX_ITERATIONS
     remove_place: bool = True
+    sum_labels: bool = False
 
     kind: ClassVar[str] = "StrategyMixture"
 
@@ -83,7 +94,7 @@ class StrategyMixture(Model):
 
 
 class MixtureProblem(Problem):
-    """A `StrategyMixture` with its profiles. Outlying trials are not among its observations."""
+    """A `StrategyMixture` with its profiles. It observes neither outliers nor duplicates."""
 
     def __init__(self, spec: StrategyMixture, trials: xr.DataArray) -> None:
         super().__init__(trials)
@@ -112,11 +123,11 @@ class MixtureProblem(Problem):
         import pymc as pm
         import pytensor.tensor as pt
 
-        def logp(value: Any, *parameters: Any) -> Any:
-            log_joint = Mixture(
-                *(_core(p, n) for p, n in zip(parameters, (1, 2, 2, 2), strict=True))
-            ).log_joint(value, pt)
-            return pt.logsumexp(log_joint, axis=1)
+        def logp(value: Any, chances: Any, *parameters: Any) -> Any:
+            each = Mixture(pt.ones(1), *(_core(p, 2) for p in parameters)).log_joint(value, pt)
+            if self.spec.sum_labels:
+                return pt.logsumexp(each + pt.log(chances), axis=1)
+            return (each * chances).sum(axis=1)
 
         n_groups, (n_features, n_axes) = self.spec.n_strategies, self._free.shape
         coords = {
@@ -132,9 +143,14 @@ class MixtureProblem(Problem):
             variance = pm.InverseGamma("variance", SHAPE, RATE, dims=("strategy", "feature"))
             loading = pm.Normal("loading", 0, LOADING_SD, shape=int(self._free.sum()))
             loadings = pt.zeros((n_features, n_axes))[np.nonzero(self._free)].set(loading)
+            chances: Any = share
+            if not self.spec.sum_labels and n_groups > 1:
+                labels = self.split.labels[self.observed]
+                label = pm.Categorical("label", share, observed=labels, dims="trial")
+                chances = pt.eye(n_groups)[label]
             pm.CustomDist(
                 "profile",
-                share,
+                chances,
                 location,
                 variance,
                 loadings,
@@ -157,12 +173,21 @@ class MixtureProblem(Problem):
         return split
 
     def find_mode(self, rng: np.random.Generator, advance: Callable[[float], None]) -> Mode:
-        start = start_mixture(self.rows, self.split.labels[self.observed], self.profiled.n_axes)
+        labels, most = self.split.labels, self.spec.max_iterations
         advance(0.5)
-        mixture, converged, n_iterations = fit_mixture(
-            self.rows, start, _TOLERANCE, self.spec.max_iterations
-        )
+        if self.spec.sum_labels:
+            start = start_mixture(self.rows, labels[self.observed], self.profiled.n_axes)
+            mixture, converged, n_iterations = fit_mixture(self.rows, start, _TOLERANCE, most)
+        else:
+            mixture, converged, n_iterations = self.profiled.mode(labels, most)
         advance(0.5)
+        point = self.point_of(mixture)
+        n_parameters = sum(value.size for value in point.values()) - ("share" in point)
+        log_likelihood = float(self.pointwise(point)[self.observed].sum())
+        return Mode(point, log_likelihood, n_parameters, len(self.rows), converged, n_iterations)
+
+    def point_of(self, mixture: Mixture) -> Point:
+        """A mixture as values of the PyMC model's variables, its axes turned to the anchors."""
         rotation, triangle = np.linalg.qr(mixture.loadings[self._anchors].T)
         loadings = mixture.loadings @ rotation * np.where(np.diag(triangle) < 0, -1, 1)
         point = {
@@ -170,15 +195,14 @@ class MixtureProblem(Problem):
             "variance": mixture.variances,
             "loading": loadings[self._free],
         }
-        n_parameters = sum(value.size for value in point.values()) + self.spec.n_strategies - 1
         if self.spec.n_strategies > 1:
             point["share"] = mixture.shares
-        log_likelihood = float(self.pointwise(point)[self.observed].sum())
-        return Mode(point, log_likelihood, n_parameters, len(self.rows), converged, n_iterations)
+        return point
 
     def log_density(self, point: Point) -> tuple[float, Point]:
         mixture = self._mixture(point)
-        value, slope = mixture.log_posterior(self.rows)
+        labels = None if self.spec.sum_labels else self.split.labels[self.observed]
+        value, slope = mixture.log_posterior(self.rows, labels)
         gradient = {
             "share": slope.shares,
             "location": slope.means,
@@ -191,7 +215,10 @@ class MixtureProblem(Problem):
     def pointwise(self, point: Point) -> Floats:
         scaling = self.study.scaling
         units = self.profiled.profiler.log_scale(scaling.scale[scaling.kept])
-        return logsumexp(self._mixture(point).log_joint(self.profiled.rows), axis=1) - units
+        log_joint = self._mixture(point).log_joint(self.profiled.rows) - units
+        if self.spec.sum_labels:
+            return logsumexp(log_joint, axis=1)
+        return log_joint[np.arange(len(log_joint)), self.split.labels]
 
     def align(self, draws: Point, mode: Mode) -> Point:
         draws = {name: values.copy() for name, values in draws.items()}
@@ -237,7 +264,7 @@ class MixtureProblem(Problem):
         }
 
     def notes(self, mode: Mode) -> list[str]:
-        n_left = len(self.profiled.rows) - len(self.rows)
+        n_left = max(0, len(self.study.originals) - len(self.rows))
         return self.study.notes() + [f"Outlying trials left out of the fit: {n_left}."] * bool(
             n_left
         )
@@ -270,19 +297,14 @@ def _core(parameter: Any, ndim: int) -> Any:
 
 
 def _simulate(
-    share: Floats,
+    chances: Floats,
     means: Floats,
     variances: Floats,
     loadings: Floats,
     rng: np.random.Generator,
     size: Any,
 ) -> Floats:
-    share, means, variances, loadings = (
-        _core(share, 1),
-        _core(means, 2),
-        _core(variances, 2),
-        _core(loadings, 2),
-    )
-    groups = np.asarray(rng.choice(len(share), size=size, p=share))
+    means, variances, loadings = (_core(p, 2) for p in (means, variances, loadings))
+    groups = rng.multinomial(1, chances, size=size).argmax(axis=-1)
     scores = rng.standard_normal((*groups.shape, loadings.shape[1]))
     return rng.normal(means[groups] + scores @ loadings.T, np.sqrt(variances[groups]))

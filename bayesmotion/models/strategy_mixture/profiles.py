@@ -79,7 +79,7 @@ class Profiler:
         standardised = (curves - curves.mean(axis=(0, 1))) / scale
         gpdm, encoder = None, np.eye(len(scale))
         if n_latent is not None:
-            gpdm, encoder = _latent_space(_without_offsets(standardised, subjects), n_latent)
+            gpdm, encoder = _latent_space(without_offsets(standardised, subjects), n_latent)
             encoder = _with_remainder(standardised, encoder)
         encoder = encoder / scale[:, None]
         encoder /= max(_encoded(curves, encoder).std(), RESOLUTION)
@@ -131,7 +131,7 @@ class Profiler:
         return cls(encoder, Chain(means, precisions, stay), *rest)
 
 
-def _without_offsets(curves: Floats, subjects: Integers | None) -> Floats:
+def without_offsets(curves: Floats, subjects: Integers | None) -> Floats:
     """Curves without each subject's mean, which is mostly where the markers were put."""
     if subjects is None:
         return curves

@@ -1,4 +1,4 @@
-"""Which partition of a set of profiles to start the mixture from, and into how many parts."""
+"""Which partition of a set of profiles the mixture is given, and into how many parts."""
 
 from dataclasses import replace
 

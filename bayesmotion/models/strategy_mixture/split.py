@@ -1,6 +1,7 @@
 """One set of trials divided into strategies: the fit behind `StrategyMixture` and each node."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
@@ -12,17 +13,25 @@ from bayesmotion.models.strategy_mixture.profiles import Profiler, channel_scale
 from bayesmotion.models.strategy_mixture.search import choose, choose_exactly
 from bayesmotion.numerics.compiled import Flags, Floats, Integers
 from bayesmotion.numerics.curves import RESOLUTION, isolated, spaced
-from bayesmotion.numerics.factor_mixture import start_mixture
+from bayesmotion.numerics.factor_mixture import Mixture, start_mixture
 from bayesmotion.numerics.gap import measure_gap
 from bayesmotion.numerics.gpdm_fit import GPDMFit
+from bayesmotion.numerics.labelled_mixture import fit_labelled
 
+MAX_ITERATIONS = 10_000  # of EM
 _MOST_SEARCHED = 800  # trials in the search and the gap test; the mixture then takes them all
 _MOST_AXES, _TRIALS_PER_AXIS, _FEATURES_PER_AXIS = 6, 15, 4
 
 
+def first_copies(curves: Floats) -> Integers:
+    """For each curve, the position of the first that is exactly the same: mostly its own."""
+    seen: dict[bytes, int] = {}
+    return np.array([seen.setdefault(curve.tobytes(), i) for i, curve in enumerate(curves)])
+
+
 @dataclass(frozen=True)
 class Profiled:
-    """Curves with their phases found. Outliers have rows, but shape nothing."""
+    """Curves with their phases found. Outliers and duplicates have rows, but shape nothing."""
 
     profiler: Profiler
     gpdm: GPDMFit | None  # of the trials at `typical`, in that order
@@ -31,6 +40,7 @@ class Profiled:
     typical: Integers  # the other trials, in an order that does not depend on the given one
     units: Floats  # (state, channel): turns the state means into their channel's SDs
     moving: Floats  # (channel,) the share of that SD that is movement within trials
+    first: Integers  # (trial,) the trial that it duplicates, or else itself
 
     @classmethod
     def of(
@@ -42,10 +52,12 @@ class Profiled:
         subjects: Integers | None = None,
     ) -> "Profiled":
         """Profile complete curves, setting outliers aside if `least` trials remain."""
-        order = np.argsort(
-            ((curves - np.median(curves, axis=0)) ** 2).sum(axis=(1, 2)), kind="stable"
-        )
-        outlier = np.empty(len(curves), dtype=bool)
+        first = first_copies(curves)
+        # Copies of a single trial cannot be split, and phases take two trials to fit.
+        order = np.unique(first) if first.any() else np.arange(len(curves))
+        distances = ((curves[order] - np.median(curves[order], axis=0)) ** 2).sum(axis=(1, 2))
+        order = order[np.argsort(distances, kind="stable")]
+        outlier = np.zeros(len(curves), dtype=bool)
         outlier[order] = isolated(curves[order])
         typical = order[~outlier[order]] if (~outlier).sum() >= least else order
         profiler, gpdm = Profiler.fit(
@@ -54,7 +66,9 @@ class Profiled:
         scale = channel_scale(curves[typical])
         units = profiler.spread / scale
         moving = np.hypot(np.sqrt(curves[typical].var(axis=1).mean(axis=0)), RESOLUTION) / scale
-        return cls(profiler, gpdm, profiler.rows(curves), outlier, typical, units, moving)
+        return cls(
+            profiler, gpdm, profiler.rows(curves), outlier[first], typical, units, moving, first
+        )
 
     @property
     def n_axes(self) -> int:
@@ -62,12 +76,20 @@ class Profiled:
         affordable = len(self.typical) // _TRIALS_PER_AXIS, self.units.size // _FEATURES_PER_AXIS
         return max(1, min(_MOST_AXES, *affordable))
 
+    def mode(
+        self, labels: Integers, max_iterations: int = MAX_ITERATIONS
+    ) -> tuple[Mixture, bool, int]:
+        """The mode of `StrategyMixture` given each trial's label, if it converged, and steps."""
+        rows = self.rows[self.typical]
+        return fit_labelled(rows, labels[self.typical], self.n_axes, max_iterations)
+
 
 @dataclass(frozen=True)
 class Split:
     """Strategies, numbered by size and then by first trial, and the evidence that they differ."""
 
-    classifier: Classifier
+    profiled: Profiled
+    calibrated: Classifier  # on the groups' moments, which are quick to cross-validate
     probability: Floats  # (trial, strategy)
     support: float  # the probability that they are distinct, rather than one continuum
     gap: float
@@ -77,13 +99,18 @@ class Split:
         """Each trial's most probable strategy."""
         return self.probability.argmax(axis=1)
 
+    @cached_property
+    def classifier(self) -> Classifier:
+        """The posterior mode given the labels, with that calibration."""
+        return replace(self.calibrated, mixture=self.profiled.mode(self.labels)[0])
+
 
 def undivided(profiled: Profiled) -> Split:
     """The mixture with one strategy."""
     labels = np.zeros(len(profiled.typical), dtype=np.int64)
     mixture = start_mixture(profiled.rows[profiled.typical], labels, profiled.n_axes)
     probability = np.ones((len(profiled.rows), 1))
-    return Split(Classifier(profiled.profiler, mixture), probability, 0.0, np.nan)
+    return Split(profiled, Classifier(profiled.profiler, mixture), probability, 0.0, np.nan)
 
 
 def divide(
@@ -95,7 +122,9 @@ def divide(
 ) -> Split | None:
     """The best split, into `n_strategies` (2 or more) if given. None if the trials allow none."""
     rows = profiled.rows[profiled.typical]
-    if np.ptp(profiled.profiler.profiles(rows), axis=0).max() < RESOLUTION:
+    if np.ptp(profiled.profiler.profiles(rows), axis=0).max() < RESOLUTION or len(rows) < (
+        n_strategies or 2
+    ):
         return None
     chosen = profiled.typical[spaced(len(rows), _MOST_SEARCHED)]
     searched = profiled.rows[chosen]
@@ -106,7 +135,7 @@ def divide(
     partition = choose_exactly(cutter, n_strategies) if n_strategies else choose(cutter)
     if partition is None:
         return None
-    labels = _assign(profiled, partition, chosen, bundles)
+    labels = _assign(profiled, partition, chosen, bundles)[profiled.first]
     order = np.lexsort((np.unique(labels, return_index=True)[1], -np.bincount(labels)))
     labels = np.argsort(order)[labels]
 
@@ -117,7 +146,8 @@ def divide(
     probability = classifier.probability(profiled.rows)
     probability[chosen] = held_out
     support = float(expit(partition.log_odds))
-    return Split(classifier, _favouring(probability, labels), support, partition.gap)
+    probability = _favouring(probability[profiled.first], labels)
+    return Split(profiled, classifier, probability, support, partition.gap)
 
 
 def _assign(

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from bayesmotion.models.strategy_mixture.profiles import curves_of
-from bayesmotion.models.strategy_mixture.split import Split
+from bayesmotion.models.strategy_mixture.split import Split, first_copies
 from bayesmotion.numerics.bundles import find_bundles, find_performers
 from bayesmotion.numerics.compiled import Flags, Floats, Integers
 from bayesmotion.numerics.curves import fill_gaps
@@ -28,6 +28,8 @@ class Study:
     filled: Floats  # (trial,) the share of each curve that lay in a gap
     subjects: Integers | None  # (trial,) if a coordinate names them
     spike_notes: list[str]
+    originals: Integers  # the trials that duplicate no earlier one
+    original: Integers  # (trial,) which of those it is, or duplicates
 
     @classmethod
     def of(cls, trials: xr.DataArray, n_strategies: int | None) -> "Study":
@@ -41,13 +43,16 @@ class Study:
         scaling = Scaling.fit(trials)
         curves = curves_of(trials, scaling)
         filled = np.isnan(curves).mean(axis=(1, 2))
-        return cls(trials, scaling, fill_gaps(curves, curves), filled, subjects_of(trials), notes)
+        originals, original = np.unique(first_copies(curves), return_inverse=True)
+        curves = curves[originals]
+        curves = fill_gaps(curves, curves)[original]
+        return cls(trials, scaling, curves, filled, subjects_of(trials), notes, originals, original)
 
     @cached_property
     def _performers(self) -> Integers:
-        if len(self.curves) < _LEAST_FOR_BUNDLES:
+        if len(self.originals) < _LEAST_FOR_BUNDLES:
             return np.zeros(len(self.curves), dtype=np.int64)
-        return find_performers(self.curves)
+        return find_performers(self.curves[self.originals])[self.original]
 
     @property
     def people(self) -> Integers:
@@ -57,9 +62,10 @@ class Study:
     @cached_property
     def bundles(self) -> Integers:
         """A number for each trial, the same for one person's repetitions of one movement."""
-        if len(self.curves) < _LEAST_FOR_BUNDLES:
+        if len(self.originals) < _LEAST_FOR_BUNDLES:
             return self._performers
-        return find_bundles(self.curves, self.people * len(self.curves) + self._performers)
+        performers = (self.people * len(self.curves) + self._performers)[self.originals]
+        return find_bundles(self.curves[self.originals], performers)[self.original]
 
     def memberships(self, split: Split, outlier: Flags) -> xr.Dataset:
         """The `strategies` group of a result, without the trials' coordinates."""
@@ -68,6 +74,7 @@ class Study:
                 "label": ("trial", split.labels),
                 "probability": (("trial", "strategy"), split.probability),
                 "outlier": ("trial", outlier),
+                "duplicate": ("trial", self.originals[self.original] != np.arange(len(outlier))),
                 "filled": ("trial", self.filled),
             },
             {"strategy": np.arange(split.probability.shape[1])},
@@ -76,6 +83,11 @@ class Study:
     def notes(self) -> list[str]:
         """Sentences on what was done to the data."""
         notes = self.spike_notes + self.scaling.notes()
+        if n_copies := len(self.original) - len(self.originals):
+            notes.append(
+                f"Exact duplicates of an earlier trial: {n_copies}. "
+                "They take its strategy, and add no evidence."
+            )
         if n_filled := np.count_nonzero(self.filled):
             notes.append(
                 f"Gaps in {n_filled} of the trials, up to {self.filled.max():.1%} of one, "

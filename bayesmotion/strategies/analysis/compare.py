@@ -92,7 +92,7 @@ def compare_nodes(
     check_sizes(names, member)
     used, distinct = member.any(axis=0), probability_distinct(tree, first, second)
     n_outliers = tree.member[nodes].sum() - used.sum()
-    notes = (f"Outlying trials left out: {n_outliers}.",) * bool(n_outliers)
+    notes = (f"Outlying or duplicate trials left out: {n_outliers}.",) * bool(n_outliers)
     groups = Groups(names, member[1, used], probability[:, used], distinct=distinct, notes=notes)
     return compare(Sample.within(found, used), groups, by, ci_prob, random_seed)
 

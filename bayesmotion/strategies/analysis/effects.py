@@ -164,7 +164,7 @@ def _regression(
         outcome = Score((scores - units.centre) / units.scale, errors / units.scale)
         observed = xr.Dataset({"y": ("trial", scores)})
     if n_outliers := tree.member[node or 0].sum() - len(positions):
-        notes.append(f"Outlying trials left out: {n_outliers}.")
+        notes.append(f"Outlying or duplicate trials left out: {n_outliers}.")
     trials = trials_of(found).isel(trial=positions)
     if subjects_of(trials) is None:
         notes.append("There is no subject coordinate, so the trials count as independent.")

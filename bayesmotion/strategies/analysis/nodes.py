@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from bayesmotion.io.results import group, kind_of, settings_of
-from bayesmotion.models.strategy_mixture.profiles import _without_offsets
+from bayesmotion.models.strategy_mixture.profiles import without_offsets
 from bayesmotion.numerics.compiled import Flags, Floats, Integers
 from bayesmotion.trials.container import subjects_of
 
@@ -55,9 +55,11 @@ class Tree:
         return group(self.found, f"nodes/{node}") if there else xr.Dataset()
 
     def probability(self, node: int) -> Floats:
-        """Each trial's probability of being in the node. Outliers have none."""
+        """Each trial's probability of being in the node. Outliers and duplicates have none."""
         if node == 0:
-            return 1.0 - group(self.found, "strategies")["outlier"].values
+            strategies = group(self.found, "strategies")
+            # The published method looks for no duplicates.
+            return 1.0 - (strategies["outlier"] | strategies.get("duplicate", False)).values
         parent = int(self.parent[node])
         fit, given_parent = self.fitted(parent), self.member[node].astype(float)
         if "child_probability" in fit:
@@ -97,7 +99,7 @@ class Tree:
     def as_modelled(self, curves: Floats, positions: Integers) -> Floats:
         """The curves of the trials at `positions`, as a GPDM of those trials saw them."""
         subjects = subjects_of(group(self.found, "observed_data").isel(trial=positions))
-        return _without_offsets(curves, subjects) if self.is_within_subjects else curves
+        return without_offsets(curves, subjects) if self.is_within_subjects else curves
 
     def scores(self, node: int, latent_dim: int, name: str = "latent") -> tuple[Integers, Floats]:
         """The trials in a node's latent space, and each one's mean on a latent variable."""
