@@ -97,7 +97,7 @@ def test_laplace_has_an_evidence_in_the_users_units_and_predicts_the_trials():
     observed = result["observed_data"]["y"]
     assert 0.02 < (result["posterior_predictive"]["y"] - observed).std() < 0.08
     assert (result["prior_predictive"]["y"] - observed).std() > 0.3
-    assert result["prior_predictive"]["y"].std("draw").min() > 0
+    assert result["prior_predictive"]["y"].std("draw", skipna=False).min() > 0
 
     rescaled = bm.GPDM(2).fit([0.1 * trial for trial in trials], "laplace", **quiet)
     gain = rescaled["fit"]["lap"] - result["fit"]["lap"]
