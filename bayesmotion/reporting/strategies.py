@@ -8,6 +8,7 @@ import xarray as xr
 from bayesmotion.io.results import settings_of
 from bayesmotion.reporting.fits import describe_data
 from bayesmotion.reporting.published import describe_published
+from bayesmotion.strategies.tree import SUPPORTED
 from bayesmotion.trials.container import subjects_of, trial_name
 
 _UNSURE = 0.9  # a trial whose best strategy is less probable than this is counted as uncertain
@@ -99,6 +100,9 @@ def _branch(tree: xr.Dataset, top: list[int], node: int, own: str, below: str) -
             if node:
                 return
             text = ""
+    elif support > SUPPORTED:
+        reason = "not followed" if node in tree["parent_node"].values else "beyond max_depth"
+        text += f", would split with probability {_probability(support)} ({reason})"
     elif not np.isnan(gap):
         text += f", one strategy with probability {_probability(1 - support)}"
     if len(children) and tree["depth"].values[node] == _MOST_LEVELS:
@@ -166,5 +170,5 @@ def _doubts(strategies: xr.Dataset, trials: xr.DataArray) -> Iterator[str]:
     }
     for what, which in doubts.items():
         if which.any():
-            names = [trial_name(trials, i) for i in np.flatnonzero(which)]
+            names = [trial_name(trials, int(i)) for i in np.flatnonzero(which)]
             yield f"{what}: {_listed(names)}."

@@ -21,6 +21,11 @@ def test_it_names_the_people_on_each_side():
     assert "people: A, B | C\n" in text or "people: C | A, B\n" in text
 
 
+def test_a_split_beyond_max_depth_is_not_called_one_strategy():
+    found = bm.find_strategies(bm.simulate.lifts(random_seed=0), max_depth=1, progressbar=False)
+    assert "40 trials, would split with probability >0.99 (beyond max_depth)" in bm.summary(found)
+
+
 def test_one_strategy_is_given_with_its_axis():
     trials = bm.simulate.two_link((0.5, 0.95), 0.02, strategy="up", random_seed=4)
     text = bm.summary(bm.find_strategies(trials, max_depth=1, progressbar=False))
