@@ -143,7 +143,7 @@ def _factorise(means: Floats, order: int) -> _Factors:
 
     model = NMF(order, init="nndsvda", max_iter=_NMF_ITERATIONS, random_state=0)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # it is recorded
-        activations = model.fit_transform(np.ascontiguousarray(np.hstack(list(means))))
+        activations = model.fit_transform(np.hstack(list(means)))
     norms = np.linalg.norm(activations, axis=0)
     by_peak = np.argsort(activations.argmax(axis=0), kind="stable")
     activations = (activations / np.where(norms > 0, norms, 1))[:, by_peak]
