@@ -77,7 +77,7 @@ class StrategyMixture(Model):
     remove_place: bool = True
     sum_labels: bool = False
 
-    kind: ClassVar[str] = "StrategyMixture"
+    kind: ClassVar[str] = "strategy_mixture"
 
     def __post_init__(self) -> None:
         check_count("n_strategies", self.n_strategies)

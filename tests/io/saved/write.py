@@ -38,7 +38,7 @@ def moves():
 
 @cache
 def found():
-    return bm.find_strategies(arm(), max_depth=1, **QUIET)
+    return bm.find_strategies(arm(), max_depth=2, **QUIET)
 
 
 def fit(model, trials):
@@ -50,6 +50,11 @@ RESULTS = {
     "comparison": lambda: bm.compare_strategies(found(), 0, 1),
     "exemplars": lambda: bm.exemplars(found()),
     "effects": lambda: bm.strategy_effects(found(), "hand", draws=20, **QUIET),
+    "published": lambda: bm.find_strategies(arm(), method="published", max_depth=1, **QUIET),
+    "correlations": lambda: bm.correlate_latents(found()),
+    "coherence": lambda: bm.cluster_coherence(found()),
+    "latent_spaces": lambda: bm.compare_latent_spaces(found(), node=1),
+    "binning": lambda: fit(bm.BayesianBinning(1), moves()),
     "jcv": lambda: bm.jcv(arm(), n_strategies=2, **QUIET),
     "kinematic_synergies": lambda: bm.kinematic_synergies(arm(), n_strategies=2, **QUIET),
     "segments": lambda: bm.segment(moves(), draws=20, **QUIET),
