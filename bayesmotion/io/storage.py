@@ -3,6 +3,7 @@
 import os
 from collections.abc import Hashable
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import xarray as xr
@@ -57,7 +58,7 @@ def save(result: xr.DataTree | xr.Dataset | xr.DataArray, path: str | os.PathLik
     tree = xr.DataTree.from_dict(groups)
     with atomic_write(path) as draft:
         try:
-            tree.to_netcdf(draft, engine="netcdf4")
+            _write(tree, draft)
         except RuntimeError as error:  # how the netCDF library reports a full disk
             raise OSError(f"{path}: not saved, since writing failed ({error})") from error
 
@@ -87,6 +88,26 @@ def load(path: str | os.PathLike[str]) -> Any:
         problem = f"it is truncated, damaged or not a netCDF file ({cause[:100]})"
         problem = problem if file.stat().st_size else "the file is empty"
     raise ValueError(f"{path}: {problem}")
+
+
+def _write(tree: xr.DataTree, path: Path) -> None:
+    """`tree.to_netcdf`, but declaring every variable before filling any.
+
+    netCDF goes over the whole file's metadata whenever it turns from declaring to filling, so doing
+    them in turns takes time that grows with the square of a motion tree's size.
+    """
+    import netCDF4
+
+    pending: list[tuple[Any, Any]] = []
+    writer = SimpleNamespace(add=lambda values, target: pending.append((values, target)))
+    with netCDF4.Dataset(path, "w") as root:
+        for node in tree.subtree:
+            store = xr.backends.NetCDF4DataStore(
+                root if node is tree else root.createGroup(node.path)
+            )
+            node.to_dataset(inherit=False).dump_to_store(store, writer=writer)
+        for values, target in pending:
+            target[...] = values
 
 
 def _as_tree(data: xr.Dataset | xr.DataArray) -> xr.DataTree:

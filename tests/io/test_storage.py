@@ -68,11 +68,11 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(ValueError, match="without pickling"):
         save(result_with(bad=xr.Dataset(attrs={"f": print})), path)
 
-    def fill_disk(self, draft, **_):
-        draft.write_bytes(b"half")
+    def fill_disk(self, store, **_):
+        store.set_attribute("written", "half")
         raise RuntimeError("NetCDF: HDF error")
 
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", fill_disk)
+    monkeypatch.setattr(xr.Dataset, "dump_to_store", fill_disk)
     with pytest.raises(OSError, match="not saved"):
         save(result_with(), path)
     assert path.read_bytes() == before
