@@ -61,17 +61,7 @@ def plot_embedding(result: xr.DataTree, *, by: str | None = None, ax: Axes | Non
                 [],
                 f"{by or 'strategy'} ({len(levels)} values:\ncolours repeat)",
             )
-        ax.legend(
-            handles,
-            labels,
-            title=title and style.literal(title),
-            loc="upper left",
-            bbox_to_anchor=(1, 1),
-            ncols=1 + len(labels) // 20,
-            frameon=False,
-            fontsize=style.SMALL,
-            title_fontsize=style.SMALL,
-        )
+        style.side_legend(ax, handles, labels, title)
     ax.set_aspect("equal", adjustable="datalim")
     stress = float(np.asarray(strategies["stress"]))
     ax.set(

@@ -152,17 +152,8 @@ def _draw_groups(
             labels.append(style.literal(f"{name} (n={members.sum()})"))
     else:
         title = f"{title} ({len(groups)} values:\ncolours repeat)"
-    ax.legend(
-        [*handles, Line2D([], [], color=style.INK, marker="o", markersize=4, linestyle="none")],
-        [*labels, "start"],
-        title=title and style.literal(title),
-        loc="upper left",
-        bbox_to_anchor=(1, 1),
-        ncols=1 + len(labels) // 20,
-        frameon=False,
-        fontsize=style.SMALL,
-        title_fontsize=style.SMALL,
-    )
+    start = Line2D([], [], color=style.INK, marker="o", markersize=4, linestyle="none")
+    style.side_legend(ax, handles, labels, title, extra={"start": start})
 
 
 def _draw(ax: Axes, paths: list[np.ndarray], colors: Any, line_styles: list[Any]) -> None:

@@ -85,6 +85,28 @@ def styled_panels(
     return np.array(list(made.values()))
 
 
+def side_legend(
+    ax: Axes,
+    handles: Sequence[Any],
+    labels: Sequence[str],
+    title: str | None,
+    extra: Mapping[str, Any] | None = None,
+) -> None:
+    """A legend of groups beside the axes, in as many columns as they need, and then `extra`."""
+    extra = extra or {}
+    ax.legend(
+        [*handles, *extra.values()],
+        [*labels, *extra],
+        title=title and literal(title),
+        loc="upper left",
+        bbox_to_anchor=(1, 1),
+        ncols=1 + len(labels) // 20,
+        frameon=False,
+        fontsize=SMALL,
+        title_fontsize=SMALL,
+    )
+
+
 def literal(name: object) -> str:
     """A user's name for something, escaped so that Matplotlib does not take it for a formula."""
     return str(name).replace("$", r"\$")
