@@ -21,9 +21,9 @@ from .models.primitives.mixtures import PPCA as PPCA
 from .models.primitives.mixtures import SIM as SIM
 from .models.strategy_mixture import StrategyMixture as StrategyMixture
 from .numerics.binning import BinningPriors as BinningPriors
-from .numerics.gpdm_priors import GPDMPriors as GPDMPriors
-from .numerics.hmm_divisive import PublishedMethod as PublishedMethod
-from .numerics.hmm_em import HMMPriors as HMMPriors
+from .numerics.gpdm.priors import GPDMPriors as GPDMPriors
+from .numerics.hmm.divisive import PublishedMethod as PublishedMethod
+from .numerics.hmm.em import HMMPriors as HMMPriors
 from .plots.comparisons import plot_correlations as plot_correlations
 from .plots.comparisons import plot_differences as plot_differences
 from .plots.comparisons import plot_joint_differences as plot_joint_differences

@@ -13,7 +13,7 @@ import scipy.io
 from scipy.optimize import minimize
 
 import bayesmotion as bm
-from bayesmotion.numerics.gpdm_start import interpolate
+from bayesmotion.numerics.gpdm.start import interpolate
 from bayesmotion.numerics.parallel import serial_blas
 
 N_LATENT, FRAME_GAP, CHANNEL_GAP, CYCLE = 3, 5, 10, 40

@@ -9,8 +9,8 @@ import warnings
 import numpy as np
 
 import bayesmotion as bm
-from bayesmotion.numerics.gpdm import LatentDynamics
-from bayesmotion.numerics.gpdm_draws import draw_channels, draw_latent
+from bayesmotion.numerics.gpdm.density import LatentDynamics
+from bayesmotion.numerics.gpdm.draws import draw_channels, draw_latent
 from bayesmotion.numerics.parallel import map_threads
 from bayesmotion.trials.container import unpad
 

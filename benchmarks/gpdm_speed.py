@@ -11,9 +11,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import bayesmotion as bm
-from bayesmotion.numerics.gpdm import GPDMDensity
-from bayesmotion.numerics.gpdm_posterior import GPDMPosterior
-from bayesmotion.numerics.gpdm_priors import GPDMPriors
+from bayesmotion.numerics.gpdm.density import GPDMDensity
+from bayesmotion.numerics.gpdm.posterior import GPDMPosterior
+from bayesmotion.numerics.gpdm.priors import GPDMPriors
 from bayesmotion.numerics.parallel import n_threads, serial_blas
 from bayesmotion.trials.scaling import Scaling
 

@@ -15,8 +15,8 @@ from scipy.stats import wishart
 
 import bayesmotion as bm
 from bayesmotion.inference.supports import Coordinates, Interval, PositiveDefinite
-from bayesmotion.numerics import hmm_paths
-from bayesmotion.numerics.hmm_em import Chain
+from bayesmotion.numerics.hmm import paths as hmm_paths
+from bayesmotion.numerics.hmm.em import Chain
 
 N_TRIALS, N_STATES = 25, 8
 CHANNELS = ["lumbar_flexion", "left_hip_flexion", "left_knee_flexion"]

@@ -7,7 +7,7 @@ from bayesmotion.inference.model import check_count
 from bayesmotion.inference.running import RandomSeed, progress, resolve_seed
 from bayesmotion.io.results import make_result
 from bayesmotion.models.strategy_mixture.study import Study, indivisible
-from bayesmotion.numerics.hmm_divisive import PublishedMethod
+from bayesmotion.numerics.hmm.divisive import PublishedMethod
 from bayesmotion.numerics.parallel import serial_blas
 from bayesmotion.strategies.groups import result_groups
 from bayesmotion.strategies.published import find_published

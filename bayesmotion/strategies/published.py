@@ -11,8 +11,8 @@ from bayesmotion.io.results import make_result
 from bayesmotion.models.strategy_mixture.study import Study, indivisible
 from bayesmotion.numerics.compiled import Floats, Integers
 from bayesmotion.numerics.curves import RESOLUTION, resample
-from bayesmotion.numerics.gpdm_fit import GPDMFit
-from bayesmotion.numerics.hmm_divisive import Division, PublishedMethod, divide_curves
+from bayesmotion.numerics.gpdm.fit import GPDMFit
+from bayesmotion.numerics.hmm.divisive import Division, PublishedMethod, divide_curves
 from bayesmotion.numerics.parallel import map_threads, serial_blas
 from bayesmotion.numerics.subtractive import by_size
 from bayesmotion.strategies.published_space import Space, unit_gains

@@ -7,8 +7,8 @@ from scipy.spatial.distance import cdist
 from bayesmotion.io.results import group, settings_of
 from bayesmotion.numerics.compiled import Flags, Floats
 from bayesmotion.numerics.curves import RESOLUTION, resample
-from bayesmotion.numerics.hmm_divisive import PublishedMethod
-from bayesmotion.numerics.hmm_em import Chain
+from bayesmotion.numerics.hmm.divisive import PublishedMethod
+from bayesmotion.numerics.hmm.em import Chain
 from bayesmotion.strategies.published_space import Space
 
 _UNLIKE = 2.0  # times as far from a strategy's mean as the farthest fitted trial

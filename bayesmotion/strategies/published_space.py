@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 
 from bayesmotion.numerics.compiled import Floats
 from bayesmotion.numerics.curves import RESOLUTION, spaced
-from bayesmotion.numerics.gpdm_fit import GPDMFit, fit_gpdm
+from bayesmotion.numerics.gpdm.fit import GPDMFit, fit_gpdm
 from bayesmotion.trials.scaling import Scaling
 
 _LANDMARKS = 100  # frames whose radial basis functions carry new trials into a latent space

@@ -11,7 +11,7 @@ from bayesmotion.inference.running import RandomSeed, progress, resolve_seed
 from bayesmotion.io.results import make_result
 from bayesmotion.models.strategy_mixture.study import Study
 from bayesmotion.numerics.compiled import Floats
-from bayesmotion.numerics.hmm_em import Sequences
+from bayesmotion.numerics.hmm.em import Sequences
 from bayesmotion.numerics.parallel import map_threads, serial_blas
 from bayesmotion.strategies.embedding import check_request, clustered_groups
 from bayesmotion.strategies.published_space import unit_gains

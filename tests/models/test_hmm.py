@@ -12,8 +12,8 @@ from bayesmotion.inference.curvature import negative_hessian as by_differences
 from bayesmotion.inference.laplace import densities_at
 from bayesmotion.inference.supports import Coordinates
 from bayesmotion.models.hmm.hessian import negative_hessian
-from bayesmotion.numerics import hmm_paths
-from bayesmotion.numerics.hmm_em import Chain
+from bayesmotion.numerics.hmm import paths as hmm_paths
+from bayesmotion.numerics.hmm.em import Chain
 
 TRUTH = Chain(
     np.array([[0.0, 0], [2, 1], [0, 3]]),

@@ -4,7 +4,7 @@ from scipy.spatial.distance import cdist
 from scipy.stats import multivariate_normal
 
 from bayesmotion.numerics.gaussian_process import INDUCING_NOISE, Targets, regress
-from bayesmotion.numerics.gpdm_start import averaging_matrix
+from bayesmotion.numerics.gpdm.start import averaging_matrix
 
 AMPLITUDE, NOISE = 2.5, np.array([0.3, 0.5, 0.2, 1.1])
 

@@ -11,8 +11,8 @@ import pytensor.tensor as pt
 
 from bayesmotion.inference.ops import KernelOp
 from bayesmotion.numerics.compiled import Floats
-from bayesmotion.numerics.gpdm import ChannelMapping, LatentDynamics
-from bayesmotion.numerics.gpdm_draws import draw_channels, draw_latent
+from bayesmotion.numerics.gpdm.density import ChannelMapping, LatentDynamics
+from bayesmotion.numerics.gpdm.draws import draw_channels, draw_latent
 
 type Outputs = tuple[Floats, Floats, Floats]
 

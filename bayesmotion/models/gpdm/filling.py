@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesmotion.numerics.compiled import Flags, Floats
-from bayesmotion.numerics.gpdm_start import interpolate
+from bayesmotion.numerics.gpdm.start import interpolate
 from bayesmotion.trials.angles import wrapping_period
 from bayesmotion.trials.scaling import Scaling
 

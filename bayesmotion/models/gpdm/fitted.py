@@ -15,11 +15,11 @@ from bayesmotion.io.results import group, kind_of, settings_of
 from bayesmotion.models.gpdm.filling import to_recorded_turns, unknown_channels
 from bayesmotion.models.gpdm.model import GPDM
 from bayesmotion.models.gpdm.problem import GPDMProblem
-from bayesmotion.numerics import gpdm_reconstruction as rebuild
 from bayesmotion.numerics.compiled import Floats
-from bayesmotion.numerics.gpdm_prediction import LearntGPDM
-from bayesmotion.numerics.gpdm_priors import GPDMPriors
-from bayesmotion.numerics.gpdm_projection import Projection, Projector
+from bayesmotion.numerics.gpdm import reconstruction as rebuild
+from bayesmotion.numerics.gpdm.prediction import LearntGPDM
+from bayesmotion.numerics.gpdm.priors import GPDMPriors
+from bayesmotion.numerics.gpdm.projection import Projection, Projector
 from bayesmotion.numerics.parallel import map_threads, serial_blas
 from bayesmotion.trials.container import (
     TrialsLike,

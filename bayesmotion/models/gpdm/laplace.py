@@ -7,9 +7,9 @@ import numpy as np
 
 from bayesmotion.inference.laplace import importance_statistics
 from bayesmotion.numerics.compiled import Floats
-from bayesmotion.numerics.gpdm_fit import refine
-from bayesmotion.numerics.gpdm_hessian import GPDMGaussian
-from bayesmotion.numerics.gpdm_posterior import GPDMPosterior
+from bayesmotion.numerics.gpdm.fit import refine
+from bayesmotion.numerics.gpdm.hessian import GPDMGaussian
+from bayesmotion.numerics.gpdm.posterior import GPDMPosterior
 from bayesmotion.numerics.parallel import map_threads
 
 AT_MODE = 0.1  # posterior SDs left to the peak, in all directions together: 0.005 nats

@@ -8,7 +8,7 @@ import xarray as xr
 from bayesmotion.inference.model import Model, check_count
 from bayesmotion.models.gpdm.problem import GPDMProblem
 from bayesmotion.models.gpdm.selection import choose_dimension
-from bayesmotion.numerics.gpdm_priors import GPDMPriors
+from bayesmotion.numerics.gpdm.priors import GPDMPriors
 from bayesmotion.trials.prepare.timing import on_one_clock
 
 

@@ -10,17 +10,17 @@ from bayesmotion.inference.problem import Inference, Mode, Problem, as_draws, ea
 from bayesmotion.inference.supports import Point
 from bayesmotion.models.gpdm.laplace import AT_MODE, evidence_statistics, gaussian_at_mode
 from bayesmotion.numerics.compiled import Floats
-from bayesmotion.numerics.gpdm import (
+from bayesmotion.numerics.gpdm.density import (
     CHANNEL_NOISE_FLOOR,
     DYNAMICS,
     MAPPING,
     PROCESS_NOISE_FLOOR,
     GPDMDensity,
 )
-from bayesmotion.numerics.gpdm_draws import redraw_channels
-from bayesmotion.numerics.gpdm_fit import GPDMFit, find_mode
-from bayesmotion.numerics.gpdm_hessian import GPDMGaussian
-from bayesmotion.numerics.gpdm_posterior import GPDMPosterior
+from bayesmotion.numerics.gpdm.draws import redraw_channels
+from bayesmotion.numerics.gpdm.fit import GPDMFit, find_mode
+from bayesmotion.numerics.gpdm.hessian import GPDMGaussian
+from bayesmotion.numerics.gpdm.posterior import GPDMPosterior
 from bayesmotion.numerics.parallel import map_threads
 from bayesmotion.trials.scaling import Scaling
 

@@ -12,7 +12,7 @@ import pymc as pm
 
 from bayesmotion.inference.ops import KernelOp
 from bayesmotion.numerics.compiled import Floats
-from bayesmotion.numerics.gpdm_hessian import GPDMGaussian
+from bayesmotion.numerics.gpdm.hessian import GPDMGaussian
 
 # A kernel takes arrays alone. It finds the rest here, so that one compiled graph serves all fits.
 _IN_USE: WeakValueDictionary[int, GPDMGaussian] = WeakValueDictionary()

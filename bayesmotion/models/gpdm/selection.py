@@ -7,10 +7,10 @@ import xarray as xr
 
 from bayesmotion.models.gpdm.problem import GPDMProblem
 from bayesmotion.numerics.compiled import Floats
-from bayesmotion.numerics.gpdm import GPDMDensity
-from bayesmotion.numerics.gpdm_fit import find_mode
-from bayesmotion.numerics.gpdm_posterior import GPDMPosterior
-from bayesmotion.numerics.gpdm_prediction import LearntGPDM
+from bayesmotion.numerics.gpdm.density import GPDMDensity
+from bayesmotion.numerics.gpdm.fit import find_mode
+from bayesmotion.numerics.gpdm.posterior import GPDMPosterior
+from bayesmotion.numerics.gpdm.prediction import LearntGPDM
 from bayesmotion.numerics.parallel import map_threads
 
 if TYPE_CHECKING:

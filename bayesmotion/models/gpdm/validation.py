@@ -9,11 +9,11 @@ import xarray as xr
 from bayesmotion.inference.model import FitWarning, check_count
 from bayesmotion.inference.running import RandomSeed, progress
 from bayesmotion.models.gpdm.fitted import restored
-from bayesmotion.numerics.gpdm import GPDMDensity
-from bayesmotion.numerics.gpdm_fit import find_mode
-from bayesmotion.numerics.gpdm_posterior import GPDMPosterior
-from bayesmotion.numerics.gpdm_prediction import LearntGPDM
-from bayesmotion.numerics.gpdm_projection import Projector
+from bayesmotion.numerics.gpdm.density import GPDMDensity
+from bayesmotion.numerics.gpdm.fit import find_mode
+from bayesmotion.numerics.gpdm.posterior import GPDMPosterior
+from bayesmotion.numerics.gpdm.prediction import LearntGPDM
+from bayesmotion.numerics.gpdm.projection import Projector
 from bayesmotion.numerics.parallel import map_threads, serial_blas
 from bayesmotion.trials.container import with_trial_coords
 

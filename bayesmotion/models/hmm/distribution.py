@@ -9,10 +9,10 @@ import pytensor.tensor as pt
 from numpy.typing import ArrayLike
 
 from bayesmotion.inference.ops import KernelOp
-from bayesmotion.numerics import hmm_paths
-from bayesmotion.numerics.hmm import pairs_for
-from bayesmotion.numerics.hmm_em import Chain
-from bayesmotion.numerics.hmm_gradient import log_likelihood_and_gradients
+from bayesmotion.numerics.hmm import paths as hmm_paths
+from bayesmotion.numerics.hmm.em import Chain
+from bayesmotion.numerics.hmm.emissions import pairs_for
+from bayesmotion.numerics.hmm.gradient import log_likelihood_and_gradients
 
 _log_likelihood = KernelOp(log_likelihood_and_gradients, shared=(False, True, True))
 

@@ -12,9 +12,9 @@ from bayesmotion.inference.model import check_count
 from bayesmotion.inference.running import RandomSeed
 from bayesmotion.io.results import group, kind_of
 from bayesmotion.models.hmm import parameters
-from bayesmotion.numerics import hmm_paths
 from bayesmotion.numerics.compiled import Floats
-from bayesmotion.numerics.hmm_em import Chain, Sequences
+from bayesmotion.numerics.hmm import paths as hmm_paths
+from bayesmotion.numerics.hmm.em import Chain, Sequences
 from bayesmotion.trials.container import TrialsLike, as_trials, with_trial_coords
 from bayesmotion.trials.prepare.timing import on_one_clock
 from bayesmotion.trials.scaling import Scaling

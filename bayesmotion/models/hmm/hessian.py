@@ -5,10 +5,10 @@ import numpy as np
 from bayesmotion.inference.curvature import STEP
 from bayesmotion.inference.supports import Coordinates
 from bayesmotion.models.hmm import parameters
-from bayesmotion.numerics import hmm
 from bayesmotion.numerics.compiled import Floats
-from bayesmotion.numerics.hmm_em import Chain, HMMPriors, Sequences
-from bayesmotion.numerics.hmm_information import covariance_of_sums
+from bayesmotion.numerics.hmm import emissions
+from bayesmotion.numerics.hmm.em import Chain, HMMPriors, Sequences
+from bayesmotion.numerics.hmm.information import covariance_of_sums
 
 
 def negative_hessian(
@@ -34,7 +34,7 @@ def negative_hessian(
         sums = np.zeros_like(expected.sums)
         for k in np.flatnonzero(gap_shares.any(axis=0)):
             own = gap_shares[:, k] > 0
-            features = hmm.completed_features(
+            features = emissions.completed_features(
                 gap_frames[own], at.means[k], at.precisions[k], data.pairs
             )[0]
             sums[k] = gap_shares[own, k] @ features
@@ -45,7 +45,9 @@ def negative_hessian(
     def with_states_known(moved: Floats) -> tuple[Floats, Floats]:
         at = parameters.to_chain(coordinates.constrain(moved))
         held = expected._replace(sums=whole_sums + gap_sums(at))
-        weights = hmm.emission_weights(*at[:2], hmm.inverted(at.precisions)[1], data.pairs)
+        weights = emissions.emission_weights(
+            *at[:2], emissions.inverted(at.precisions)[1], data.pairs
+        )
         return coordinates.pull_back(moved, parameters.gradient(data, priors, at, held)), weights
 
     # With the states known no two states interact, so one step moves a parameter of every state.

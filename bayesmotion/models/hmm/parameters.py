@@ -4,8 +4,8 @@ import numpy as np
 import xarray as xr
 
 from bayesmotion.inference.supports import Point
-from bayesmotion.numerics.hmm_em import Chain, Expectations, HMMPriors, Sequences
-from bayesmotion.numerics.hmm_gradient import gradients_from_sums
+from bayesmotion.numerics.hmm.em import Chain, Expectations, HMMPriors, Sequences
+from bayesmotion.numerics.hmm.gradient import gradients_from_sums
 
 
 def to_point(chain: Chain, diagonal: bool) -> Point:

@@ -20,9 +20,9 @@ from bayesmotion.inference.supports import (
 )
 from bayesmotion.models.hmm import fitted, parameters
 from bayesmotion.models.hmm.hessian import negative_hessian
-from bayesmotion.numerics import hmm_search
 from bayesmotion.numerics.compiled import Floats, Integers
-from bayesmotion.numerics.hmm_em import Chain, ChainFit, Sequences
+from bayesmotion.numerics.hmm import search
+from bayesmotion.numerics.hmm.em import Chain, ChainFit, Sequences
 from bayesmotion.numerics.parallel import map_threads
 from bayesmotion.trials.scaling import Scaling
 
@@ -141,7 +141,7 @@ class HMMProblem(Problem):
 
         def from_start(i: int) -> ChainFit:
             if i in (1, 2):
-                start = hmm_search.merged_start(data, (i + 1) * n_states, n_states, priors)
+                start = search.merged_start(data, (i + 1) * n_states, n_states, priors)
             else:
                 start = data.initial_chain(n_states, priors, shares[i] if i else None)
             fit = self.run_em(start)
@@ -155,8 +155,8 @@ class HMMProblem(Problem):
         fits = map_threads(from_start, range(n_restarts))
         best = screened = max(fits, key=_log_density)
         bold, near = (
-            (hmm_search.split_start, hmm_search.subset_start),
-            (hmm_search.heated_start,) * 2,
+            (search.split_start, search.subset_start),
+            (search.heated_start,) * 2,
         )
         for i in range(n_rounds if best.converged else 0):
             tasks = zip(bold if i < _BOLD_SHARE * n_rounds else near, rng.spawn(2), strict=True)

@@ -10,8 +10,8 @@ import xarray as xr
 
 from bayesmotion.numerics.compiled import Floats, Integers
 from bayesmotion.numerics.curves import RESOLUTION, extents, group_means, resample
-from bayesmotion.numerics.gpdm_fit import GPDMFit, fit_gpdm
-from bayesmotion.numerics.hmm_em import Chain, Sequences
+from bayesmotion.numerics.gpdm.fit import GPDMFit, fit_gpdm
+from bayesmotion.numerics.hmm.em import Chain, Sequences
 from bayesmotion.trials.container import trial_name
 from bayesmotion.trials.scaling import Scaling
 

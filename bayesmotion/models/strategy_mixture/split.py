@@ -15,7 +15,7 @@ from bayesmotion.numerics.compiled import Flags, Floats, Integers
 from bayesmotion.numerics.curves import RESOLUTION, isolated, spaced
 from bayesmotion.numerics.factor_mixture import Mixture, start_mixture
 from bayesmotion.numerics.gap import measure_gap
-from bayesmotion.numerics.gpdm_fit import GPDMFit
+from bayesmotion.numerics.gpdm.fit import GPDMFit
 from bayesmotion.numerics.labelled_mixture import fit_labelled
 
 MAX_ITERATIONS = 10_000  # of EM

@@ -8,7 +8,7 @@ import xarray as xr
 from bayesmotion.inference.running import RandomSeed
 from bayesmotion.numerics.compiled import Flags, Floats, Integers
 from bayesmotion.numerics.contrasts import Contrast, Estimate
-from bayesmotion.numerics.hmm_distances import Distances, distances
+from bayesmotion.numerics.hmm.distances import Distances, distances
 from bayesmotion.numerics.parallel import serial_blas
 from bayesmotion.strategies.analysis.distinct import gap_probability
 from bayesmotion.strategies.analysis.sample import (

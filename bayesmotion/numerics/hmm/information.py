@@ -7,9 +7,9 @@ few frames around a change of state are in doubt, so the covariance is cheap.
 
 import numpy as np
 
-from bayesmotion.numerics import hmm
 from bayesmotion.numerics.compiled import Floats, Integers, kernel
-from bayesmotion.numerics.hmm_em import Chain, Sequences
+from bayesmotion.numerics.hmm import emissions, recursion
+from bayesmotion.numerics.hmm.em import Chain, Sequences
 from bayesmotion.numerics.parallel import stop_if_cancelled
 
 _CERTAIN = 1e-11  # covariances of state indicators below this are dropped
@@ -23,7 +23,9 @@ def covariance_of_sums(data: Sequences, chain: Chain) -> Floats:
     """
     means, precisions, stay = chain
     n_states = len(means)
-    weights = hmm.emission_weights(means, precisions, hmm.inverted(precisions)[1], data.pairs)
+    weights = emissions.emission_weights(
+        means, precisions, emissions.inverted(precisions)[1], data.pairs
+    )
     n_features = weights.shape[1] + 1
     half = np.zeros((n_states, n_features, n_states, n_features))
     batch = max(_BATCH // (n_states * n_features), 1)
@@ -39,10 +41,10 @@ def covariance_of_sums(data: Sequences, chain: Chain) -> Floats:
 
     for frames in np.split(data.frames, data.bounds[1:-1]):
         stop_if_cancelled()
-        entered = hmm.log_emissions(frames, means, precisions, weights, data.pairs)[0]
+        entered = emissions.log_emissions(frames, means, precisions, weights, data.pairs)[0]
         last, occupancy = np.empty(n_states), np.empty_like(entered)
-        hmm.forward(entered, stay, last)
-        hmm.backward(entered, last, occupancy)
+        recursion.forward(entered, stay, last)
+        recursion.backward(entered, last, occupancy)
         states, times = np.nonzero((occupancy * (1 - occupancy) > _CERTAIN).T)
         rows = np.full(occupancy.shape, -1)
         rows[times, states] = np.arange(len(times))
@@ -50,7 +52,7 @@ def covariance_of_sums(data: Sequences, chain: Chain) -> Floats:
         features[:, -1] = times == len(frames) - 1
         for k in np.unique(states):
             own = frames[times[states == k]]
-            features[states == k, :-1] = hmm.completed_features(
+            features[states == k, :-1] = emissions.completed_features(
                 own, means[k], precisions[k], data.pairs
             )[0]
         for start in range(0, len(times), batch):

@@ -16,7 +16,7 @@ from bayesmotion.numerics.gaussian_process import (
     rbf_slopes,
     whitening_transform,
 )
-from bayesmotion.numerics.gpdm import ChannelMapping, LatentDynamics, lagged
+from bayesmotion.numerics.gpdm.density import ChannelMapping, LatentDynamics, lagged
 
 
 def mapping_band(

@@ -3,13 +3,13 @@ import pytest
 from scipy.spatial.distance import cdist
 from scipy.stats import multivariate_normal, norm, ortho_group
 
-from bayesmotion.numerics import gpdm_curvature as curvature
 from bayesmotion.numerics.gaussian_process import rbf
-from bayesmotion.numerics.gpdm import PROCESS_NOISE_FLOOR, GPDMDensity, lagged
-from bayesmotion.numerics.gpdm_draws import draw_channels, draw_latent
-from bayesmotion.numerics.gpdm_fit import fit_gpdm
-from bayesmotion.numerics.gpdm_posterior import GPDMPosterior
-from bayesmotion.numerics.gpdm_priors import GPDMPriors
+from bayesmotion.numerics.gpdm import curvature
+from bayesmotion.numerics.gpdm.density import PROCESS_NOISE_FLOOR, GPDMDensity, lagged
+from bayesmotion.numerics.gpdm.draws import draw_channels, draw_latent
+from bayesmotion.numerics.gpdm.fit import fit_gpdm
+from bayesmotion.numerics.gpdm.posterior import GPDMPosterior
+from bayesmotion.numerics.gpdm.priors import GPDMPriors
 
 
 def arcs(lengths, n_channels=6, noise=0.05, seed=0):

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betaln, gammaln, multigammaln
 
-from bayesmotion.numerics import hmm
 from bayesmotion.numerics.compiled import Floats, Integers
+from bayesmotion.numerics.hmm import emissions, recursion
 from bayesmotion.numerics.parallel import map_threads, stop_if_cancelled
 
 _CHUNK = 6_000  # frames in a thread's task; fixed, so that sums do not depend on the threads
@@ -79,7 +79,7 @@ class HMMPriors:
                 + means.size * np.log(2 * np.pi * self.mean_sd**2)
             )
             / 2
-            + self.variance_weight / 2 * hmm.inverted(precisions)[1].sum()
+            + self.variance_weight / 2 * emissions.inverted(precisions)[1].sum()
             - scatter / 2 * np.einsum("kii->", precisions)
             - n_states * n_channels / size * normaliser
             + np.sum((self.stay - 1) * np.log(stay) + (self.leave - 1) * np.log1p(-stay))
@@ -89,7 +89,7 @@ class HMMPriors:
     def gradient(self, chain: Chain) -> Chain:
         """The gradient of `log_density`."""
         means, precisions, stay = chain
-        pull = hmm.inverted(precisions)[0] - self.variance * np.eye(means.shape[1])
+        pull = emissions.inverted(precisions)[0] - self.variance * np.eye(means.shape[1])
         return Chain(
             -means / self.mean_sd**2,
             self.variance_weight / 2 * pull,
@@ -111,9 +111,9 @@ class Sequences:
     """Trials packed for the kernel, and what a chain says of them."""
 
     def __init__(self, sequences: list[Floats], *, diagonal: bool = False) -> None:
-        self.frames, self.bounds = hmm.pack(sequences)
+        self.frames, self.bounds = recursion.pack(sequences)
         self.diagonal = diagonal
-        self.pairs = hmm.pairs_for(self.frames.shape[1], diagonal)
+        self.pairs = emissions.pairs_for(self.frames.shape[1], diagonal)
         starts = np.flatnonzero(np.diff(self.bounds[:-1] // _CHUNK, prepend=-1))
         self._chunks = [self.bounds[a : b + 1] for a, b in pairwise([*starts, len(sequences)])]
 
@@ -127,7 +127,7 @@ class Sequences:
 
         def run(bounds: Integers) -> R:
             return keep(
-                *hmm.smooth(
+                *recursion.smooth(
                     self.frames, bounds, means[None], precisions, stay, self.pairs, expectations
                 )
             )
@@ -202,7 +202,7 @@ class Sequences:
         reached = np.cumsum(expected.last[::-1])[::-1]
         stays = np.maximum(expected.sums[:, 0] - reached, 0)[:-1] + priors.stay - 1
         stay = stays / (stays + reached[1:] + priors.leave - 1)
-        return Chain(means[..., 0], hmm.inverted(covariances)[0], stay)
+        return Chain(means[..., 0], emissions.inverted(covariances)[0], stay)
 
     def fit(
         self,

@@ -8,11 +8,11 @@ import numpy as np
 from scipy.linalg import lapack
 
 from bayesmotion.numerics.compiled import Floats
-from bayesmotion.numerics.gpdm import LatentDynamics, lagged
-from bayesmotion.numerics.gpdm_curvature import dynamics_band, factorise, frame_covariances
-from bayesmotion.numerics.gpdm_fit import TOLERANCE
-from bayesmotion.numerics.gpdm_prediction import LearntGPDM
-from bayesmotion.numerics.gpdm_start import interpolate
+from bayesmotion.numerics.gpdm.curvature import dynamics_band, factorise, frame_covariances
+from bayesmotion.numerics.gpdm.density import LatentDynamics, lagged
+from bayesmotion.numerics.gpdm.fit import TOLERANCE
+from bayesmotion.numerics.gpdm.prediction import LearntGPDM
+from bayesmotion.numerics.gpdm.start import interpolate
 from bayesmotion.numerics.lbfgs import Preconditioner, maximise
 
 _MAX_ITERATIONS = 1000

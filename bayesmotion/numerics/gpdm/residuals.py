@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import cho_solve_banded, cholesky_banded
 
 from bayesmotion.numerics.compiled import Floats
-from bayesmotion.numerics.gpdm_curvature import banded_inverse
+from bayesmotion.numerics.gpdm.curvature import banded_inverse
 
 _ORDER = 3  # carries a smooth residual's value, slope and bend
 _PRIOR_PAIRS = 1.0  # of unrelated frames, so that a few pairs cannot suggest a perfect correlation

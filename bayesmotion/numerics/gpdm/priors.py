@@ -6,7 +6,7 @@ from numbers import Real
 import numpy as np
 
 from bayesmotion.numerics.compiled import Floats
-from bayesmotion.numerics.gpdm import CHANNEL_NOISE_FLOOR, GPDMDensity
+from bayesmotion.numerics.gpdm.density import CHANNEL_NOISE_FLOOR, GPDMDensity
 
 # A joint mode gains up to a nat per latent value and e-fold by squeezing the latents under an ever
 # steeper mapping, which then predicts nothing between them. No prior of fixed width resists that,

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from bayesmotion.numerics.contrasts import Contrast
-from bayesmotion.numerics.hmm_distances import distances, products
-from bayesmotion.numerics.hmm_em import Chain
-from bayesmotion.numerics.hmm_paths import marginal, symmetric_distance
+from bayesmotion.numerics.hmm.distances import distances, products
+from bayesmotion.numerics.hmm.em import Chain
+from bayesmotion.numerics.hmm.paths import marginal, symmetric_distance
 
 
 def test_the_closed_form_is_the_distance_between_the_marginal_hmms():

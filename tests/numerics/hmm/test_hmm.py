@@ -6,10 +6,10 @@ from hmmlearn.hmm import GaussianHMM
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal, wishart
 
-from bayesmotion.numerics import hmm_paths
-from bayesmotion.numerics.hmm import pairs_for
-from bayesmotion.numerics.hmm_em import Chain, HMMPriors, Sequences
-from bayesmotion.numerics.hmm_gradient import log_likelihood_and_gradients
+from bayesmotion.numerics.hmm import paths as hmm_paths
+from bayesmotion.numerics.hmm.em import Chain, HMMPriors, Sequences
+from bayesmotion.numerics.hmm.emissions import pairs_for
+from bayesmotion.numerics.hmm.gradient import log_likelihood_and_gradients
 
 
 def random_chain(rng, n_states=3, n_channels=3):

@@ -12,13 +12,13 @@ import numpy as np
 from scipy.special import ndtri
 
 from bayesmotion.numerics.compiled import Flags, Floats, Integers
-from bayesmotion.numerics.gpdm import GPDMDensity
-from bayesmotion.numerics.gpdm_curvature import frame_covariances
-from bayesmotion.numerics.gpdm_fit import find_mode
-from bayesmotion.numerics.gpdm_posterior import GPDMPosterior
-from bayesmotion.numerics.gpdm_prediction import LearntGPDM
-from bayesmotion.numerics.gpdm_priors import GPDMPriors
-from bayesmotion.numerics.gpdm_residuals import Autoregression
+from bayesmotion.numerics.gpdm.curvature import frame_covariances
+from bayesmotion.numerics.gpdm.density import GPDMDensity
+from bayesmotion.numerics.gpdm.fit import find_mode
+from bayesmotion.numerics.gpdm.posterior import GPDMPosterior
+from bayesmotion.numerics.gpdm.prediction import LearntGPDM
+from bayesmotion.numerics.gpdm.priors import GPDMPriors
+from bayesmotion.numerics.gpdm.residuals import Autoregression
 from bayesmotion.numerics.parallel import map_threads
 
 KINDS = ("observed", "missing channel", "missing frame")

@@ -1,7 +1,7 @@
 """The Gaussian at a GPDM's mode, from products with the true Hessian, at a cost linear in frames.
 
 The latents are coupled through two functions that have few effective weights. So once the Hessian
-is whitened by the band of `gpdm_curvature`, all but a few hundred of its eigenvalues are near 1,
+is whitened by the band of `curvature`, all but a few hundred of its eigenvalues are near 1,
 however many frames there are. Lanczos' method finds those few, and stochastic Lanczos quadrature
 the log determinant of the rest. The hyperparameters' rows are computed in full. Each product is a
 central difference of the exact gradient.
@@ -16,8 +16,8 @@ from scipy.special import gammaln
 
 from bayesmotion.numerics.compiled import Floats
 from bayesmotion.numerics.gaussian_process import inverse_factor
-from bayesmotion.numerics.gpdm_curvature import factorise
-from bayesmotion.numerics.gpdm_posterior import GPDMPosterior
+from bayesmotion.numerics.gpdm.curvature import factorise
+from bayesmotion.numerics.gpdm.posterior import GPDMPosterior
 from bayesmotion.numerics.parallel import stop_if_cancelled
 
 _RANK_PER_AXIS = 130  # eigenvalues that are found, for each latent dimension

@@ -15,7 +15,7 @@ from scipy import sparse
 
 from bayesmotion.numerics.compiled import Floats, Integers
 from bayesmotion.numerics.gaussian_process import PosteriorMean, Targets, regress
-from bayesmotion.numerics.gpdm_start import averaging_matrix, cluster_labels, principal_scores
+from bayesmotion.numerics.gpdm.start import averaging_matrix, cluster_labels, principal_scores
 
 DYNAMICS = ("amplitude", "lengthscale_1", "lengthscale_2", "linear_1", "linear_2", "process_noise")
 MAPPING = ("amplitude", "lengthscale")

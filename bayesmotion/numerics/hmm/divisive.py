@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesmotion.numerics.compiled import Floats, Integers
-from bayesmotion.numerics.hmm_em import Chain, HMMPriors, Sequences
+from bayesmotion.numerics.hmm.em import Chain, HMMPriors, Sequences
 from bayesmotion.numerics.subtractive import hard_c_means, subtractive_centres
 
 FRAMES_PER_STATE = 2  # at which the thesis' initial transitions of 0.5 spread the states evenly

@@ -4,17 +4,19 @@ import math
 
 import numpy as np
 
-from bayesmotion.numerics import hmm
 from bayesmotion.numerics.compiled import Floats, Integers, kernel
-from bayesmotion.numerics.hmm_em import Chain, Sequences
+from bayesmotion.numerics.hmm import emissions
+from bayesmotion.numerics.hmm.em import Chain, Sequences
 
 
 def viterbi(data: Sequences, chain: Chain) -> list[Integers]:
     """Each trial's most probable sequence of states."""
     means, precisions, stay = chain
-    weights = hmm.emission_weights(means, precisions, hmm.inverted(precisions)[1], data.pairs)
+    weights = emissions.emission_weights(
+        means, precisions, emissions.inverted(precisions)[1], data.pairs
+    )
     return [
-        _best_path(hmm.log_emissions(frames, means, precisions, weights, data.pairs)[0], stay)
+        _best_path(emissions.log_emissions(frames, means, precisions, weights, data.pairs)[0], stay)
         for frames in np.split(data.frames, data.bounds[1:-1])
     ]
 
@@ -55,8 +57,8 @@ def sample(chain: Chain, n_trials: int, n_frames: int, rng: np.random.Generator)
 
 def marginal(chain: Chain, channels: Integers) -> Chain:
     """The chain with all other channels integrated out."""
-    covariances = hmm.inverted(chain.precisions)[0][:, channels][:, :, channels]
-    precisions = hmm.inverted(np.ascontiguousarray(covariances))[0]
+    covariances = emissions.inverted(chain.precisions)[0][:, channels][:, :, channels]
+    precisions = emissions.inverted(np.ascontiguousarray(covariances))[0]
     return Chain(np.ascontiguousarray(chain.means[:, channels]), precisions, chain.stay)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesmotion.numerics.compiled import Floats
 from bayesmotion.numerics.gaussian_process import rbf
-from bayesmotion.numerics.gpdm import ChannelMapping, LatentDynamics, lagged
+from bayesmotion.numerics.gpdm.density import ChannelMapping, LatentDynamics, lagged
 
 # Draws have exactly the kernel's covariance, and come nearer to Gaussian with more features.
 _N_FEATURES = 256

@@ -10,7 +10,14 @@ from scipy.special import expit
 
 from bayesmotion.numerics.compiled import Floats
 from bayesmotion.numerics.gaussian_process import PosteriorMean, inverse_factor, rbf
-from bayesmotion.numerics.gpdm import (
+from bayesmotion.numerics.gpdm.curvature import (
+    absorbed,
+    dynamics_band,
+    factorise,
+    mapping_band,
+    project,
+)
+from bayesmotion.numerics.gpdm.density import (
     CHANNEL_NOISE_FLOOR,
     DYNAMICS,
     MAPPING,
@@ -19,15 +26,8 @@ from bayesmotion.numerics.gpdm import (
     Term,
     log_normal,
 )
-from bayesmotion.numerics.gpdm_curvature import (
-    absorbed,
-    dynamics_band,
-    factorise,
-    mapping_band,
-    project,
-)
-from bayesmotion.numerics.gpdm_priors import GPDMPriors
-from bayesmotion.numerics.gpdm_start import averaging_matrix, cluster_labels
+from bayesmotion.numerics.gpdm.priors import GPDMPriors
+from bayesmotion.numerics.gpdm.start import averaging_matrix, cluster_labels
 from bayesmotion.numerics.lbfgs import Preconditioner
 from bayesmotion.numerics.parallel import map_threads
 

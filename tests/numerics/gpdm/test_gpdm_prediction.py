@@ -4,14 +4,14 @@ from scipy.linalg import solve_triangular
 from scipy.signal import lfilter
 from scipy.spatial.distance import cdist
 
-from bayesmotion.numerics.gpdm import GPDMDensity, lagged
-from bayesmotion.numerics.gpdm_curvature import factorise
-from bayesmotion.numerics.gpdm_draws import redraw_channels
-from bayesmotion.numerics.gpdm_posterior import GPDMPosterior
-from bayesmotion.numerics.gpdm_prediction import LearntGPDM
-from bayesmotion.numerics.gpdm_priors import GPDMPriors
-from bayesmotion.numerics.gpdm_projection import NewTrial, Projector
-from bayesmotion.numerics.gpdm_residuals import Autoregression
+from bayesmotion.numerics.gpdm.curvature import factorise
+from bayesmotion.numerics.gpdm.density import GPDMDensity, lagged
+from bayesmotion.numerics.gpdm.draws import redraw_channels
+from bayesmotion.numerics.gpdm.posterior import GPDMPosterior
+from bayesmotion.numerics.gpdm.prediction import LearntGPDM
+from bayesmotion.numerics.gpdm.priors import GPDMPriors
+from bayesmotion.numerics.gpdm.projection import NewTrial, Projector
+from bayesmotion.numerics.gpdm.residuals import Autoregression
 
 
 @pytest.fixture(params=[None, 8], ids=["exact", "sparse"])

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from hmmlearn.hmm import GaussianHMM
 
-from bayesmotion.numerics.hmm_divisive import PublishedMethod, mean_sequence, merge, reallocate
-from bayesmotion.numerics.hmm_em import Chain
+from bayesmotion.numerics.hmm.divisive import PublishedMethod, mean_sequence, merge, reallocate
+from bayesmotion.numerics.hmm.em import Chain
 
 METHOD = PublishedMethod()
 

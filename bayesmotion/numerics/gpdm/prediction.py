@@ -15,8 +15,8 @@ from bayesmotion.numerics.gaussian_process import (
     rbf_slopes,
     whitening_transform,
 )
-from bayesmotion.numerics.gpdm import LatentDynamics, lagged
-from bayesmotion.numerics.gpdm_posterior import GPDMPosterior
+from bayesmotion.numerics.gpdm.density import LatentDynamics, lagged
+from bayesmotion.numerics.gpdm.posterior import GPDMPosterior
 from bayesmotion.numerics.parallel import stop_if_cancelled
 
 

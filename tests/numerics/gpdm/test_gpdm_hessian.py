@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from scipy.linalg import null_space
 
-from bayesmotion.numerics.gpdm import GPDMDensity
-from bayesmotion.numerics.gpdm_fit import find_mode
-from bayesmotion.numerics.gpdm_hessian import GPDMGaussian, log_orthogonal_volume
-from bayesmotion.numerics.gpdm_posterior import GPDMPosterior
-from bayesmotion.numerics.gpdm_priors import GPDMPriors
+from bayesmotion.numerics.gpdm.density import GPDMDensity
+from bayesmotion.numerics.gpdm.fit import find_mode
+from bayesmotion.numerics.gpdm.hessian import GPDMGaussian, log_orthogonal_volume
+from bayesmotion.numerics.gpdm.posterior import GPDMPosterior
+from bayesmotion.numerics.gpdm.priors import GPDMPriors
 
 
 def at_mode(n_latent, n_trials=4, n_inducing=None):

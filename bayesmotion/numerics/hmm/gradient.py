@@ -3,7 +3,8 @@
 import numpy as np
 
 from bayesmotion.numerics.compiled import Floats, Integers, kernel
-from bayesmotion.numerics.hmm import inverted, smooth
+from bayesmotion.numerics.hmm.emissions import inverted
+from bayesmotion.numerics.hmm.recursion import smooth
 
 
 @kernel

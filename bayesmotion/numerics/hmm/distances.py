@@ -12,8 +12,8 @@ import numpy as np
 from bayesmotion.numerics.compiled import Flags, Floats, Integers
 from bayesmotion.numerics.contrasts import Contrast
 from bayesmotion.numerics.curves import RESOLUTION
-from bayesmotion.numerics.hmm_em import Sequences
-from bayesmotion.numerics.hmm_paths import viterbi
+from bayesmotion.numerics.hmm.em import Sequences
+from bayesmotion.numerics.hmm.paths import viterbi
 
 N_STATES = 12  # each spans about 8% of the movement, which resolves a burst of EMG
 _ALIGNED = 6  # principal directions of the movement on which trials are timed

@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 
 from bayesmotion.numerics.compiled import Floats
-from bayesmotion.numerics.gpdm import GPDMDensity
-from bayesmotion.numerics.gpdm_curvature import frame_covariances
-from bayesmotion.numerics.gpdm_posterior import GPDMPosterior
-from bayesmotion.numerics.gpdm_priors import GPDMPriors
+from bayesmotion.numerics.gpdm.curvature import frame_covariances
+from bayesmotion.numerics.gpdm.density import GPDMDensity
+from bayesmotion.numerics.gpdm.posterior import GPDMPosterior
+from bayesmotion.numerics.gpdm.priors import GPDMPriors
 from bayesmotion.numerics.lbfgs import Maximum, maximise
 from bayesmotion.numerics.parallel import serial_blas
 

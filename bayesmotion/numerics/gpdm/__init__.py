@@ -1,0 +1,1 @@
+"""The Gaussian process dynamical model: density, mode, curvature and predictions."""

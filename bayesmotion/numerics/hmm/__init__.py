@@ -1,0 +1,1 @@
+"""The left-to-right hidden Markov model: likelihood, EM, paths and distances."""
