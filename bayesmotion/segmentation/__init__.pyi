@@ -1,9 +1,9 @@
+from .cutting import cut as cut
 from .description import compress as compress
 from .description import key_poses as key_poses
 from .description import reconstruct as reconstruct
 from .find import segment as segment
 from .hits import hit_analysis as hit_analysis
 from .hits import score_boundaries as score_boundaries
-from .tables import cut as cut
 from .tables import export_segments as export_segments
 from .tables import segment_table as segment_table

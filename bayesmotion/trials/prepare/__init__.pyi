@@ -1,4 +1,3 @@
-from .cutting import cut_at_events as cut_at_events
 from .filtering import emg_envelope as emg_envelope
 from .filtering import fill_gaps as fill_gaps
 from .filtering import smooth as smooth
