@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 from scipy.special import expit
 
+from bayesmotion.inference.model import check_choice, check_count
 from bayesmotion.simulate.body import (
     ANGLE_SKELETON,
     JOINTS,
@@ -15,7 +16,6 @@ from bayesmotion.simulate.body import (
     pose_body,
 )
 from bayesmotion.simulate.lifter import DIRECTIONS, MISPLACEMENT_SD, RATE, Lifter, smooth_noise
-from bayesmotion.simulate.options import check_choice, check_count
 from bayesmotion.trials.container import as_trials
 
 LOADS = {"light": 3.7, "heavy": 12.7}  # kg, as in the thesis' targeted lifts
