@@ -20,7 +20,7 @@ from .models.primitives.mixtures import ICA as ICA
 from .models.primitives.mixtures import PPCA as PPCA
 from .models.primitives.mixtures import SIM as SIM
 from .models.strategy_mixture import StrategyMixture as StrategyMixture
-from .numerics.binning import BinningPriors as BinningPriors
+from .numerics.binning.hyperparameters import BinningPriors as BinningPriors
 from .numerics.gpdm.priors import GPDMPriors as GPDMPriors
 from .numerics.hmm.divisive import PublishedMethod as PublishedMethod
 from .numerics.hmm.em import HMMPriors as HMMPriors
@@ -75,8 +75,8 @@ from .strategies.analysis import correlate_latents as correlate_latents
 from .strategies.analysis import effects_model as effects_model
 from .strategies.analysis import exemplars as exemplars
 from .strategies.analysis import strategy_effects as strategy_effects
-from .strategies.joint_contributions import jcv as jcv
-from .strategies.synergies import kinematic_synergies as kinematic_synergies
+from .strategies.baselines.joint_contributions import jcv as jcv
+from .strategies.baselines.synergies import kinematic_synergies as kinematic_synergies
 from .trials import prepare as prepare
 from .trials.container import as_trials as as_trials
 from .trials.events import events_of as events_of

@@ -14,10 +14,10 @@ import numpy as np
 import pandas as pd
 
 import bayesmotion as bm
-from bayesmotion.numerics.binning import simulate
-from bayesmotion.numerics.segment_prior import draw_edges
-from bayesmotion.numerics.segment_scores import SegmentPrior, Stream
-from bayesmotion.numerics.sum_product import under_bernoulli
+from bayesmotion.numerics.binning.segment_prior import SegmentPrior, draw_values
+from bayesmotion.numerics.binning.segmentation_prior import draw_edges
+from bayesmotion.numerics.binning.stream import Stream
+from bayesmotion.numerics.binning.sum_product import under_bernoulli
 from bayesmotion.segmentation import activities as constants
 from bayesmotion.segmentation.hits import count_hits
 from bayesmotion.simulate.moves import unit_noise
@@ -67,7 +67,7 @@ def calibration(n, rng):
     for full, _ in product((False, True), range(100 * n)):
         prior = SegmentPrior(np.array([4.0, 1.0, 0.25]), np.ones(3), 4.0, full)
         edges = draw_edges(Stream(np.empty((500, 3)), shortest=3, longest=100), -2.5, None, rng)
-        stream = Stream(simulate(prior, edges, rng), shortest=3, longest=100)
+        stream = Stream(draw_values(prior, edges, rng), shortest=3, longest=100)
         stated = under_bernoulli(stream, prior, -2.5).boundary_probability()[1:]
         error = np.isin(np.arange(1, 500), edges) - stated
         rows.append(

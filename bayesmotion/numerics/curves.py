@@ -17,6 +17,11 @@ def spaced(n: int, most: int) -> Integers:
     return np.linspace(0, n - 1, min(n, most)).round().astype(np.int64)
 
 
+def central_first(curves: Floats) -> Integers:
+    """An order that does not depend on the given one: by distance from the median curve."""
+    return np.argsort(((curves - np.median(curves, axis=0)) ** 2).sum(axis=(1, 2)), kind="stable")
+
+
 def resample(sequence: Floats, n_frames: int) -> Floats:
     """Means over `n_frames` equal parts of a `(time, channel)` array; NaN where none is seen."""
     return _resample(np.require(sequence, np.float64, ["C", "W"]), n_frames)

@@ -11,9 +11,10 @@ from dataclasses import replace
 import numpy as np
 
 from bayesmotion.models.binning.streams import mostly_whole, partial_note, whole_frames
+from bayesmotion.numerics.binning.correlation_time import movement_time
+from bayesmotion.numerics.binning.segment_prior import SegmentPrior
+from bayesmotion.numerics.binning.stream import Stream
 from bayesmotion.numerics.compiled import Floats
-from bayesmotion.numerics.correlation_time import movement_time
-from bayesmotion.numerics.segment_scores import SegmentPrior, Stream
 from bayesmotion.segmentation.plan import (
     Options,
     Plan,

@@ -12,11 +12,12 @@ from bayesmotion.io.results import make_result
 from bayesmotion.models.binning import groups
 from bayesmotion.models.binning.model import Covariance, Order, check_order
 from bayesmotion.models.binning.streams import as_streams, check_durations, check_unpruned
+from bayesmotion.numerics.binning.moments import Weighted, mean_curve
+from bayesmotion.numerics.binning.segment_prior import SegmentPrior
+from bayesmotion.numerics.binning.stream import Stream
+from bayesmotion.numerics.binning.sum_product import under_bernoulli
 from bayesmotion.numerics.compiled import Floats
 from bayesmotion.numerics.parallel import map_threads, serial_blas
-from bayesmotion.numerics.segment_moments import Weighted, mean_curve
-from bayesmotion.numerics.segment_scores import SegmentPrior, Stream
-from bayesmotion.numerics.sum_product import under_bernoulli
 from bayesmotion.segmentation.activities import plan_activities
 from bayesmotion.segmentation.cleaning import cleaned
 from bayesmotion.segmentation.moves import plan_moves

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from bayesmotion.inference.running import RandomSeed, progress, resolve_seed
 from bayesmotion.io.results import group
-from bayesmotion.numerics.binning import MAX_ORDER
+from bayesmotion.numerics.binning.hyperparameters import MAX_ORDER
 from bayesmotion.numerics.compiled import Floats
 from bayesmotion.segmentation.find import segment
 from bayesmotion.segmentation.tables import recordings_of

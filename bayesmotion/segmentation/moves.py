@@ -7,24 +7,29 @@ import numpy as np
 import xarray as xr
 
 from bayesmotion.models.binning.groups import order_group
-from bayesmotion.models.binning.problem import SCALARS
 from bayesmotion.models.binning.streams import mostly_whole, partial_note, whole_frames
-from bayesmotion.numerics.binning import (
+from bayesmotion.numerics.binning.correlation_time import movement_time, noise_time, residual_time
+from bayesmotion.numerics.binning.evidence import Binning
+from bayesmotion.numerics.binning.hyperparameters import (
     ASYMMETRY,
     MAX_ORDER,
     NOISE,
     ODDS,
+    SCALARS,
     SYMMETRIC,
-    Binning,
     BinningPriors,
-    Estimate,
-    compare,
 )
+from bayesmotion.numerics.binning.polynomials import least_squares_curve
+from bayesmotion.numerics.binning.search import (
+    Estimate,
+    most_evident,
+    rough_start,
+    search,
+    search_all,
+    search_both,
+)
+from bayesmotion.numerics.binning.stream import Stream, allowed_counts
 from bayesmotion.numerics.compiled import Floats
-from bayesmotion.numerics.correlation_time import movement_time, noise_time, residual_time
-from bayesmotion.numerics.segment_moments import least_squares_curve
-from bayesmotion.numerics.segment_prior import allowed_counts
-from bayesmotion.numerics.segment_scores import Stream
 from bayesmotion.segmentation.plan import (
     Options,
     Plan,
@@ -83,14 +88,14 @@ def plan_moves(streams: list[Stream], options: Options) -> Plan:
     priors = BinningPriors(boundary_odds=(_BOUNDARIES_EXPECTED / max(map(len, streams)), _ODDS_SD))
     orders = range(MAX_ORDER + 1) if options.order == "auto" else [options.order]
     candidates = [Binning(sample, order, forms[0], priors, prune=options.prune) for order in orders]
-    estimates = compare(candidates, pilot.theta)
+    estimates = search_all(candidates, pilot.theta)
     if typical * _FEW_MOVES > max(map(len, streams)):
         estimates = list(map(_or_uncut, candidates, estimates))
-    best = _best(estimates)
+    best = most_evident(estimates)
     if len(forms) > 1:
         candidates.append(replace(candidates[best], full=True))
-        estimates.append(candidates[-1].search(estimates[best].theta))
-        best = _best(estimates)
+        estimates.append(search(candidates[-1], estimates[best].theta))
+        best = most_evident(estimates)
 
     theta, tasks = estimates[best].theta, []
     for stream in streams:
@@ -114,12 +119,8 @@ def _or_uncut(binning: Binning, estimate: Estimate) -> Estimate:
     if all(len(posterior.best()) == 2 for posterior in estimate.posteriors):
         return estimate
     whole = [replace(s, shortest=len(s)) if s.longest is None else s for s in binning.streams]
-    uncut = binning.search(replace(binning, streams=whole).search(estimate.theta).theta)
+    uncut = search(binning, search(replace(binning, streams=whole), estimate.theta).theta)
     return max(estimate, uncut, key=lambda found: found.log_evidence)
-
-
-def _best(estimates: list[Estimate]) -> int:
-    return int(np.argmax([estimate.log_evidence for estimate in estimates]))
 
 
 def _components(streams: list[Stream]) -> list[Stream]:
@@ -191,7 +192,7 @@ def _pilot(
         binning = Binning(
             [coarse for _, coarse, _ in sample], _PILOT_ORDER, False, prune=options.prune
         )
-        estimate = binning.search_both(binning.start() if theta is None else theta)
+        estimate = search_both(binning, rough_start(binning) if theta is None else theta)
         theta, residuals = estimate.theta, []
         lengths: list[float] = []
         for (stream, _, step), posterior in zip(sample, estimate.posteriors, strict=True):

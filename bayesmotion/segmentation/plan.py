@@ -6,9 +6,9 @@ import numpy as np
 import xarray as xr
 
 from bayesmotion.models.binning.model import Covariance, Order
+from bayesmotion.numerics.binning.segment_prior import SegmentPrior
+from bayesmotion.numerics.binning.stream import Stream, allowed_counts
 from bayesmotion.numerics.compiled import Floats
-from bayesmotion.numerics.segment_prior import allowed_counts
-from bayesmotion.numerics.segment_scores import SegmentPrior, Stream
 
 
 @dataclass(frozen=True)

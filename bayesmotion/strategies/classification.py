@@ -10,7 +10,7 @@ from bayesmotion.numerics.compiled import Floats, Integers
 from bayesmotion.numerics.curves import fill_gaps
 from bayesmotion.numerics.parallel import serial_blas
 from bayesmotion.strategies.envelope import Envelope, with_ranges
-from bayesmotion.strategies.published_classify import assign_published
+from bayesmotion.strategies.published.classification import assign_published
 from bayesmotion.trials.container import TrialsLike, as_trials, with_trial_coords
 from bayesmotion.trials.prepare.place import remove_place
 from bayesmotion.trials.scaling import Scaling

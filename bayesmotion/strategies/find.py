@@ -1,17 +1,20 @@
 """`find_strategies`: from trials to a motion tree with probabilities."""
 
+from dataclasses import asdict
+from typing import Any
+
 import numpy as np
 import xarray as xr
 
 from bayesmotion.inference.model import check_count
-from bayesmotion.inference.running import RandomSeed, progress, resolve_seed
+from bayesmotion.inference.running import RandomSeed, resolve_seed
 from bayesmotion.io.results import make_result
-from bayesmotion.models.strategy_mixture.study import Study, indivisible
+from bayesmotion.models.strategy_mixture.study import Study
 from bayesmotion.numerics.hmm.divisive import PublishedMethod
 from bayesmotion.numerics.parallel import serial_blas
 from bayesmotion.strategies.groups import result_groups
-from bayesmotion.strategies.published import find_published
-from bayesmotion.strategies.tree import grow_tree
+from bayesmotion.strategies.published.tree import find_published
+from bayesmotion.strategies.splits import split_nodes
 from bayesmotion.trials.container import TrialsLike, as_trials
 from bayesmotion.trials.prepare import place
 
@@ -64,26 +67,28 @@ def find_strategies(
         those strategies' shares and mean curves. `tree` has every node's `member` trials and the
         `support` of its split, and `nodes/<id>` its latents and fitted models.
     """
-    settings = {"n_strategies": n_strategies, "max_depth": max_depth, "n_latent": n_latent}
+    settings: dict[str, Any] = {
+        "n_strategies": n_strategies,
+        "max_depth": max_depth,
+        "n_latent": n_latent,
+    }
     for name, value in settings.items():
         if value is not None:
             check_count(name, value)
     seed = resolve_seed(random_seed)
     if not isinstance(method, PublishedMethod) and method not in ("bayesian", "published"):
         raise ValueError(f'method must be "bayesian" or "published", not {method!r}')
+    settings |= {"method": method, "remove_place": remove_place, "random_seed": seed}
     data = place.remove_place(trials) if remove_place else as_trials(trials)
-    if method != "bayesian":
-        constants = method if isinstance(method, PublishedMethod) else PublishedMethod()
-        return find_published(data, constants, n_strategies, max_depth, n_latent, seed, progressbar)
     with serial_blas():
         study = Study.of(data, n_strategies)
-        with progress("Finding strategies", len(study.curves), progressbar) as advance:
-            nodes = grow_tree(study, n_strategies, max_depth, n_latent, advance)
-        if n_strategies is not None and n_strategies > 1 and nodes[0].split is None:
-            raise indivisible(n_strategies)
-        groups = result_groups(study, nodes, np.random.default_rng(seed))
-    return make_result(
-        "strategies",
-        settings | {"method": method, "remove_place": remove_place, "random_seed": seed},
-        groups,
-    )
+        if method == "bayesian":
+            nodes = split_nodes(study, n_strategies, max_depth, n_latent, progressbar)
+            groups = result_groups(study, nodes, np.random.default_rng(seed))
+        else:
+            constants = method if isinstance(method, PublishedMethod) else PublishedMethod()
+            settings |= {"method": "published", "constants": asdict(constants)}
+            groups = find_published(
+                study, constants, n_strategies, max_depth, n_latent, progressbar
+            )
+    return make_result("strategies", settings, groups)

@@ -4,38 +4,40 @@ import numpy as np
 import xarray as xr
 
 from bayesmotion.inference.adjustment import independent_units
-from bayesmotion.models.strategy_mixture.split import Profiled, Split, undivided
+from bayesmotion.models.strategy_mixture.profiled import Profiled
+from bayesmotion.models.strategy_mixture.split import Split, undivided
 from bayesmotion.models.strategy_mixture.study import Study
 from bayesmotion.numerics.compiled import Floats
-from bayesmotion.numerics.partitions import principal_scores
-from bayesmotion.strategies.draws import draw_means, draw_shares
+from bayesmotion.numerics.strategies.draws import draw_means, draw_shares
+from bayesmotion.numerics.strategies.partitions import principal_scores
 from bayesmotion.strategies.envelope import Envelope, with_ranges
-from bayesmotion.strategies.tree import Node
+from bayesmotion.strategies.splits import NodeFit
+from bayesmotion.strategies.tree import Node, latent_group, leaves_of, tree_group
 from bayesmotion.trials.container import with_trial_coords
 
 _CHAINS, _DRAWS = 4, 125  # independent draws, laid out as chains for ArviZ's diagnostics
 
 
 def result_groups(
-    study: Study, nodes: list[Node], rng: np.random.Generator
+    study: Study, nodes: list[Node[NodeFit]], rng: np.random.Generator
 ) -> dict[str, xr.Dataset]:
     """Every group, by its path."""
-    root, profiled = nodes[0], nodes[0].profiled
-    assert profiled is not None
-    if root.split is not None and nodes[root.children[0]].supported:
-        top, top_nodes = root.split, root.children
+    root = nodes[0].fit
+    assert root is not None
+    profiled = root.profiled
+    if root.split is not None and root.holds:
+        top, top_nodes = root.split, nodes[0].children
     else:
         top, top_nodes = undivided(profiled), [0]
     usual = np.isin(np.arange(len(study.curves)), profiled.typical)
     weights = top.probability * usual[:, None]
     tree = _tree(nodes)
-    deepest = np.flatnonzero(tree["supported"].values)[::-1]
     profiles = with_ranges(profiled.profiler.profiles(profiled.rows), study.curves)
     envelope = Envelope.fit(profiles[usual], top.labels[usual], study.people[usual])
     strategies = study.memberships(top, profiled.outlier).assign(
         typical_trial=("strategy", _typical_trials(profiled, top, weights)),
         strategy_node=("strategy", top_nodes),
-        leaf=("trial", deepest[tree["member"].values[deepest].argmax(axis=0)]),
+        leaf=("trial", leaves_of(tree)),
         variation_score=("trial", _main_variation(profiled)[0]),
         phase=("state", profiled.profiler.phase),
     )
@@ -50,8 +52,8 @@ def result_groups(
         "scaling": study.scaling.to_dataset(),
     }
     for number, node in enumerate(nodes):
-        if node.profiled is not None:
-            groups[f"nodes/{number}"] = _node(study, node, node.profiled)
+        if node.fit is not None:
+            groups[f"nodes/{number}"] = _node(study, node, node.fit)
     return groups
 
 
@@ -65,7 +67,7 @@ def _typical_trials(profiled: Profiled, top: Split, weights: Floats) -> list[int
 
 def _points(profiled: Profiled) -> Floats:
     """Each trial's state means, in their channels' SDs."""
-    return profiled.rows[:, : profiled.units.size] * profiled.units.ravel()
+    return profiled.state_rows * profiled.units.ravel()
 
 
 def _posterior(
@@ -73,9 +75,7 @@ def _posterior(
 ) -> xr.Dataset:
     unit, units = independent_units(study.trials)
     shares = draw_shares(weights, units, _CHAINS * _DRAWS, rng)
-    means = draw_means(
-        profiled.rows[:, : profiled.units.size], weights, units, _CHAINS * _DRAWS, rng
-    )
+    means = draw_means(profiled.state_rows, weights, units, _CHAINS * _DRAWS, rng)
     curves = study.scaling.restore(profiled.profiler.profiles(means))
     dims = ("chain", "draw", "strategy", "state", "channel")
     curves = curves.reshape(_CHAINS, _DRAWS, *curves.shape[1:])
@@ -89,32 +89,21 @@ def _posterior(
     )
 
 
-def _tree(nodes: list[Node]) -> xr.Dataset:
-    member = np.zeros((len(nodes), len(nodes[0].members)), dtype=bool)
-    for row, node in zip(member, nodes, strict=True):
-        row[node.members] = True
-    return xr.Dataset(
-        {
-            "member": (("node", "trial"), member),
-            "parent_node": ("node", [node.parent for node in nodes]),
-            "depth": ("node", [node.depth for node in nodes]),
-            "n_trials": ("node", member.sum(axis=1)),
-            "support": ("node", [node.support for node in nodes]),
-            "one_strategy": (
-                "node",
-                [1 - node.support if node.split else np.nan for node in nodes],
-            ),
-            "gap": ("node", [node.split.gap if node.split else np.nan for node in nodes]),
-            "supported": ("node", [node.supported for node in nodes]),
-        },
-        {"node": np.arange(len(nodes))},
+def _tree(nodes: list[Node[NodeFit]]) -> xr.Dataset:
+    splits = [node.fit.split if node.fit else None for node in nodes]
+    return tree_group(
+        nodes,
+        support=[split.support if split else 0.0 for split in splits],
+        one_strategy=[1 - split.support if split else np.nan for split in splits],
+        gap=[split.gap if split else np.nan for split in splits],
     )
 
 
-def _node(study: Study, node: Node, profiled: Profiled) -> xr.Dataset:
-    if node.split is not None and node.children:
-        group = node.split.classifier.to_dataset().assign(
-            child_probability=(("node_trial", "child"), node.split.probability),
+def _node(study: Study, node: Node[NodeFit], fit: NodeFit) -> xr.Dataset:
+    profiled = fit.profiled
+    if fit.split is not None and node.children:
+        group = fit.split.classifier.to_dataset().assign(
+            child_probability=(("node_trial", "child"), fit.split.probability),
         )
         group = group.assign_coords(child=node.children)
     else:
@@ -134,16 +123,8 @@ def _node(study: Study, node: Node, profiled: Profiled) -> xr.Dataset:
     positions = node.members[profiled.typical[order]]
     shape = (len(order), -1, gpdm.latent.shape[1])
     latent, latent_sd = (values.reshape(shape)[order] for values in (gpdm.latent, gpdm.latent_sd))
-    n_frames = latent.shape[1]
-    last = study.trials["n_frames"].values[positions, None] - 1
-    times = (last * (np.arange(n_frames) + 0.5) / n_frames).round().astype(np.int64)
-    return group.assign(
-        latent=(("frame", "latent_dim"), np.concatenate(latent)),
-        latent_sd=(("frame", "latent_dim"), np.concatenate(latent_sd)),
-        variance_share=("latent_dim", gpdm.variance_share),
-        gpdm_converged=gpdm.converged,
-    ).assign_coords(
-        frame_trial=("frame", np.repeat(positions, n_frames)), frame_time=("frame", times.ravel())
+    return group.merge(
+        latent_group(study.trials, positions, gpdm, latent=latent, latent_sd=latent_sd)
     )
 
 

@@ -9,10 +9,12 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesmotion.inference.ops import KernelOp
-from bayesmotion.numerics.binning import ODDS, Binning, BinningPriors, simulate
+from bayesmotion.numerics.binning.evidence import Binning
+from bayesmotion.numerics.binning.hyperparameters import ODDS, BinningPriors
+from bayesmotion.numerics.binning.segment_prior import draw_values
+from bayesmotion.numerics.binning.segmentation_prior import draw_edges
+from bayesmotion.numerics.binning.stream import Stream
 from bayesmotion.numerics.compiled import Floats
-from bayesmotion.numerics.segment_prior import draw_edges
-from bayesmotion.numerics.segment_scores import Stream
 
 
 def evidence_and_gradient(
@@ -92,5 +94,5 @@ def _random(
     for row, own, stream in zip(values, theta, binning.streams, strict=True):
         log_odds = float(own[ODDS] + np.log(stream.spacing))
         edges = draw_edges(stream, log_odds, binning.count_weights, rng)
-        row[: len(stream)] = simulate(binning.segment_prior(own), edges, rng)
+        row[: len(stream)] = draw_values(binning.segment_prior(own), edges, rng)
     return centre + scale * values

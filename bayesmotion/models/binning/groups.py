@@ -7,9 +7,10 @@ import numpy as np
 import xarray as xr
 from scipy.special import softmax
 
-from bayesmotion.numerics.binning import Binning, Estimate
+from bayesmotion.numerics.binning.evidence import Binning
+from bayesmotion.numerics.binning.search import Estimate
+from bayesmotion.numerics.binning.segmentations import Segmentations
 from bayesmotion.numerics.compiled import Floats, Integers
-from bayesmotion.numerics.segmentations import Segmentations
 from bayesmotion.trials.container import DIMS, with_trial_coords
 from bayesmotion.trials.scaling import Scaling
 

@@ -12,9 +12,9 @@ from bayesmotion.inference.model import Model, check_choice, check_count
 from bayesmotion.inference.running import RandomSeed, resolve_seed
 from bayesmotion.io.results import make_result
 from bayesmotion.models.binning.groups import count_draws
-from bayesmotion.models.binning.problem import SCALARS, BinningProblem
+from bayesmotion.models.binning.problem import BinningProblem
 from bayesmotion.models.binning.streams import check_durations
-from bayesmotion.numerics.binning import MAX_ORDER, BinningPriors
+from bayesmotion.numerics.binning.hyperparameters import MAX_ORDER, SCALARS, BinningPriors
 from bayesmotion.trials.container import TrialsLike, as_trials
 
 type Order = int | Literal["auto"]

@@ -10,19 +10,19 @@ import xarray as xr
 from bayesmotion.inference.problem import Inference, Mode, Problem
 from bayesmotion.inference.supports import Point
 from bayesmotion.models.binning import groups, streams
-from bayesmotion.numerics.binning import (
-    MAX_ORDER,
-    NEGLIGIBLE,
-    NOISE,
-    Binning,
+from bayesmotion.numerics.binning.evidence import NEGLIGIBLE, Binning, weighted
+from bayesmotion.numerics.binning.hyperparameters import MAX_ORDER, NOISE, SCALARS
+from bayesmotion.numerics.binning.moments import mean_curve
+from bayesmotion.numerics.binning.search import (
     Estimate,
-    compare,
-    weighted,
+    most_evident,
+    polish,
+    rough_start,
+    search_all,
 )
+from bayesmotion.numerics.binning.segmentations import Segmentations
+from bayesmotion.numerics.binning.stream import allowed_counts
 from bayesmotion.numerics.compiled import Floats
-from bayesmotion.numerics.segment_moments import mean_curve
-from bayesmotion.numerics.segment_prior import allowed_counts
-from bayesmotion.numerics.segmentations import Segmentations
 from bayesmotion.trials.container import trial_name, with_trial_coords
 from bayesmotion.trials.scaling import Scaling
 
@@ -31,7 +31,6 @@ if TYPE_CHECKING:
 
     from bayesmotion.models.binning.model import BayesianBinning
 
-SCALARS = ("boundary_odds", "signal_to_noise", "decay", "asymmetry")  # in the order of `theta`
 MOST_FULL_CHANNELS = 24  # beyond this a segment has too few frames for "auto" to try a full form
 _MAX_SCORED_WITH_COUNTS = 50_000_000  # all are kept in memory: 400 MB
 _CURVE_TOLERANCE = 100 * NEGLIGIBLE
@@ -46,10 +45,8 @@ class BinningProblem(Problem):
         durations = settings.min_duration, settings.max_duration
         data = streams.as_streams(trials, self.scaling.apply(trials), *durations)
         forms = [settings.covariance == "full"]
-        if settings.covariance == "auto" and self.scaling.kept.sum() in range(
-            2, MOST_FULL_CHANNELS + 1
-        ):
-            forms += [True] * streams.mostly_whole(data)
+        if settings.covariance == "auto" and 2 <= self.scaling.kept.sum() <= MOST_FULL_CHANNELS:
+            forms = [False, True] if streams.mostly_whole(data) else forms
         data, left_out = streams.whole_frames(data) if any(forms) else (data, [])
         self._notes = self.scaling.notes() + left_out + streams.partial_note(data)
         self.log_jacobian = self.scaling.log_jacobian([stream.values for stream in data])
@@ -79,13 +76,11 @@ class BinningProblem(Problem):
     @cached_property
     def estimates(self) -> list[Estimate]:
         """Each candidate's evidence, near its own mode."""
-        return compare(self.candidates, self.candidates[0].start())
+        return search_all(self.candidates, rough_start(self.candidates[0]))
 
     @cached_property
     def _chosen(self) -> int:
-        if len(self.candidates) == 1:
-            return 0
-        return int(np.argmax([estimate.log_evidence for estimate in self.estimates]))
+        return 0 if len(self.candidates) == 1 else most_evident(self.estimates)
 
     @property
     def binning(self) -> Binning:
@@ -125,7 +120,7 @@ class BinningProblem(Problem):
     def find_mode(self, rng: np.random.Generator, advance: Callable[[float], None]) -> Mode:
         start = self.estimates[self._chosen]
         advance(0.6)
-        found = self.binning.polish(start, self.settings.max_iterations)
+        found = polish(self.binning, start, self.settings.max_iterations)
         advance(0.4)
         self._rng, self._at_mode, point = rng, found, self._point(found.theta)
         return Mode(
@@ -160,10 +155,8 @@ class BinningProblem(Problem):
         return posterior.sel(channel=self.scaling.kept)
 
     def replicates(self, simulated: Point) -> xr.Dataset:
-        values = self.scaling.restore(
-            (simulated["y"] - self.scaling.centre[self.scaling.kept])
-            / self.scaling.scale[self.scaling.kept]
-        )
+        scaling, kept = self.scaling, self.scaling.kept
+        values = scaling.restore((simulated["y"] - scaling.centre[kept]) / scaling.scale[kept])
         values[:, :, np.isnan(self.trials.values)] = np.nan
         return xr.Dataset({"y": (("chain", "draw", *self.trials.dims), values)}, self.trials.coords)
 

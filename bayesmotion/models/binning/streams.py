@@ -6,9 +6,8 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
+from bayesmotion.numerics.binning.stream import Stream, allowed_counts, durations
 from bayesmotion.numerics.compiled import Floats
-from bayesmotion.numerics.segment_prior import allowed_counts, durations
-from bayesmotion.numerics.segment_scores import Stream
 from bayesmotion.trials.container import trial_name
 from bayesmotion.trials.prepare.series import rates_of
 

@@ -9,8 +9,8 @@ from scipy.special import log_softmax, softmax
 
 from bayesmotion.models.strategy_mixture.profiles import Profiler
 from bayesmotion.numerics.compiled import Floats, Integers
-from bayesmotion.numerics.factor_mixture import Mixture, start_mixture
-from bayesmotion.numerics.gap import balanced_folds
+from bayesmotion.numerics.strategies.factor_mixture import Mixture, start_mixture
+from bayesmotion.numerics.strategies.gap import balanced_folds
 
 _LEAST_TEMPERATURE, _MOST_TEMPERATURE, _FOLDS = 0.25, 1e4, 5
 

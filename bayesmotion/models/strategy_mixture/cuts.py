@@ -7,12 +7,12 @@ import numpy as np
 from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.distance import pdist, squareform
 
-from bayesmotion.numerics.bundles import whole_bisections
 from bayesmotion.numerics.compiled import Flags, Floats, Integers
 from bayesmotion.numerics.curves import RESOLUTION, discount_posture, group_means
-from bayesmotion.numerics.gap import held_out_scores, measure_gap
 from bayesmotion.numerics.parallel import stop_if_cancelled
-from bayesmotion.numerics.partitions import (
+from bayesmotion.numerics.strategies.bundles import whole_bisections
+from bayesmotion.numerics.strategies.gap import SEARCH_COST, held_out_scores, measure_gap
+from bayesmotion.numerics.strategies.partitions import (
     bisections,
     channel_bisections,
     distinct,
@@ -20,8 +20,6 @@ from bayesmotion.numerics.partitions import (
 )
 
 SMALLEST = 3  # trials in a strategy that the evidence chose: fewer are outliers
-# Nats that any cut but the most evident one pays: it is the sharpest of several tries.
-SEARCH_COST = 4.0
 _RUNNERS_UP, _HIDDEN = 4, 2  # cuts that are tried beside the most evident one
 # Gaps in pooled SDs. Halves of a Gaussian give 2.7, at 6 one trial in 700 lies on the wrong side,
 # and at 8 none does.

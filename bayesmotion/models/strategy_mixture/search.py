@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.cluster.hierarchy import cut_tree, linkage
 
-from bayesmotion.models.strategy_mixture.cuts import SEARCH_COST, Cutter, Partition
+from bayesmotion.models.strategy_mixture.cuts import Cutter, Partition
 from bayesmotion.numerics.compiled import Integers
-from bayesmotion.numerics.partitions import bisections, climb
+from bayesmotion.numerics.strategies.gap import SEARCH_COST
+from bayesmotion.numerics.strategies.partitions import bisections, climb
 
 _MOST_CHILDREN = 8
 _DECISIVE = 10.0  # nats; a finer partition needs this or half the evidence of the coarser

@@ -9,79 +9,15 @@ from scipy.special import expit, logit, softmax
 
 from bayesmotion.models.strategy_mixture.classifier import Classifier, fit_classifier
 from bayesmotion.models.strategy_mixture.cuts import Cutter, Partition
-from bayesmotion.models.strategy_mixture.profiles import Profiler, channel_scale
+from bayesmotion.models.strategy_mixture.profiled import Profiled
 from bayesmotion.models.strategy_mixture.search import choose, choose_exactly
-from bayesmotion.numerics.compiled import Flags, Floats, Integers
-from bayesmotion.numerics.curves import RESOLUTION, isolated, spaced
-from bayesmotion.numerics.factor_mixture import Mixture, start_mixture
-from bayesmotion.numerics.gap import measure_gap
-from bayesmotion.numerics.gpdm.fit import GPDMFit
-from bayesmotion.numerics.labelled_mixture import fit_labelled
+from bayesmotion.numerics.compiled import Floats, Integers
+from bayesmotion.numerics.curves import RESOLUTION, spaced
+from bayesmotion.numerics.strategies.factor_mixture import start_mixture
+from bayesmotion.numerics.strategies.gap import measure_gap
+from bayesmotion.numerics.subtractive import by_size
 
-MAX_ITERATIONS = 10_000  # of EM
 _MOST_SEARCHED = 800  # trials in the search and the gap test; the mixture then takes them all
-_MOST_AXES, _TRIALS_PER_AXIS, _FEATURES_PER_AXIS = 6, 15, 4
-
-
-def first_copies(curves: Floats) -> Integers:
-    """For each curve, the position of the first that is exactly the same: mostly its own."""
-    seen: dict[bytes, int] = {}
-    return np.array([seen.setdefault(curve.tobytes(), i) for i, curve in enumerate(curves)])
-
-
-@dataclass(frozen=True)
-class Profiled:
-    """Curves with their phases found. Outliers and duplicates have rows, but shape nothing."""
-
-    profiler: Profiler
-    gpdm: GPDMFit | None  # of the trials at `typical`, in that order
-    rows: Floats
-    outlier: Flags
-    typical: Integers  # the other trials, in an order that does not depend on the given one
-    units: Floats  # (state, channel): turns the state means into their channel's SDs
-    moving: Floats  # (channel,) the share of that SD that is movement within trials
-    first: Integers  # (trial,) the trial that it duplicates, or else itself
-
-    @classmethod
-    def of(
-        cls,
-        curves: Floats,
-        n_latent: int | None,
-        n_states: int | None = None,
-        least: int = 1,
-        subjects: Integers | None = None,
-    ) -> "Profiled":
-        """Profile complete curves, setting outliers aside if `least` trials remain."""
-        first = first_copies(curves)
-        # Copies of a single trial cannot be split, and phases take two trials to fit.
-        order = np.unique(first) if first.any() else np.arange(len(curves))
-        distances = ((curves[order] - np.median(curves[order], axis=0)) ** 2).sum(axis=(1, 2))
-        order = order[np.argsort(distances, kind="stable")]
-        outlier = np.zeros(len(curves), dtype=bool)
-        outlier[order] = isolated(curves[order])
-        typical = order[~outlier[order]] if (~outlier).sum() >= least else order
-        profiler, gpdm = Profiler.fit(
-            curves[typical], n_latent, n_states, None if subjects is None else subjects[typical]
-        )
-        scale = channel_scale(curves[typical])
-        units = profiler.spread / scale
-        moving = np.hypot(np.sqrt(curves[typical].var(axis=1).mean(axis=0)), RESOLUTION) / scale
-        return cls(
-            profiler, gpdm, profiler.rows(curves), outlier[first], typical, units, moving, first
-        )
-
-    @property
-    def n_axes(self) -> int:
-        """How many axes of continuous variation the trials can determine."""
-        affordable = len(self.typical) // _TRIALS_PER_AXIS, self.units.size // _FEATURES_PER_AXIS
-        return max(1, min(_MOST_AXES, *affordable))
-
-    def mode(
-        self, labels: Integers, max_iterations: int = MAX_ITERATIONS
-    ) -> tuple[Mixture, bool, int]:
-        """The mode of `StrategyMixture` given each trial's label, if it converged, and steps."""
-        rows = self.rows[self.typical]
-        return fit_labelled(rows, labels[self.typical], self.n_axes, max_iterations)
 
 
 @dataclass(frozen=True)
@@ -122,9 +58,8 @@ def divide(
 ) -> Split | None:
     """The best split, into `n_strategies` (2 or more) if given. None if the trials allow none."""
     rows = profiled.rows[profiled.typical]
-    if np.ptp(profiled.profiler.profiles(rows), axis=0).max() < RESOLUTION or len(rows) < (
-        n_strategies or 2
-    ):
+    alike = np.ptp(profiled.profiler.profiles(rows), axis=0).max() < RESOLUTION
+    if alike or len(rows) < (n_strategies or 2):
         return None
     chosen = profiled.typical[spaced(len(rows), _MOST_SEARCHED)]
     searched = profiled.rows[chosen]
@@ -135,9 +70,7 @@ def divide(
     partition = choose_exactly(cutter, n_strategies) if n_strategies else choose(cutter)
     if partition is None:
         return None
-    labels = _assign(profiled, partition, chosen, bundles)[profiled.first]
-    order = np.lexsort((np.unique(labels, return_index=True)[1], -np.bincount(labels)))
-    labels = np.argsort(order)[labels]
+    labels = by_size(_assign(profiled, partition, chosen, bundles)[profiled.first])
 
     held_out = _held_out_memberships(searched, labels[chosen])
     classifier = fit_classifier(

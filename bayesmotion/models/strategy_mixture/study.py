@@ -6,11 +6,12 @@ from functools import cached_property
 import numpy as np
 import xarray as xr
 
+from bayesmotion.models.strategy_mixture.profiled import first_copies
 from bayesmotion.models.strategy_mixture.profiles import curves_of
-from bayesmotion.models.strategy_mixture.split import Split, first_copies
-from bayesmotion.numerics.bundles import find_bundles, find_performers
+from bayesmotion.models.strategy_mixture.split import Split
 from bayesmotion.numerics.compiled import Flags, Floats, Integers
 from bayesmotion.numerics.curves import fill_gaps
+from bayesmotion.numerics.strategies.bundles import find_bundles, find_performers
 from bayesmotion.trials.container import subjects_of
 from bayesmotion.trials.scaling import Scaling
 from bayesmotion.trials.spikes import without_spikes

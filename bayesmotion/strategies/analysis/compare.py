@@ -1,4 +1,4 @@
-"""Which joints tell two sets of trials apart, and where in the movement."""
+"""The ways to choose two sets of trials for comparison: strategies, nodes, groups or extremes."""
 
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -8,10 +8,11 @@ import pandas as pd
 import xarray as xr
 
 from bayesmotion.inference.running import RandomSeed
-from bayesmotion.strategies.analysis.comparison import Groups, check_sizes, compare
+from bayesmotion.strategies.analysis.differences import Groups, check_sizes, measure_differences
 from bayesmotion.strategies.analysis.distinct import probability_distinct
+from bayesmotion.strategies.analysis.metadata import condition, levels_of
 from bayesmotion.strategies.analysis.nodes import Tree
-from bayesmotion.strategies.analysis.sample import Sample, condition, levels_of, trials_of
+from bayesmotion.strategies.analysis.sample import Sample, trials_of
 from bayesmotion.trials.container import TrialsLike, as_trials
 
 type By = Literal["joint", "channel"]
@@ -94,7 +95,7 @@ def compare_nodes(
     n_outliers = tree.member[nodes].sum() - used.sum()
     notes = (f"Outlying or duplicate trials left out: {n_outliers}.",) * bool(n_outliers)
     groups = Groups(names, member[1, used], probability[:, used], distinct=distinct, notes=notes)
-    return compare(Sample.within(found, used), groups, by, ci_prob, random_seed)
+    return measure_differences(Sample.within(found, used), groups, by, ci_prob, random_seed)
 
 
 def compare_groups(
@@ -157,7 +158,9 @@ def compare_groups(
     used, n_missing = member.any(axis=0), (codes < 0).sum()
     notes = (f"Trials left out for having no {by}: {n_missing}.",) * bool(n_missing)
     sample = Sample.of(trials.isel(trial=used))
-    return compare(sample, Groups(names, member[1, used], notes=notes), over, ci_prob, random_seed)
+    return measure_differences(
+        sample, Groups(names, member[1, used], notes=notes), over, ci_prob, random_seed
+    )
 
 
 def _listed(values: list) -> str:
@@ -204,6 +207,6 @@ def compare_extremes(
     check_sizes(names, np.stack([~second, second]))
     note = "The ends were chosen for differing. They describe the axis, and are not strategies."
     sample = Sample.within(found, np.r_[ranked[:size], ranked[-size:]])
-    return compare(
+    return measure_differences(
         sample, Groups(names, second, pair=False, notes=(note,)), by, ci_prob, random_seed
     )

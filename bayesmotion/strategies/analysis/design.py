@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from bayesmotion.numerics.compiled import Floats
-from bayesmotion.strategies.analysis.sample import condition, levels_of, subject_coord
+from bayesmotion.strategies.analysis.metadata import condition, levels_of, subject_coord
 
 _MOST_TERMS = 30
 

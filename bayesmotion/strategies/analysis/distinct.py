@@ -7,14 +7,13 @@ from scipy.special import expit, logit, stdtr
 
 from bayesmotion.numerics.compiled import Flags, Floats, Integers
 from bayesmotion.numerics.curves import RESOLUTION, spaced
-from bayesmotion.numerics.gap import measure_gap
+from bayesmotion.numerics.strategies.gap import SEARCH_COST, measure_gap
 from bayesmotion.strategies.analysis.nodes import Tree, at_phases
 from bayesmotion.strategies.analysis.sample import Sample
 
 _GAP_PHASES = 12  # of a curve, in the test for a gap
 _MOST_TESTED = 600
 _FEW = 30  # people; with more, a discriminant is precise, and normality too much to assume
-_SEARCH_COST = 4.0  # nats, paid by a gap that is only one of several cuts that were tried
 
 
 def probability_distinct(tree: Tree, first: int, second: int) -> float:
@@ -50,7 +49,7 @@ def between_children(tree: Tree, node: int) -> Floats:
         pairs[a, b] = pairs[b, a] = gap_probability(curves[either], member[b, either])
     for via in range(len(children)):
         pairs = np.minimum(pairs, np.maximum.outer(pairs[via], pairs[via]))
-    charged = expit(logit(pairs) - _SEARCH_COST)
+    charged = expit(logit(pairs) - SEARCH_COST)
     return np.maximum(itself, np.fmax(charged, np.minimum(pairs, support)))
 
 

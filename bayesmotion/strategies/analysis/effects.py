@@ -12,12 +12,14 @@ from bayesmotion.inference.model import FitWarning, check_choice, check_count
 from bayesmotion.inference.nuts import nuts
 from bayesmotion.inference.running import RandomSeed, progress, resolve_seed
 from bayesmotion.io.results import make_result
-from bayesmotion.numerics.multilevel import Choice, Score
 from bayesmotion.numerics.parallel import serial_blas
+from bayesmotion.numerics.strategies.multilevel import Choice, Score
 from bayesmotion.strategies.analysis.design import Design
+from bayesmotion.strategies.analysis.metadata import source_of
 from bayesmotion.strategies.analysis.nodes import Tree
 from bayesmotion.strategies.analysis.regression import Regression, Units
-from bayesmotion.strategies.analysis.sample import source_of, trials_of
+from bayesmotion.strategies.analysis.sample import trials_of
+from bayesmotion.strategies.tree import SUPPORTED
 from bayesmotion.trials.container import subjects_of, with_trial_coords
 
 if TYPE_CHECKING:
@@ -105,15 +107,17 @@ def strategy_effects(
     }
     if latent is None:
         groups["predictions"] = numbered(problem.share_changes(inference.draws))
-    settings: dict[str, Any] = {"conditions": conditions, "latent": latent, "node": node}
-    settings |= {
+    settings = {
+        "conditions": conditions,
+        "latent": latent,
+        "node": node,
         "reference": reference,
         "method": method,
         "chains": chains,
         "draws": draws,
         "random_seed": seed,
+        "sample_options": {name: repr(value) for name, value in sample_options.items()},
     }
-    settings["sample_options"] = {name: repr(value) for name, value in sample_options.items()}
     return make_result("effects", settings, groups)
 
 
@@ -149,7 +153,7 @@ def _regression(
         outcome = Choice(probability / np.maximum(probability.mean(axis=0), 1e-12))
         units = Units(reference)
         observed = xr.Dataset({"y": (("trial", "strategy"), probability)})
-        if (support := tree.support[node or 0]) <= 0.5:
+        if (support := tree.support[node or 0]) <= SUPPORTED:
             notes.append(
                 f"The strategies are distinct with probability {support:.2f}. If they are not, "
                 "these are effects on which side of a cut a trial falls."

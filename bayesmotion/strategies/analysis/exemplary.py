@@ -10,8 +10,10 @@ from bayesmotion.numerics.contrasts import Contrast
 from bayesmotion.numerics.curves import fill_gaps
 from bayesmotion.numerics.parallel import serial_blas
 from bayesmotion.strategies.analysis.distinct import between_children
+from bayesmotion.strategies.analysis.intervals import check_probability
+from bayesmotion.strategies.analysis.metadata import people_of
 from bayesmotion.strategies.analysis.nodes import Tree
-from bayesmotion.strategies.analysis.sample import Sample, check_probability, people_of
+from bayesmotion.strategies.analysis.sample import Sample
 from bayesmotion.trials.container import as_trials
 from bayesmotion.trials.prepare import normalise_time
 from bayesmotion.trials.skeleton import Skeleton

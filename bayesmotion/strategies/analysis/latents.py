@@ -10,13 +10,10 @@ from bayesmotion.numerics.compiled import Flags, Floats, Integers
 from bayesmotion.numerics.contrasts import Estimate, folds_of, jackknife
 from bayesmotion.numerics.curves import spaced
 from bayesmotion.numerics.parallel import serial_blas
+from bayesmotion.strategies.analysis.intervals import check_probability, with_interval
+from bayesmotion.strategies.analysis.metadata import source_of
 from bayesmotion.strategies.analysis.nodes import Tree, at_phases
-from bayesmotion.strategies.analysis.sample import (
-    Sample,
-    check_probability,
-    source_of,
-    with_interval,
-)
+from bayesmotion.strategies.analysis.sample import Sample
 
 _MOST_PAIRED = 400  # trials whose pairs are compared
 _LARGEST = 1 - 1e-12  # correlation, so that Fisher's z is finite

@@ -9,13 +9,10 @@ from bayesmotion.numerics.compiled import Flags, Floats, Integers
 from bayesmotion.numerics.contrasts import Estimate, folds_of, jackknife
 from bayesmotion.numerics.curves import spaced
 from bayesmotion.numerics.parallel import serial_blas
+from bayesmotion.strategies.analysis.intervals import check_probability, with_interval
+from bayesmotion.strategies.analysis.metadata import source_of
 from bayesmotion.strategies.analysis.nodes import Tree, at_phases
-from bayesmotion.strategies.analysis.sample import (
-    Sample,
-    check_probability,
-    source_of,
-    with_interval,
-)
+from bayesmotion.strategies.analysis.sample import Sample
 
 _LEAST_TRIALS = 3  # for an interval: without one of them, two must be left to differ
 _CENTRES = 30  # of the mapping from latents to channels, as many as a GPDM's inducing points

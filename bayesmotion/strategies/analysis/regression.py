@@ -10,9 +10,15 @@ import xarray as xr
 from bayesmotion.inference.problem import Inference, Mode, Problem
 from bayesmotion.inference.supports import Point
 from bayesmotion.numerics.compiled import Floats
-from bayesmotion.numerics.multilevel import COEFFICIENT_SD, SCALE_SD, Choice, Multilevel, Score
+from bayesmotion.numerics.strategies.multilevel import (
+    COEFFICIENT_SD,
+    SCALE_SD,
+    Choice,
+    Multilevel,
+    Score,
+)
 from bayesmotion.strategies.analysis.design import Design
-from bayesmotion.strategies.analysis.sample import people_of, subject_coord
+from bayesmotion.strategies.analysis.metadata import people_of, subject_coord
 
 if TYPE_CHECKING:
     import pymc as pm

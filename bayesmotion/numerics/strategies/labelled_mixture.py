@@ -3,15 +3,15 @@
 import numpy as np
 
 from bayesmotion.numerics.compiled import Floats, Integers
-from bayesmotion.numerics.factor_mixture import (
+from bayesmotion.numerics.parallel import stop_if_cancelled
+from bayesmotion.numerics.strategies.factor_mixture import (
     LOADING_SD,
     MEAN_SD,
     Mixture,
     modal_variances,
     start_mixture,
 )
-from bayesmotion.numerics.parallel import stop_if_cancelled
-from bayesmotion.numerics.partitions import CONCENTRATION
+from bayesmotion.numerics.strategies.partitions import CONCENTRATION
 
 _TOLERANCE = 1e-9  # nats per value, gained in a round of three steps
 _LONGEST_LEAP, _FARTHEST = 30.0, 3.0  # in EM steps; and in any loading or log variance

@@ -1,4 +1,4 @@
-"""Two groups of trials compared: what every kind of comparison computes and returns."""
+"""How two groups of trials differ: what every function in `compare` computes and returns."""
 
 from dataclasses import dataclass
 
@@ -11,14 +11,9 @@ from bayesmotion.numerics.contrasts import Contrast, Estimate
 from bayesmotion.numerics.hmm.distances import Distances, distances
 from bayesmotion.numerics.parallel import serial_blas
 from bayesmotion.strategies.analysis.distinct import gap_probability
-from bayesmotion.strategies.analysis.sample import (
-    Sample,
-    check_probability,
-    people_of,
-    source_of,
-    subject_coord,
-    with_interval,
-)
+from bayesmotion.strategies.analysis.intervals import check_probability, with_interval
+from bayesmotion.strategies.analysis.metadata import people_of, source_of, subject_coord
+from bayesmotion.strategies.analysis.sample import Sample
 
 _LEAST_TRIALS = 2  # in a group, to show its spread
 
@@ -44,7 +39,7 @@ def check_sizes(names: tuple[str, str], member: Flags) -> None:
             )
 
 
-def compare(
+def measure_differences(
     sample: Sample, groups: Groups, by: str, ci_prob: float, random_seed: RandomSeed
 ) -> xr.Dataset:
     """The distances by joint or by channel, and the difference over the movement."""

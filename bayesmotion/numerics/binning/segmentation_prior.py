@@ -5,8 +5,8 @@ import math
 import numpy as np
 from scipy.special import logsumexp
 
+from bayesmotion.numerics.binning.stream import Stream, durations
 from bayesmotion.numerics.compiled import Floats, Integers, kernel
-from bayesmotion.numerics.segment_scores import Stream
 
 
 @kernel
@@ -44,17 +44,6 @@ def _totals(n_frames: int, shortest: int, longest: int, log_odds: float) -> tupl
         window = _pooled(head, (tail_total[place + 1], tail_mean[place + 1]))
         total[start + shortest], mean[start + shortest] = window[0] + log_odds, window[1] + 1
     return total, mean
-
-
-def durations(stream: Stream) -> tuple[int, int]:
-    """The fewest and the most frames of a segment."""
-    return stream.shortest, min(stream.longest or len(stream), len(stream))
-
-
-def allowed_counts(stream: Stream) -> range:
-    """The numbers of segments into which the stream can be cut."""
-    shortest, longest = durations(stream)
-    return range(math.ceil(len(stream) / longest), len(stream) // shortest + 1)
 
 
 def bernoulli_normaliser(stream: Stream, log_odds: float) -> tuple[float, float]:

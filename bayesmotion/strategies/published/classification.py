@@ -9,7 +9,7 @@ from bayesmotion.numerics.compiled import Flags, Floats
 from bayesmotion.numerics.curves import RESOLUTION, resample
 from bayesmotion.numerics.hmm.divisive import PublishedMethod
 from bayesmotion.numerics.hmm.em import Chain
-from bayesmotion.strategies.published_space import Space
+from bayesmotion.strategies.published.space import Space
 
 _UNLIKE = 2.0  # times as far from a strategy's mean as the farthest fitted trial
 

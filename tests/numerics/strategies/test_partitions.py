@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import gammaln
 from scipy.stats import multivariate_t
 
-from bayesmotion.numerics import partitions
+from bayesmotion.numerics.strategies import partitions
 
 
 def evidence(rows, labels):

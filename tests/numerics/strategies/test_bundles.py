@@ -3,7 +3,7 @@ from itertools import product
 import numpy as np
 from sklearn.metrics import adjusted_rand_score
 
-from bayesmotion.numerics.bundles import find_bundles, find_performers, whole_bisections
+from bayesmotion.numerics.strategies.bundles import find_bundles, find_performers, whole_bisections
 
 TIME = np.linspace(0, 1, 48)[:, None]
 

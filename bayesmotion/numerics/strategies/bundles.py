@@ -12,7 +12,7 @@ from scipy.spatial.distance import squareform
 
 from bayesmotion.numerics.compiled import Floats, Integers
 from bayesmotion.numerics.curves import RESOLUTION, discount_posture, spaced
-from bayesmotion.numerics.partitions import best_cut, distinct, principal_scores
+from bayesmotion.numerics.strategies.partitions import best_cut, distinct, principal_scores
 
 _PARTS = 8  # of the movement, whose means stand for a trial
 _NEIGHBOURS = 5  # taken for repetitions while the metric is learnt; studies seldom record fewer

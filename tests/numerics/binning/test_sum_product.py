@@ -7,12 +7,14 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp, multigammaln, softmax
 
-from bayesmotion.numerics import sum_product
-from bayesmotion.numerics.binning import Binning, simulate, weighted
-from bayesmotion.numerics.segment_moments import mean_curve
-from bayesmotion.numerics.segment_prior import draw_edges
-from bayesmotion.numerics.segment_scores import SegmentPrior, Stream
-from bayesmotion.numerics.sum_product import under_bernoulli, under_count_prior
+from bayesmotion.numerics.binning import sum_product
+from bayesmotion.numerics.binning.evidence import Binning, weighted
+from bayesmotion.numerics.binning.moments import mean_curve
+from bayesmotion.numerics.binning.search import rough_start, search
+from bayesmotion.numerics.binning.segment_prior import SegmentPrior, draw_values
+from bayesmotion.numerics.binning.segmentation_prior import draw_edges
+from bayesmotion.numerics.binning.stream import Stream
+from bayesmotion.numerics.binning.sum_product import under_bernoulli, under_count_prior
 from bayesmotion.simulate.moves import minimum_jerk
 
 LOG_ODDS, WEIGHTS = -1.2, np.array([0.5, 0.0, 2.0, 1.0, 0.3])
@@ -155,7 +157,7 @@ def test_probabilities_are_calibrated_on_draws_from_the_prior(full):
     stated, happened = [], []
     for _ in range(60):
         edges = draw_edges(Stream(np.empty((300, 2)), shortest=2), -2.0, None, rng)
-        stream = Stream(simulate(prior, edges, rng), shortest=2)
+        stream = Stream(draw_values(prior, edges, rng), shortest=2)
         stated.extend(under_bernoulli(stream, prior, -2.0).boundary_probability()[1:])
         happened.extend(np.isin(np.arange(1, 300), edges))
     bins = np.digitize(stated, [0.05, 0.2, 0.6])
@@ -180,7 +182,7 @@ def quiet_then_small_step():
 )
 def test_pruning_leaves_the_exact_result(values, order, full):
     binning = Binning([Stream(values)], order, full)
-    theta = binning.search(binning.start()).theta
+    theta = search(binning, rough_start(binning)).theta
     (pruned,) = binning.posteriors(theta)
     (exact,) = Binning([Stream(values)], order, full, prune=False).posteriors(theta)
     assert exact.n_pruned == 0 and (pruned.n_pruned > 0 or values.shape[1] == 200)
@@ -197,7 +199,7 @@ def test_pruning_leaves_the_exact_result(values, order, full):
 def test_the_gradient_matches_finite_differences(full, weights):
     stream, _ = case(4, full, (2, 15), n_frames=30, gaps=True, weight=0.7)
     binning = Binning([stream], 4, full, count_weights=weights)
-    theta = binning.start()
+    theta = rough_start(binning)
     steps = 1e-5 * np.eye(len(theta))
     differences = [
         binning.log_likelihood(theta + s)[0] - binning.log_likelihood(theta - s)[0] for s in steps

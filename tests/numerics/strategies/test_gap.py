@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from bayesmotion.numerics.gap import held_out_scores, measure_gap
+from bayesmotion.numerics.strategies.gap import held_out_scores, measure_gap
 
 
 def embedded(values, rng):

@@ -1,7 +1,7 @@
 import numpy as np
 from scipy import stats
 
-from bayesmotion.strategies.draws import draw_means, draw_shares
+from bayesmotion.numerics.strategies.draws import draw_means, draw_shares
 
 
 def test_means_have_students_interval_over_the_units():

@@ -1,7 +1,7 @@
 import numpy as np
 from scipy.stats import multivariate_normal
 
-from bayesmotion.numerics.factor_mixture import Mixture, fit_mixture, start_mixture
+from bayesmotion.numerics.strategies.factor_mixture import Mixture, fit_mixture, start_mixture
 
 
 def example(rng):

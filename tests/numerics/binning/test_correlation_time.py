@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.signal import butter, filtfilt, lfilter
 
-from bayesmotion.numerics.correlation_time import movement_time, noise_time, residual_time
+from bayesmotion.numerics.binning.correlation_time import movement_time, noise_time, residual_time
 from bayesmotion.simulate.moves import minimum_jerk
 
 

@@ -11,7 +11,7 @@ from bayesmotion.inference.running import RandomSeed, progress, resolve_seed
 from bayesmotion.io.results import make_result
 from bayesmotion.numerics.compiled import Floats
 from bayesmotion.numerics.parallel import serial_blas
-from bayesmotion.strategies.embedding import check_request, clustered_groups
+from bayesmotion.strategies.baselines.embedding import check_request, clustered_groups
 from bayesmotion.trials.container import (
     TrialsLike,
     as_trials,

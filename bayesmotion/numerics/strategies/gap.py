@@ -23,6 +23,8 @@ _SLACK = 0.4  # how far the scores' mean and log SD may be from the sample's
 # No real continuum has exactly one of the shapes on offer. Counting more trials than this would
 # turn a slight misfit into certainty.
 _MOST_TRIALS = 100
+# Nats that any cut but the most evident one pays: it is the sharpest of several tries.
+SEARCH_COST = 4.0
 _FOLDS, _MOST_SINGLE_FOLDS = 10, 24
 _N_DRAWS = 2**14
 _EDGES = np.concatenate([[-np.inf], np.linspace(-3.5, 3.5, 85), [np.inf]])

@@ -8,11 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logsumexp
 
+from bayesmotion.numerics.binning.scores import OpenSegments
+from bayesmotion.numerics.binning.segment_prior import SegmentPrior
+from bayesmotion.numerics.binning.segmentation_prior import bernoulli_normaliser, count_log_prior
+from bayesmotion.numerics.binning.segmentations import Segmentations
+from bayesmotion.numerics.binning.stream import Stream, durations
 from bayesmotion.numerics.compiled import Floats, Integers, kernel
 from bayesmotion.numerics.parallel import stop_if_cancelled
-from bayesmotion.numerics.segment_prior import bernoulli_normaliser, count_log_prior, durations
-from bayesmotion.numerics.segment_scores import OpenSegments, SegmentPrior, Stream
-from bayesmotion.numerics.segmentations import Segmentations
 
 ROUNDING = 1e-16  # a segment less probable than this changes no sum
 MAX_OPEN = 768  # starts that pruning keeps open, which bounds the time per frame

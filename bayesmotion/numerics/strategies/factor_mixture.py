@@ -13,7 +13,7 @@ from scipy.special import gammaln, logsumexp
 
 from bayesmotion.numerics.compiled import Floats, Integers
 from bayesmotion.numerics.parallel import stop_if_cancelled
-from bayesmotion.numerics.partitions import CONCENTRATION, RATE, SHAPE, principal_scores
+from bayesmotion.numerics.strategies.partitions import CONCENTRATION, RATE, SHAPE, principal_scores
 
 MEAN_SD = 2.0  # a small group's mean can lie a few SDs from that of all trials
 LOADING_SD = 0.5  # no axis can carry more than a feature's whole SD of 1

@@ -8,70 +8,17 @@ Givens rotations without square roots (Gentleman, 1973), which orthogonalise the
 """
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.special import gammaln
 
+from bayesmotion.numerics.binning.segment_prior import SegmentPrior
+from bayesmotion.numerics.binning.stream import Block, Stream
 from bayesmotion.numerics.compiled import Floats, Integers, kernel
 from bayesmotion.numerics.lanes import WIDTH, if_positive, inlined, load, log, rows, store
 
 _FACTORS_PER_LOG = 20  # scatters multiplied before a logarithm is taken; more could overflow
-
-
-@dataclass(frozen=True)
-class SegmentPrior:
-    """The prior of one segment's polynomial and noise."""
-
-    gain: Floats  # (order + 1,) each coefficient's variance over the noise's
-    scatter: Floats  # (channel,) the diagonal of the inverse Wishart's scale
-    freedom: float  # of each variance's marginal prior, which both forms share
-    full: bool
-
-
-@dataclass(frozen=True)
-class Block:
-    """Channels that are missing in the same frames."""
-
-    channels: Integers
-    values: Floats  # (time, channel), contiguous
-    seen: Integers  # (time + 1,) observed frames before each
-
-
-@dataclass(frozen=True)
-class Stream:
-    """One recording, as the kernels take it."""
-
-    values: Floats  # (time, channel), NaN where missing
-    spacing: float = 1.0  # time between frames, which scales the odds of a boundary
-    weight: float = 1.0  # what a frame counts for: below 1, the likelihood is tempered
-    shortest: int = 1  # frames of a segment
-    longest: int | None = None
-    power: float = 1.0  # of each segment's evidence: below 1, the posterior is flattened
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-    @cached_property
-    def blocks(self) -> list[Block]:
-        """The channels by their pattern of gaps. Only the diagonal form takes more than one."""
-        observed = ~np.isnan(self.values)
-        patterns: dict[bytes, list[int]] = {}
-        for channel, column in enumerate(observed.T):
-            patterns.setdefault(column.tobytes(), []).append(channel)
-        return [
-            Block(
-                np.array(channels),
-                np.ascontiguousarray(
-                    self.values if len(patterns) == 1 else self.values[:, channels]
-                ),
-                np.concatenate([[0], np.cumsum(observed[:, channels[0]])]),
-            )
-            for channels in patterns.values()
-            if observed[:, channels[0]].any()
-        ]
 
 
 def wishart_freedom(prior: SegmentPrior, block: Block) -> float:

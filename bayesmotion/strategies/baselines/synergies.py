@@ -13,8 +13,8 @@ from bayesmotion.models.strategy_mixture.study import Study
 from bayesmotion.numerics.compiled import Floats
 from bayesmotion.numerics.hmm.em import Sequences
 from bayesmotion.numerics.parallel import map_threads, serial_blas
-from bayesmotion.strategies.embedding import check_request, clustered_groups
-from bayesmotion.strategies.published_space import unit_gains
+from bayesmotion.strategies.baselines.embedding import check_request, clustered_groups
+from bayesmotion.strategies.published.space import unit_gains
 from bayesmotion.trials.container import TrialsLike, as_trials, with_trial_coords
 from bayesmotion.trials.prepare import place
 
@@ -94,8 +94,8 @@ def kinematic_synergies(
         gain = unit_gains(study.curves, study.scaling) / 2
         means = np.clip((means - study.curves.min(axis=(0, 1))) * gain, 0, 1)
 
-        tried = {n_synergies or 1: _factorise(means, n_synergies or 1)}
         order = n_synergies or 1
+        tried = {order: _factorise(means, order)}
         while n_synergies is None and order < most:
             tried[order + 1] = _factorise(means, order + 1)
             if _suffices(tried[order], tried[order + 1]):

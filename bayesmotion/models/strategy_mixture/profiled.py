@@ -1,0 +1,80 @@
+"""One set of trials as profiles, with the outliers and duplicates set aside."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesmotion.models.strategy_mixture.profiles import Profiler, channel_scale
+from bayesmotion.numerics.compiled import Flags, Floats, Integers
+from bayesmotion.numerics.curves import RESOLUTION, central_first, isolated
+from bayesmotion.numerics.gpdm.fit import GPDMFit
+from bayesmotion.numerics.strategies.factor_mixture import Mixture
+from bayesmotion.numerics.strategies.labelled_mixture import fit_labelled
+
+MAX_ITERATIONS = 10_000  # of EM
+_MOST_AXES, _TRIALS_PER_AXIS, _FEATURES_PER_AXIS = 6, 15, 4
+
+
+def first_copies(curves: Floats) -> Integers:
+    """For each curve, the position of the first that is exactly the same: mostly its own."""
+    seen: dict[bytes, int] = {}
+    return np.array([seen.setdefault(curve.tobytes(), i) for i, curve in enumerate(curves)])
+
+
+@dataclass(frozen=True)
+class Profiled:
+    """Curves with their phases found. Outliers and duplicates have rows, but shape nothing."""
+
+    profiler: Profiler
+    gpdm: GPDMFit | None  # of the trials at `typical`, in that order
+    rows: Floats
+    outlier: Flags
+    typical: Integers  # the other trials, in an order that does not depend on the given one
+    units: Floats  # (state, channel): turns the state means into their channel's SDs
+    moving: Floats  # (channel,) the share of that SD that is movement within trials
+    first: Integers  # (trial,) the trial that it duplicates, or else itself
+
+    @classmethod
+    def of(
+        cls,
+        curves: Floats,
+        n_latent: int | None,
+        n_states: int | None = None,
+        least: int = 1,
+        subjects: Integers | None = None,
+    ) -> "Profiled":
+        """Profile complete curves, setting outliers aside if `least` trials remain."""
+        first = first_copies(curves)
+        # Copies of a single trial cannot be split, and phases take two trials to fit.
+        order = np.unique(first) if first.any() else np.arange(len(curves))
+        order = order[central_first(curves[order])]
+        outlier = np.zeros(len(curves), dtype=bool)
+        outlier[order] = isolated(curves[order])
+        typical = order[~outlier[order]] if (~outlier).sum() >= least else order
+        profiler, gpdm = Profiler.fit(
+            curves[typical], n_latent, n_states, None if subjects is None else subjects[typical]
+        )
+        scale = channel_scale(curves[typical])
+        units = profiler.spread / scale
+        moving = np.hypot(np.sqrt(curves[typical].var(axis=1).mean(axis=0)), RESOLUTION) / scale
+        return cls(
+            profiler, gpdm, profiler.rows(curves), outlier[first], typical, units, moving, first
+        )
+
+    @property
+    def state_rows(self) -> Floats:
+        """The rows without their extents."""
+        return self.rows[:, : self.units.size]
+
+    @property
+    def n_axes(self) -> int:
+        """How many axes of continuous variation the trials can determine."""
+        affordable = len(self.typical) // _TRIALS_PER_AXIS, self.units.size // _FEATURES_PER_AXIS
+        return max(1, min(_MOST_AXES, *affordable))
+
+    def mode(
+        self, labels: Integers, max_iterations: int = MAX_ITERATIONS
+    ) -> tuple[Mixture, bool, int]:
+        """The mode of `StrategyMixture` given each trial's label, if it converged, and steps."""
+        rows = self.rows[self.typical]
+        return fit_labelled(rows, labels[self.typical], self.n_axes, max_iterations)

@@ -1,0 +1,1 @@
+"""Bayesian binning: the evidence of segments, sums over segmentations, and their fitting."""

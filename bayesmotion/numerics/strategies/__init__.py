@@ -1,0 +1,1 @@
+"""Finding strategies among the trials' profiles, and explaining the choice of one."""

@@ -1,0 +1,1 @@
+"""The two methods that the thesis compares itself with. Neither gives any uncertainty."""
