@@ -1,4 +1,4 @@
-"""Readers of recordings, and saving and loading results."""
+"""Reading and writing recordings, saving and loading results, and the public data sets."""
 
 import lazy_loader
 

@@ -1,6 +1,6 @@
 """How large a recording may be. Counts that a header claims are checked before anything is read."""
 
-from bayesmotion.trials.container import MAX_VALUES
+from bayesmotion.trials.padding import MAX_VALUES
 
 MAX_CHANNELS = 20_000
 MAX_CHARACTERS = 1_000_000_000  # of text, once decompressed: 2.5 hours of 117 channels at 100 Hz

@@ -13,6 +13,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from bayesmotion.io.atomic import atomic_write, check_writable
+from bayesmotion.io.errors import errors_in
 from bayesmotion.io.formats.opensim import UNITS_SETTING, si_unit
 from bayesmotion.io.results import group
 from bayesmotion.io.spreadsheet import as_text, write_csv
@@ -60,7 +61,7 @@ def write(
         If the format cannot hold these trials, or a path cannot be written to.
     """
     kind = format or Path(path).suffix.lower().removeprefix(".")
-    try:
+    with errors_in(path):
         if kind not in _WRITERS:
             raise ValueError(
                 "motions are written as csv, mot or trc; results go to bayesmotion.save"
@@ -77,8 +78,6 @@ def write(
                 f"a {kind.upper()} file needs times, so give the frame rate with rate="
             )
         trials = _as_markers(trials) if kind == "trc" else _with_safe_names(trials, kind)
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
     for target in paths:
         check_writable(target)
     for i, target in enumerate(paths):

@@ -76,9 +76,9 @@ def with_numeric_clock(table: pd.DataFrame, name: str) -> pd.DataFrame:
     return table.assign(**{name: seconds / (unit_factor(time_unit(name), "s") or 1.0)})
 
 
-def ordering(table: pd.DataFrame, clocks: list[str], time: str | bool | None) -> list[str]:
+def ordering(table: pd.DataFrame, clocks: list[str], time: str | None) -> list[str]:
     """The columns that put a trial's rows in order: frame numbers, since they are exact."""
-    if isinstance(time, str):
+    if time is not None:
         return [time]
     counters = [name for name in clocks if name.casefold().startswith("frame")]
     within = [name for name in clocks if name.casefold().startswith("sub")]

@@ -46,6 +46,7 @@ _ROLES: dict[Role, re.Pattern[str]] = {
     ),
     "frame": re.compile(
         rf"((sub ?)?frames?|samples?|item|index|row|time ?(point|step)|unnamed 0){_NUMBERED}"
+        r"|fnum|packet ?counter|sample ?time ?fine"  # of Anipose and Xsens
         r"|percent(age)?( .*)?|(gait |movement )?(cycle|stance) (percent|pct)"
         r"|(normali[sz]ed|norm) time|time (norm|normali[sz]ed|percent|pct)"
     ),
@@ -80,6 +81,11 @@ def listed(names: Collection[str], most: int = 6) -> str:
     """The first few names, for a message."""
     rest = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(list(names)[:most]) + rest
+
+
+def numbered_channels(count: int) -> list[str]:
+    """The names that unnamed channels are given."""
+    return [f"channel_{i}" for i in range(count)]
 
 
 def standard_unit(unit: str) -> str:

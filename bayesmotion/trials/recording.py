@@ -6,6 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from bayesmotion.numerics.compiled import Floats
+from bayesmotion.trials.events import Event
+from bayesmotion.trials.names import numbered_channels
 
 
 @dataclass(frozen=True)
@@ -19,13 +21,13 @@ class Recording:
     units: list[str] | None = None
     joints: list[str] | None = None
     notes: tuple[str, ...] = ()  # what was left out or changed on the way
-    events: tuple[tuple[str, float], ...] = ()  # labels, and seconds from the first frame
+    events: tuple[Event, ...] = ()
     attrs: dict[str, str] = field(default_factory=dict)  # such as `skeleton` and `up`
 
     @property
     def names(self) -> list[str]:
         """The channels' names, or those that unnamed channels are given."""
-        return self.channels or [f"channel_{i}" for i in range(self.values.shape[1])]
+        return self.channels or numbered_channels(self.values.shape[1])
 
     def take(self, positions: list[int]) -> Self:
         """The recording with only the channels at these positions."""
@@ -42,6 +44,15 @@ class Recording:
             units=taken(self.units),
             joints=taken(self.joints),
         )
+
+    def noted(self, *notes: str) -> Self:
+        """The recording with further notes."""
+        return replace(self, notes=self.notes + notes)
+
+    def unpadded(self) -> Self:
+        """The recording up to its last observed frame."""
+        last = np.flatnonzero(~np.isnan(self.values).all(axis=1)).max(initial=0)
+        return replace(self, values=self.values[: last + 1])
 
     def at_rate(self, rate: float) -> Self:
         """The same frames at another rate. Events stay on their frames."""

@@ -8,6 +8,7 @@ import xarray as xr
 from bayesmotion.numerics.compiled import Flags, Floats, Integers
 from bayesmotion.trials.angles import unwrap, unwrap_channels, wrapping_period
 from bayesmotion.trials.container import unpad
+from bayesmotion.trials.names import listed
 
 _CONSTANT = 1e-10  # an SD this small beside the values is rounding error
 _COPY = 1e-3  # RMS difference, in SDs, of copies that were rounded separately in a file
@@ -91,10 +92,6 @@ class Scaling:
         """Standard deviations `(..., kept channel)` as `(..., channel)` in the user's units."""
         return np.abs(self.scale) * standardised[..., self.source]
 
-    def standardise(self, values: Floats) -> Floats:
-        """The inverse of `restore`."""
-        return (values[..., self.kept] - self.centre[self.kept]) / self.scale[self.kept]
-
     def log_jacobian(self, sequences: list[Floats]) -> Floats:
         """What to add to each standardised trial's log density to have it in the user's units."""
         log_scale = np.log(self.scale[self.kept])
@@ -111,7 +108,7 @@ class Scaling:
             "Left out as constant or missing": self.scale == 0,
             "Left out as copies of another channel": (self.scale != 0) & ~self.kept,
         }
-        return [f"{what}: {_listed(self.channel[w])}." for what, w in changes.items() if w.any()]
+        return [f"{what}: {listed(self.channel[w])}." for what, w in changes.items() if w.any()]
 
     def to_dataset(self) -> xr.Dataset:
         """The form in which a result stores it, as its `scaling` group."""
@@ -152,8 +149,3 @@ def _originals(z: Floats) -> tuple[Integers, Floats, Floats]:
             original[copy], slope[copy] = first, slopes[copy, first]
             shift[copy] = -slope[copy] * means[copy, first]
     return original, slope, shift
-
-
-def _listed(names: np.ndarray, most: int = 6) -> str:
-    rest = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bayesmotion as bm
-from bayesmotion.trials import container
+from bayesmotion.trials import padding
 from bayesmotion.trials.container import unpad
 
 ARRAYS = [np.arange(2.0 * n).reshape(n, 2) + n for n in (9, 4, 7)]
@@ -54,6 +54,21 @@ def test_dropped_frames_become_gaps():
     assert np.isnan(gapped[:, 2]).all()
 
 
+def test_frames_dropped_from_a_clock_in_seconds_become_gaps():
+    timed = TRIALS.drop_vars("rate").assign_coords(time=np.arange(9) / 100)
+    xr.testing.assert_equal(
+        bm.as_trials(timed.drop_isel(time=[2, 4, 5])), bm.as_trials(TRIALS.drop_sel(time=[2, 4, 5]))
+    )
+    with pytest.raises(ValueError, match="unevenly spaced"):
+        bm.as_trials(TRIALS.assign_coords(time=np.arange(9) ** 1.5 / 100))
+
+
+def test_fractional_frames_and_milliseconds_are_not_seconds():
+    averaged = bm.as_trials(TRIALS.coarsen(time=2, boundary="trim").mean())
+    in_ms = bm.as_trials(TRIALS.assign_coords(time=("time", np.arange(9) * 4.0, {"units": "ms"})))
+    assert (averaged["rate"] == 50).all() and (in_ms["rate"] == 250).all()
+
+
 def test_one_trial_and_one_channel_keep_their_labels():
     one = bm.as_trials(TRIALS[2, :, 1])
     assert (one["subject"].item(), one["channel"].item(), one["unit"].item()) == (
@@ -75,7 +90,7 @@ def test_one_trial_and_one_channel_keep_their_labels():
         (np.array([["a", "b"]]), {}, "real numbers"),
         (ARRAYS, {"subject": [1, 2]}, "2 values for 3 trials"),
         (ARRAYS, {"channels": ["a", "a"], "rate": 0}, "repeat: a; rate must"),
-        ([TRIALS, bm.as_trials(TRIALS, units="rad")], {}, "in deg in some trials and rad"),
+        ([bm.as_trials(TRIALS, units=u) for u in ("", "deg", "rad")], {}, "deg in some .* rad"),
     ],
 )
 def test_bad_input_is_named(data, options, message):
@@ -84,6 +99,6 @@ def test_bad_input_is_named(data, options, message):
 
 
 def test_size_is_refused_before_padding(monkeypatch):
-    monkeypatch.setattr(container, "MAX_VALUES", 50)
+    monkeypatch.setattr(padding, "MAX_VALUES", 50)
     with pytest.raises(ValueError, match="exceed the limit of 50"):
         bm.as_trials(ARRAYS)

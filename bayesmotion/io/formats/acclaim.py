@@ -7,10 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from bayesmotion.io.fixed_table import on_frames
+from bayesmotion.io.errors import errors_in
+from bayesmotion.io.formats.options import ReadOptions
 from bayesmotion.io.limits import check_counts
-from bayesmotion.io.options import ReadOptions
-from bayesmotion.io.text import numbers, read_lines
+from bayesmotion.io.text.cells import numbers
+from bayesmotion.io.text.fixed import on_frames
+from bayesmotion.io.text.lines import read_lines
 from bayesmotion.numerics.compiled import Floats
 from bayesmotion.trials.recording import Recording
 from bayesmotion.trials.skeleton import AXES, Dof, Joint, Skeleton, rotation
@@ -114,7 +116,7 @@ def _find_asf(path: Path, first_line: str) -> Path | None:
 
 def _read_asf(path: Path, encoding: str) -> tuple[list[_Bone], str]:
     """The bones, parents first, and the unit of angles."""
-    try:
+    with errors_in(f"its skeleton {path}"):
         sections: dict[str, list[list[str]]] = {}
         rows: list[list[str]] = []
         for line in read_lines(path, encoding):
@@ -129,9 +131,6 @@ def _read_asf(path: Path, encoding: str) -> tuple[list[_Bone], str]:
         said = _fields(sections.get(":units", [])).get("angle") or ["deg"]
         angle = "rad" if said[0].lower().startswith("rad") else "deg"
         return _bones(sections, 1.0 if angle == "rad" else np.pi / 180), angle
-    except (ValueError, OSError) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise ValueError(f"its skeleton {path}: {cause}") from None
 
 
 def _fields(rows: list[list[str]]) -> dict[str, list[str]]:

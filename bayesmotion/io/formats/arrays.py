@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmotion.io.channels import choose_block, distinct
+from bayesmotion.io.formats.channels import choose_block, distinct
+from bayesmotion.io.formats.options import ReadOptions
 from bayesmotion.io.limits import check_counts
-from bayesmotion.io.options import ReadOptions
 from bayesmotion.trials.container import DIMS
-from bayesmotion.trials.names import listed, role_of
+from bayesmotion.trials.names import listed, numbered_channels, role_of
 from bayesmotion.trials.recording import Recording
 from bayesmotion.trials.tables import split_table
 
@@ -63,7 +63,7 @@ def array_recordings(variables: Variables, options: ReadOptions) -> list[Recordi
             recordings.append(recording)
     if options.block is None and (others := [name for name in measured if name not in chosen]):
         note = f"Read {listed(chosen)}, and left out {listed(others)}."
-        return [replace(r, notes=(*r.notes, note)) for r in recordings]
+        return [r.noted(note) for r in recordings]
     return recordings
 
 
@@ -89,7 +89,28 @@ def _recordings(
         check_counts(array.size, len(array.dtype.names))
         table = pd.DataFrame(array.ravel())
         return from_table(table, trial=options.trial, channels=options.channels)
-    dims = options.dims or {1: DIMS[1:2], 2: DIMS[1:], 3: DIMS}.get(array.ndim, DIMS)
+    stacked = _as_trial_time_channel(array, options.dims, len(names))
+    n_channels = stacked.shape[2]
+    named = len(names) == n_channels
+    headings, notes = distinct(names if named else numbered_channels(n_channels))
+    if array.ndim == 3 and not options.dims:
+        taken = f"The shape {array.shape} was taken as (trial, time, channel)"
+        notes += (f"{taken}; dims= says otherwise.",)
+    is_padded = array.ndim == 3 or "trial" in options.dims
+    recordings = []
+    for values in np.array(stacked, dtype=float):
+        recording = Recording(values)
+        if named or times:
+            (recording,) = from_table(
+                pd.DataFrame(values, columns=headings), trial=(), channels=headings
+            )
+        recording = replace(recording, channels=recording.channels if named else None, notes=notes)
+        recordings.append(recording.unpadded() if is_padded else recording)
+    return recordings
+
+
+def _as_trial_time_channel(array: np.ndarray, given: tuple[str, ...], n_names: int) -> np.ndarray:
+    dims = given or {1: DIMS[1:2], 2: DIMS[1:]}.get(array.ndim, DIMS)
     if len(dims) != array.ndim:
         raise ValueError(
             f"its array has the shape {array.shape}, which is not ({', '.join(dims)}); "
@@ -97,29 +118,12 @@ def _recordings(
         )
     absent = [dim for dim in DIMS if dim not in dims]
     order = [[*dims, *absent].index(dim) for dim in DIMS]
-    shape = array.shape
-    n_trials, n_frames, n_channels = (dict(zip(dims, shape, strict=True)).get(d, 1) for d in DIMS)
-    array = array.reshape(shape + (1,) * len(absent)).transpose(order)
-    if not options.dims and len(shape) == 2 and n_channels > n_frames and len(names) != n_channels:
+    stacked = array.reshape(array.shape + (1,) * len(absent)).transpose(order)
+    n_trials, n_frames, n_channels = stacked.shape
+    if not given and array.ndim == 2 and n_channels > n_frames and n_names != n_channels:
         raise ValueError(
-            f"its array has the shape {shape}, with more channels than frames; say which it is "
-            "with dims='channel,time' or dims='time,channel'"
+            f"its array has the shape {array.shape}, with more channels than frames; say which it "
+            "is with dims='channel,time' or dims='time,channel'"
         )
     check_counts(n_trials * n_frames, n_channels)
-    named = len(names) == n_channels
-    headings, notes = distinct(names if named else (f"channel_{i}" for i in range(n_channels)))
-    if len(shape) == 3 and not options.dims:
-        notes += (f"The shape {shape} was taken as (trial, time, channel); dims= says otherwise.",)
-    recordings = []
-    for values in np.array(array, dtype=float):
-        recording = Recording(values)
-        if named or times:
-            (recording,) = from_table(
-                pd.DataFrame(values, columns=headings), trial=(), channels=headings
-            )
-        values = recording.values
-        if "trial" in dims:  # padded
-            values = values[: np.flatnonzero(~np.isnan(values).all(axis=1)).max(initial=0) + 1]
-        channels = recording.channels if named else None
-        recordings.append(replace(recording, values=values, channels=channels, notes=notes))
-    return recordings
+    return stacked

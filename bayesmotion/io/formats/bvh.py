@@ -6,12 +6,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from bayesmotion.io.channels import distinct, without_subjects
-from bayesmotion.io.fixed_table import check_length, filled_lines, header_number, read_rows
+from bayesmotion.io.formats.channels import distinct, without_subjects
+from bayesmotion.io.formats.options import ReadOptions
 from bayesmotion.io.limits import MAX_CHANNELS, check_counts
-from bayesmotion.io.options import ReadOptions
-from bayesmotion.io.table_layout import SPACES
-from bayesmotion.io.text import numbers
+from bayesmotion.io.text.cells import SPACES, numbers
+from bayesmotion.io.text.fixed import check_length, filled_lines, header_number, read_rows
 from bayesmotion.trials.recording import Recording
 from bayesmotion.trials.skeleton import AXES, Dof, Joint, Skeleton
 
@@ -50,9 +49,8 @@ def read_bvh(lines: list[str], options: ReadOptions) -> list[Recording]:
     n_frames = header_number(timing[1], "Frames")
     check_counts(int(n_frames), len(channels))
     notes += check_length(n_frames, len(filled) - 2, "Frames")
-    joints = map(
-        _joint, nodes, names, [names[n.parent] if n.parent is not None else None for n in nodes]
-    )
+    parents = [None if node.parent is None else names[node.parent] for node in nodes]
+    joints = map(_joint, nodes, names, parents)
     recording = Recording(
         read_rows(lines, filled[2:], SPACES, channels, options.decimal),
         channels,

@@ -8,16 +8,18 @@ from pathlib import Path
 
 import numpy as np
 
-from bayesmotion.io.binary import library_errors
-from bayesmotion.io.channels import (
+from bayesmotion.io.formats.binary import library_errors
+from bayesmotion.io.formats.c3d_header import Header, read_header
+from bayesmotion.io.formats.channels import (
     choose_block,
     distinct,
+    event_label,
     other_blocks,
     point_recording,
     without_zeros,
 )
-from bayesmotion.io.formats.c3d_header import Header, read_header
-from bayesmotion.io.options import ReadOptions
+from bayesmotion.io.formats.options import ReadOptions
+from bayesmotion.io.text.cells import padded
 from bayesmotion.trials.events import Event
 from bayesmotion.trials.names import standard_unit
 from bayesmotion.trials.recording import Recording
@@ -38,7 +40,7 @@ _MOTION = ("markers", "angles")
 def read_c3d(path: Path, options: ReadOptions) -> list[Recording]:
     """The one recording in a block of a C3D file."""
     header = read_header(path)
-    labels = _padded(header.texts("POINT:LABELS"), header.n_points)
+    labels = padded(header.texts("POINT:LABELS"), header.n_points)
     labels = [label or f"*{i}" for i, label in enumerate(labels)]
     kinds = _kinds(header, labels)
     blocks = ["motion"] * any(kind in _MOTION for kind in kinds) + list(dict.fromkeys(kinds))
@@ -109,10 +111,6 @@ def _contents(path: Path, header: Header, kind: str) -> tuple[np.ndarray, list[E
     return values, events
 
 
-def _padded(texts: list[str], count: int) -> list[str]:
-    return (texts + [""] * count)[:count]
-
-
 def _kinds(header: Header, labels: list[str]) -> list[str]:
     """What each point is, by the file's lists, or by Plug-in Gait's names where they were lost."""
     stated = {label: kind for kind in _OUTPUTS for label in header.texts(f"POINT:{kind.upper()}")}
@@ -136,9 +134,9 @@ def _units(header: Header, kinds: list[str]) -> list[str]:
 def _analog(header: Header, values: np.ndarray, point_rate: float) -> Recording:
     if not values.size:
         raise ValueError("its analog channels have no samples")
-    labels = _padded(header.texts("ANALOG:LABELS"), header.n_analog)
+    labels = padded(header.texts("ANALOG:LABELS"), header.n_analog)
     channels, notes = distinct(label or f"analog_{i}" for i, label in enumerate(labels))
-    units = [standard_unit(u) for u in _padded(header.texts("ANALOG:UNITS"), header.n_analog)]
+    units = [standard_unit(u) for u in padded(header.texts("ANALOG:UNITS"), header.n_analog)]
     rate = point_rate * (len(values) // header.n_frames)
     return Recording(np.ascontiguousarray(values), channels, rate, units=units, notes=notes)
 
@@ -149,12 +147,9 @@ def _events(header: Header) -> list[Event]:
     count = len(times) // 2 if isinstance(times, np.ndarray) else 0  # minutes and seconds
     if isinstance(used, np.ndarray) and used.size and 0 <= used[0] < count:
         count = int(used[0])
-    labels, contexts = (_padded(header.texts(f"EVENT:{n}"), count) for n in ("LABELS", "CONTEXTS"))
+    labels, contexts = (padded(header.texts(f"EVENT:{n}"), count) for n in ("LABELS", "CONTEXTS"))
     events = [
-        (
-            label if context.lower() in ("", "general") else f"{context} {label}",
-            60 * float(times[2 * i]) + float(times[2 * i + 1]),
-        )
+        (event_label(context, label), 60 * float(times[2 * i]) + float(times[2 * i + 1]))
         for i, (label, context) in enumerate(zip(labels, contexts, strict=True))
     ]
     return [(label, time) for label, time in events if np.isfinite(time)]

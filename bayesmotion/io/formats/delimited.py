@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from bayesmotion.io.options import ReadOptions
-from bayesmotion.io.table_cells import read_cells
-from bayesmotion.io.table_layout import Layout, find_layout
-from bayesmotion.io.text import line_name
-from bayesmotion.trials.names import role_of, split_unit
+from bayesmotion.io.formats.options import ReadOptions
+from bayesmotion.io.text.layout import Layout, find_layout
+from bayesmotion.io.text.lines import line_name
+from bayesmotion.io.text.values import read_cells
+from bayesmotion.trials.names import listed, role_of, split_unit
 from bayesmotion.trials.recording import Recording
 from bayesmotion.trials.tables import split_table
 
@@ -18,6 +18,9 @@ _STATED_RATE = re.compile(
     r"\W*(?:(?:sampl(?:e|ing)|frame|data)[ _]?(?:rate|frequency)|rate|frequency|fs|fps)"
     r"\W*(?:hz\W*)?(\d+(?:\.\d+|,\d{1,2})?)[\s,;\"]*(?:hz|fps)?[\s,;\"]*",
     re.IGNORECASE,
+)
+_CONFIDENCE = re.compile(
+    r"(.+[_. ])(likelihood|score|confidence|visibility|error|ncams)", re.IGNORECASE
 )
 # A channel may move steadily for a moment, but only a clock keeps within a tenth of a step of a
 # straight line for ten frames, or lies exactly on one.
@@ -31,8 +34,8 @@ def read_delimited(lines: list[str], options: ReadOptions) -> list[Recording]:
     recordings = table_recordings(lines, layout, options)
     stated = [match[1] for i in layout.above if (match := _STATED_RATE.fullmatch(lines[i]))]
     if stated and (rate := float(stated[0].replace(",", "."))) > 0:
-        return [replace(r, rate=rate) if np.isnan(r.rate) else r for r in recordings]
-    return recordings
+        recordings = [replace(r, rate=rate) if np.isnan(r.rate) else r for r in recordings]
+    return [_without_confidences(recording, options.channels) for recording in recordings]
 
 
 def table_recordings(lines: list[str], layout: Layout, options: ReadOptions) -> list[Recording]:
@@ -89,6 +92,23 @@ def table_recordings(lines: list[str], layout: Layout, options: ReadOptions) -> 
         )
         for recording in recordings
     ]
+
+
+def _without_confidences(recording: Recording, wanted: tuple[str, ...]) -> Recording:
+    """The recording without what a pose tracker says of its own estimates, unless it is wanted."""
+    names = recording.channels or []
+    matches = [match for name in names if (match := _CONFIDENCE.fullmatch(name))]
+    known, asked = ({name.casefold() for name in group} for group in (names, wanted))
+    unwanted = [
+        match[0]
+        for match in matches
+        if match[0].casefold() not in asked
+        and (f"{match[1]}x".casefold() in known or match[0] == "instance.score")  # SLEAP's
+    ]
+    if not unwanted:
+        return recording
+    note = f"Left out as a tracker's confidence, unless named in channels=: {listed(unwanted, 3)}."
+    return recording.take([i for i, name in enumerate(names) if name not in unwanted]).noted(note)
 
 
 def _only_channels(table: pd.DataFrame, layout: Layout, options: ReadOptions) -> bool:

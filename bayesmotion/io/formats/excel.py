@@ -1,13 +1,47 @@
 """Excel workbooks, as the text that each sheet would be saved as."""
 
+import re
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from bayesmotion.io.binary import check_archive, library_errors
-from bayesmotion.io.channels import choose_block
+from bayesmotion.io.formats.binary import check_archive, library_errors
+from bayesmotion.io.formats.channels import choose_block
+from bayesmotion.io.formats.options import ReadOptions
+from bayesmotion.io.formats.table import read_table
 from bayesmotion.io.limits import MAX_CHARACTERS, check_bytes
-from bayesmotion.trials.names import tidy
+from bayesmotion.trials.names import listed, tidy
+from bayesmotion.trials.recording import Recording
+
+_NUMERIC_CELL = re.compile(r"(^|\t)-?\d[\d.,]*(e[-+]?\d+)?(\t|$)")
+
+
+def read_workbook(path: Path, options: ReadOptions) -> list[Recording]:
+    """The trials of every sheet that has rows of numbers."""
+    sheets = sheet_lines(path, options.block)
+    tables = [
+        n for n, rows in sheets.items() if sum(map(bool, map(_NUMERIC_CELL.search, rows))) > 1
+    ]
+    tables = tables or list(sheets)[:1]
+    others = [name for name in sheets if name not in tables]
+    notes = (f"Sheets without rows of numbers were passed over: {listed(others)}.",) * bool(others)
+    recordings: list[Recording] = []
+    for name in tables:
+        try:
+            found = read_table(sheets[name], replace(options, block=None))
+            if recordings and _channel_set(found[0]) != _channel_set(recordings[0]):
+                raise ValueError(f"its channels differ from those of {tables[0]!r}")
+        except ValueError as error:
+            advice = f" (to read one of {listed(tables)}, use block=)" * (len(tables) > 1)
+            raise ValueError(f"sheet {name!r}: {error}{advice}") from None
+        label = {"sheet": name} if len(tables) > 1 else {}
+        recordings += [replace(r, metadata=label | r.metadata).noted(*notes) for r in found]
+    return recordings
+
+
+def _channel_set(recording: Recording) -> set[str]:
+    return {name.casefold() for name in recording.names}
 
 
 def sheet_lines(path: Path, wanted: str | None = None) -> dict[str, list[str]]:

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from bayesmotion.io.binary import library_errors
 from bayesmotion.io.formats.arrays import Variables, array_recordings
-from bayesmotion.io.limits import MAX_BYTES, check_bytes
-from bayesmotion.io.options import ReadOptions
+from bayesmotion.io.formats.binary import library_errors
+from bayesmotion.io.formats.options import ReadOptions
+from bayesmotion.io.limits import check_bytes
 from bayesmotion.trials.recording import Recording
 
 _KIND = "a MAT file"
@@ -72,7 +72,7 @@ def _check_structure(data: bytes) -> None:
         if kind == _COMPRESSED:
             with library_errors(_KIND):
                 size = struct.unpack(order + "II", zlib.decompressobj().decompress(body, 8))[1]
-            check_bytes(total := total + size, MAX_BYTES)
+            check_bytes(total := total + size)
             with library_errors(_KIND):
                 inflated = zlib.decompressobj().decompress(body, size + 16)
             inner = list(_elements(memoryview(inflated), order))

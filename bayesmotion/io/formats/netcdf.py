@@ -1,30 +1,22 @@
 """Labelled arrays in netCDF: trials that xarray saved, or any variable along `time`."""
 
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 import xarray as xr
 
-from bayesmotion.io.binary import library_errors
-from bayesmotion.io.channels import choose_block, other_blocks
+from bayesmotion.io.formats.binary import library_errors
+from bayesmotion.io.formats.channels import choose_block, other_blocks
+from bayesmotion.io.formats.options import ReadOptions
 from bayesmotion.io.limits import check_bytes, check_counts
-from bayesmotion.io.options import ReadOptions
-from bayesmotion.io.storage import HOLDS, load
-from bayesmotion.trials.container import DIMS, as_trials, trial_coords, unpad
+from bayesmotion.io.storage import load
+from bayesmotion.trials.container import DIMS, as_recordings, as_trials
 from bayesmotion.trials.names import listed, role_of, standard_unit
 from bayesmotion.trials.recording import Recording
 
 _KIND = "a netCDF file"
-
-
-def is_result(path: Path) -> bool:
-    """Whether this is a saved result, which among recordings must not count as more trials."""
-    try:
-        with _opened(path) as stored:
-            return "bayesmotion_format" in stored.attrs and stored.attrs.get(HOLDS) != "DataArray"
-    except (ValueError, OSError):
-        return False
 
 
 def read_netcdf(path: Path, options: ReadOptions) -> list[Recording]:
@@ -37,28 +29,13 @@ def read_netcdf(path: Path, options: ReadOptions) -> list[Recording]:
         check_bytes(sum(8 * part.size for part in (array, *array.coords.values())))
         with library_errors(_KIND):
             array = array.load()
+    if options.time is False:
+        array = array.drop_vars("time", errors="ignore")
     trials = as_trials(_with_channels(array))
     check_counts(0, trials.sizes["channel"])
-    coords = trial_coords(trials)
-    channels, units, joints = (
-        trials[name].values.tolist() for name in ("channel", "unit", "joint")
-    )
     attrs = {str(key): value for key, value in trials.attrs.items() if isinstance(value, str)}
     notes += tuple(attrs.pop("notes", "").splitlines())
-    labels = [name for name in coords if name not in ("n_frames", "rate")]
-    return [
-        Recording(
-            values,
-            channels,
-            float(coords["rate"].values[i]),
-            {name: coords[name].values[i] for name in labels},
-            units,
-            joints,
-            notes,
-            attrs=attrs,
-        )
-        for i, values in enumerate(unpad(trials))
-    ]
+    return [replace(r, notes=notes, attrs=attrs) for r in as_recordings(trials)]
 
 
 def _saved_trials(saved: xr.DataTree | xr.Dataset | xr.DataArray) -> xr.Dataset:
@@ -118,7 +95,9 @@ def _chosen(stored: xr.Dataset, wanted: str | None) -> tuple[xr.DataArray, tuple
 
 def _with_channels(array: xr.DataArray) -> xr.DataArray:
     """Further dimensions, such as a marker and an axis, joined into `channel`."""
-    array = array.assign_coords({d: array[d].values for d in array.dims if d in array.coords})
+    array = array.assign_coords(
+        {d: (d, array[d].values, array[d].attrs) for d in array.dims if d in array.coords}
+    )
     unit = standard_unit(str(array.attrs.get("units", "")))
     if others := [dim for dim in array.dims if dim not in DIMS]:
         others += ["channel"] * ("channel" in array.dims)

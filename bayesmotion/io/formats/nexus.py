@@ -7,22 +7,23 @@ from itertools import accumulate, zip_longest
 
 import numpy as np
 
-from bayesmotion.io.channels import (
+from bayesmotion.io.formats.channels import (
     choose_block,
     distinct,
+    event_label,
     other_blocks,
     without_subjects,
     without_zeros,
 )
-from bayesmotion.io.fixed_table import (
+from bayesmotion.io.formats.options import ReadOptions
+from bayesmotion.io.text.cells import padded, split_cells
+from bayesmotion.io.text.fixed import (
     delimiter_of,
     filled_lines,
     header_number,
     on_frames,
     read_rows,
 )
-from bayesmotion.io.options import ReadOptions
-from bayesmotion.io.table_layout import split_cells
 from bayesmotion.trials.events import Event
 from bayesmotion.trials.names import standard_unit
 from bayesmotion.trials.recording import Recording
@@ -61,13 +62,8 @@ def read_nexus(lines: list[str], options: ReadOptions) -> list[Recording]:
     recording, start = _read_block(lines, block, blocks[block], options)
     if wanted == "angles":
         recording = recording.take([i for i, u in enumerate(recording.units or ()) if u == "deg"])
-    return [
-        replace(
-            recording,
-            events=tuple((label, time - start) for label, time in _events(lines, events)),
-            notes=recording.notes + other_blocks(names, block, wanted),
-        )
-    ]
+    timed = tuple((label, time - start) for label, time in _events(lines, events))
+    return [replace(recording, events=timed).noted(*other_blocks(names, block, wanted))]
 
 
 def _blocks(lines: list[str]) -> dict[str, list[int]]:
@@ -119,7 +115,7 @@ def _read_block(
         values,
         channels,
         rate / stride,
-        units=[standard_unit(unit) for unit in (units + [""] * len(parts))[: len(parts)]],
+        units=[standard_unit(unit) for unit in padded(units, len(parts))],
         joints=[c if own else j for c, j, own in zip(channels, joints, alone, strict=True)],
         notes=notes + renamed,
         attrs={"up": "z"} if block == "trajectories" else {},
@@ -136,9 +132,7 @@ def _is_axis(part: str) -> bool:
 def _events(lines: list[str], rows: list[int]) -> list[Event]:
     events = []
     for i in rows[2:]:
-        _, context, name, time = (split_cells(lines[i], delimiter_of(lines[rows[1]])) + [""] * 3)[
-            :4
-        ]
-        label = name if context.lower() in ("", "general") else f"{context} {name}"
+        _, context, name, time = padded(split_cells(lines[i], delimiter_of(lines[rows[1]])), 4)
+        label = event_label(context, name)
         events.append((label, header_number(time, f"time of {label}")))
     return events

@@ -8,10 +8,10 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
-from bayesmotion.io.binary import check_archive, library_errors
 from bayesmotion.io.formats.arrays import array_recordings
+from bayesmotion.io.formats.binary import check_archive, library_errors
+from bayesmotion.io.formats.options import ReadOptions
 from bayesmotion.io.limits import check_bytes
-from bayesmotion.io.options import ReadOptions
 from bayesmotion.trials.recording import Recording
 
 _KIND = "a NumPy file"

@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from bayesmotion.io.formats.delimited import table_recordings
-from bayesmotion.io.options import ReadOptions
-from bayesmotion.io.table_layout import find_layout
-from bayesmotion.io.text import read_lines
+from bayesmotion.io.formats.options import ReadOptions
+from bayesmotion.io.text.layout import find_layout
+from bayesmotion.io.text.lines import read_lines
 from bayesmotion.trials.names import joint_of
 from bayesmotion.trials.recording import Recording
 
@@ -93,9 +93,7 @@ def _unit(channel: str, title: str, angle: str) -> str:
     elif name.endswith("_u"):
         name, per = name[:-2], "/s"
     unit = si_unit(name)
-    if unit in ("N", "N.m"):
-        return unit
-    if "force_" in name and unit:
+    if unit in ("N", "N.m") or (unit and "force_" in name):
         return unit
     if not state and (_NOT_POSES.search(title) or re.search("/|reserve|residual|activation", name)):
         return ""

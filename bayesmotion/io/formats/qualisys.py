@@ -5,8 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesmotion.io.channels import distinct, point_recording, without_zeros
-from bayesmotion.io.fixed_table import (
+from bayesmotion.io.formats.channels import distinct, point_recording, without_zeros
+from bayesmotion.io.formats.options import ReadOptions
+from bayesmotion.io.limits import check_counts
+from bayesmotion.io.text.cells import MISSING, is_number, split_cells
+from bayesmotion.io.text.fixed import (
     check_length,
     delimiter_of,
     filled_lines,
@@ -15,9 +18,6 @@ from bayesmotion.io.fixed_table import (
     on_frames,
     read_rows,
 )
-from bayesmotion.io.limits import check_counts
-from bayesmotion.io.options import ReadOptions
-from bayesmotion.io.table_layout import MISSING, is_number, split_cells
 from bayesmotion.trials.names import role_of
 from bayesmotion.trials.recording import Recording
 
@@ -78,7 +78,7 @@ def read_qualisys(lines: list[str], options: ReadOptions) -> list[Recording]:
         channels, renamed = distinct(headings[i] for i in kept)
         recording = Recording(values, channels, rate / stride, notes=renamed)
     timed_events = ((n, (header_number(f, f"frame of {n}") - first) / rate) for n, f in events)
-    return [replace(recording, events=tuple(timed_events), notes=recording.notes + notes)]
+    return [replace(recording, events=tuple(timed_events)).noted(*notes)]
 
 
 def _trimmed(cells: list[str]) -> list[str]:

@@ -1,12 +1,14 @@
 """Marker trajectories in the TRC format of Motion Analysis and OpenSim."""
 
 import re
-from dataclasses import replace
 
 import numpy as np
 
-from bayesmotion.io.channels import point_recording, without_zeros
-from bayesmotion.io.fixed_table import (
+from bayesmotion.io.formats.channels import point_recording, without_zeros
+from bayesmotion.io.formats.options import ReadOptions
+from bayesmotion.io.limits import check_counts
+from bayesmotion.io.text.cells import SPACES, padded, split_cells
+from bayesmotion.io.text.fixed import (
     check_length,
     delimiter_of,
     filled_lines,
@@ -15,9 +17,6 @@ from bayesmotion.io.fixed_table import (
     on_frames,
     read_rows,
 )
-from bayesmotion.io.limits import check_counts
-from bayesmotion.io.options import ReadOptions
-from bayesmotion.io.table_layout import SPACES, split_cells
 from bayesmotion.trials.clock import rate_from_times
 from bayesmotion.trials.recording import Recording
 from bayesmotion.trials.skeleton import AXES
@@ -44,7 +43,7 @@ def read_trc(lines: list[str], options: ReadOptions) -> list[Recording]:
         spaced = [label for label in labels[2::3] if label] == markers and delimiter != SPACES
         if not spaced or sum(map(bool, axes)) != 3 * n_markers:
             raise ValueError(f"its header says {n_markers:.0f} markers and names {len(markers)}")
-        cells = (labels[2::3] + [""] * int(n_markers))[: int(n_markers)]
+        cells = padded(labels[2::3], int(n_markers))
         markers = [label or f"*{i}" for i, label in enumerate(cells)]  # unlabelled, as Vicon has it
 
     rows = filled[4:] if re.match("[xX]", "".join(axes)) else filled[3:]
@@ -66,4 +65,4 @@ def read_trc(lines: list[str], options: ReadOptions) -> list[Recording]:
             rate = timed
     points = values[:, 1:].reshape(len(values), -1, 3)
     recording = without_zeros(point_recording(points, markers, header.get("units", ""), rate))
-    return [replace(recording, notes=recording.notes + notes)]
+    return [recording.noted(*notes)]

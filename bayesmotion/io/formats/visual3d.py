@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesmotion.io.channels import choose_block, distinct, other_blocks
-from bayesmotion.io.fixed_table import (
+from bayesmotion.io.formats.channels import choose_block, distinct, other_blocks
+from bayesmotion.io.formats.options import ReadOptions
+from bayesmotion.io.text.cells import split_cells
+from bayesmotion.io.text.fixed import (
     HEAD,
     delimiter_of,
     filled_lines,
@@ -17,8 +19,6 @@ from bayesmotion.io.fixed_table import (
     on_frames,
     read_rows,
 )
-from bayesmotion.io.options import ReadOptions
-from bayesmotion.io.table_layout import split_cells
 from bayesmotion.numerics.compiled import Floats
 from bayesmotion.trials.clock import rate_from_times
 from bayesmotion.trials.recording import Recording
@@ -84,13 +84,12 @@ def read_visual3d(lines: list[str], options: ReadOptions) -> list[Recording]:
             metadata: dict[str, Any] = {"recording": PureWindowsPath(source).name}
             metadata |= {"cycle": cycle} if max(seen.values()) > 1 else {}
             recording = _recording(columns, [signal for signal in columns if signal in chosen])
-            recordings.append(replace(recording, metadata=metadata, notes=recording.notes + notes))
+            recordings.append(replace(recording.unpadded(), metadata=metadata).noted(*notes))
     return recordings
 
 
 def _recording(columns: dict[_Signal, Floats], signals: list[_Signal]) -> Recording:
     values = np.column_stack([columns[signal] for signal in signals])
-    values = values[: np.flatnonzero(~np.isnan(values).all(axis=1)).max(initial=0) + 1]
     versions = Counter(name for name, *_ in {(s.name, s.kind, s.folder) for s in signals})
     parts = Counter((s.name, s.kind, s.folder) for s in signals)
     joints = [s.name if versions[s.name] == 1 else f"{s.name}_{s.folder}" for s in signals]

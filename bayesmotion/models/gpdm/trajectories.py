@@ -13,8 +13,8 @@ from bayesmotion.models.gpdm.fitted import restored
 from bayesmotion.numerics.parallel import serial_blas
 from bayesmotion.trials.container import (
     as_trials,
-    check_size,
 )
+from bayesmotion.trials.padding import check_size
 
 type Space = Literal["channel", "latent"]
 

@@ -122,8 +122,7 @@ def _travelling(skeleton: Skeleton, values: Floats, names: list[str]) -> Joint:
 def _continuous(angles: Floats) -> Floats:
     """Of the two Euler triples of each orientation, the one that continues the frame before."""
     twins = np.pi + angles * [1, -1, 1]
-    switched = np.cos(twins[1:] - angles[:-1]).sum(axis=1) > np.cos(np.diff(angles, axis=0)).sum(
-        axis=1
-    )
+    to_twin, onward = (np.cos(a[1:] - angles[:-1]).sum(axis=1) for a in (twins, angles))
+    switched = to_twin > onward
     use_twin = np.append(False, np.cumsum(switched) % 2 == 1)
     return np.unwrap(np.where(use_twin[:, None], twins, angles), axis=0)

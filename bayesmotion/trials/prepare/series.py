@@ -7,7 +7,8 @@ import xarray as xr
 
 from bayesmotion.numerics.compiled import Flags, Floats
 from bayesmotion.trials.angles import unwrap_channels
-from bayesmotion.trials.container import DIMS, as_trials, check_size, trial_name, unpad
+from bayesmotion.trials.container import as_trials, trial_name, unpad
+from bayesmotion.trials.padding import DIMS, pad
 
 
 def continuous(trials: xr.DataArray) -> list[Floats]:
@@ -54,14 +55,11 @@ def rebuilt(
 ) -> xr.DataArray:
     """Trials with the labels of `trials` and new values, one sequence for each."""
     lengths = [len(values) for values in sequences]
-    shape = (len(lengths), max(lengths), trials.sizes["channel"])
-    check_size(shape)
-    padded = np.full(shape, np.nan)
-    for row, values in zip(padded, sequences, strict=True):
-        row[: len(values)] = values
     kept = {name: c.variable for name, c in trials.coords.items() if "time" not in c.dims}
     kept |= {
         name: xr.Variable("trial", value) for name, value in {"n_frames": lengths, **coords}.items()
     }
     notes = "\n".join([*trials.attrs.get("notes", "").splitlines(), note])
-    return as_trials(xr.DataArray(padded, kept, DIMS, attrs={**trials.attrs, "notes": notes}))
+    return as_trials(
+        xr.DataArray(pad(sequences), kept, DIMS, attrs={**trials.attrs, "notes": notes})
+    )

@@ -149,9 +149,8 @@ class Stance:
             cross = (own - own_centre).T * weights @ (other - other_centre)
             heading = float(np.arctan2(cross[i, j] - cross[j, i], cross[i, i] + cross[j, j]))
         pivot = self._pivot()
-        return other_centre - pivot - rotation(AXES[self.up], heading) @ (
-            own_centre - pivot
-        ), heading
+        turned = rotation(AXES[self.up], heading) @ (own_centre - pivot)
+        return other_centre - pivot - turned, heading
 
     def moved(self, points: Floats, shift: Floats, heading: float) -> Floats:
         """`(..., marker, axis)` points with that place undone. Gaps stay where they were."""
@@ -165,12 +164,14 @@ class Stance:
         return self.weights[known] @ self.pose[known] / max(self.weights[known].sum(), 1e-300)
 
     def to_json(self) -> str:
+        """The string to keep in `attrs["place"]`."""
         return json.dumps(
             [self.channels, self.pose.tolist(), self.weights.tolist(), self.up, self.turns]
         )
 
     @classmethod
     def from_json(cls, text: str) -> "Stance":
+        """The stance that `to_json` wrote."""
         channels, pose, weights, *rest = json.loads(text)
         return cls(channels, np.array(pose), np.array(weights), *rest)
 
@@ -182,9 +183,8 @@ def _marker_channels(trials: xr.DataArray) -> tuple[list[list[str]], bool]:
         for name, unit in zip(trials["channel"].values, trials["unit"].values, strict=True):
             match = _COORDINATE.fullmatch(name)
             if match and (unit_factor(unit, "m") if has_units else not unit):
-                markers.setdefault((match[1], match[3]), [""] * 3)[AXES.index(match[2].lower())] = (
-                    str(name)
-                )
+                axes = markers.setdefault((match[1], match[3]), [""] * 3)
+                axes[AXES.index(match[2].lower())] = str(name)
         found = [axes for axes in markers.values() if sum(map(bool, axes)) >= 2]
         if len(found) >= (1 if has_units else 3):
             return found, has_units

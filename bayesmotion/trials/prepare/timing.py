@@ -4,7 +4,8 @@ import numpy as np
 import xarray as xr
 
 from bayesmotion.numerics.compiled import Floats
-from bayesmotion.trials.container import TrialsLike, as_trials, check_size, trial_name
+from bayesmotion.trials.container import TrialsLike, as_trials, trial_name
+from bayesmotion.trials.padding import check_size
 from bayesmotion.trials.prepare.series import (
     alike_columns,
     by_stretch,

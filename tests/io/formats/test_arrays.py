@@ -177,3 +177,10 @@ def test_markers_and_axes_in_netcdf_become_channels(tmp_path):
     trials = read(tmp_path / "a.nc")
     np.testing.assert_array_equal(trials.sel(channel="knee_y")[0], values[:, 1, 1])
     assert (trials.rate, trials.unit[0], trials.joint[2]) == (25, "mm", "hip")
+
+
+def test_uneven_times_in_netcdf_are_refused_unless_rows_are_frames(tmp_path):
+    LABELLED.assign_coords(time=TIMES**2).to_netcdf(tmp_path / "a.nc")
+    with pytest.raises(ValueError, match=r"a\.nc: .*unevenly"):
+        read(tmp_path / "a.nc")
+    np.testing.assert_array_equal(read(tmp_path / "a.nc", time=False)[0], VALUES)

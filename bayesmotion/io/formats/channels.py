@@ -1,4 +1,4 @@
-"""What the readers of motion capture share: naming channels, and choosing a block."""
+"""What the readers of motion capture share: naming channels and events, and choosing a block."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
@@ -78,7 +78,12 @@ def without_zeros(recording: Recording, is_marker: Sequence[bool] | bool = True)
         return recording
     values = np.where(hidden[..., None], np.nan, points).reshape(len(points), -1)
     note = "Markers at exactly (0, 0, 0) were taken as missing."
-    return replace(recording, values=values, notes=(*recording.notes, note))
+    return replace(recording, values=values).noted(note)
+
+
+def event_label(context: str, label: str) -> str:
+    """Vicon's context and label of an event as one name, such as `Left Foot Strike`."""
+    return label if context.lower() in ("", "general") else f"{context} {label}"
 
 
 def _folded(name: str) -> str:

@@ -4,7 +4,6 @@ import codecs
 import os
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,20 +11,17 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from bayesmotion.io.assembly import (
-    Selection,
-    assemble_files,
-    check_values,
-    select_channels,
-    without_unlabelled,
-)
+from bayesmotion.io.errors import errors_in
 from bayesmotion.io.formats import FORMATS, format_of, read_file, suffix_of
-from bayesmotion.io.formats.netcdf import is_result
-from bayesmotion.io.metadata import Files, Table, join_table, labelled, labels_from_names
-from bayesmotion.io.options import ReadOptions
-from bayesmotion.io.sources import Source, find_files
-from bayesmotion.trials.container import DIMS, MAX_VALUES, as_trials
-from bayesmotion.trials.recording import Recording
+from bayesmotion.io.formats.options import ReadOptions
+from bayesmotion.io.reading.assembly import Files, assemble_files
+from bayesmotion.io.reading.label_tables import Table, join_table
+from bayesmotion.io.reading.labels import labelled, labels_from_names
+from bayesmotion.io.reading.selection import as_selection, chosen_channels, without_unlabelled
+from bayesmotion.io.reading.sources import Source, find_files
+from bayesmotion.io.storage import is_result
+from bayesmotion.trials.container import DIMS, as_trials
+from bayesmotion.trials.padding import MAX_VALUES
 
 
 def read(
@@ -54,9 +50,9 @@ def read(
     ----------
     source
         A file, a folder, a glob such as `"lifts/*.mot"`, or a list of these. The formats are
-        C3D, BVH, ASF/AMC, TRC, MOT and STO, the exports of Vicon Nexus, Qualisys and Visual3D,
-        delimited text, Excel, NumPy, MATLAB and netCDF. Text may be gzipped. A folder or a glob is
-        taken in natural order (`trial2` before `trial10`), and a list in its own order.
+        C3D, BVH, ASF/AMC, TRC, MOT and STO, the exports of Vicon Nexus, Qualisys, Visual3D and
+        DeepLabCut, delimited text, Excel, NumPy, MATLAB and netCDF. Text may be gzipped. A folder
+        or a glob is taken in natural order (`trial2` before `trial10`), and a list in its own.
     channels
         The channels to keep, by name, by joint or marker, or by position from 0. Time, frame and
         metadata columns do not count as positions.
@@ -108,19 +104,14 @@ def read(
     ValueError
         If any file cannot be read whole. The message names the file and the cause.
     """
-    if format is not None and format not in FORMATS:
-        suffix = "." + str(format).lower().removeprefix(".")
-        named_so = [name for name, entry in FORMATS.items() if suffix in entry.suffixes]
-        if not named_so:
-            raise ValueError(f"format= must be one of {', '.join(FORMATS)}, not {format!r}")
-        format = named_so[0]
+    format = None if format is None else _format_name(format)
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal= must be '.' or ',', not {decimal!r}")
     try:
         codecs.lookup(encoding)
     except LookupError:
         raise ValueError(f"there is no encoding named {encoding!r}") from None
-    wanted = _selection(channels)
+    wanted = as_selection(channels)
     options = ReadOptions(
         encoding=encoding,
         decimal=decimal,
@@ -136,15 +127,12 @@ def read(
 
     files, n_values = {}, 0
     for path in paths:
-        try:
+        with errors_in(path):
             found = read_file(path, format, options)
             if len(paths) > 1 and wanted is None:
                 found = [without_unlabelled(recording) for recording in found]
-            found = [_chosen(recording, wanted, names) for recording in found]
+            found = [chosen_channels(recording, wanted, names) for recording in found]
             files[path] = [labelled(r, named[path]) for r in found] if named else found
-        except (ValueError, OSError) as error:
-            cause = error.strerror if isinstance(error, OSError) and error.strerror else error
-            raise ValueError(f"{path}: {' '.join(str(cause).split())}") from None
         n_values += sum(recording.values.size for recording in files[path])
         if n_values > MAX_VALUES:
             raise ValueError(f"{path}: with it the files exceed the limit of {MAX_VALUES:,} values")
@@ -156,8 +144,17 @@ def read(
     return as_trials(assemble_files(files, notes), joints=joints, units=units, **labels)
 
 
+def _format_name(format: str) -> str:
+    """The key in `FORMATS` of a format's name or usual suffix."""
+    name = str(format).lower().removeprefix(".")
+    by_suffix = [key for key, entry in FORMATS.items() if f".{name}" in entry.suffixes]
+    if name not in FORMATS and not by_suffix:
+        raise ValueError(f"format= must be one of {', '.join(FORMATS)}, not {format!r}")
+    return name if name in FORMATS else by_suffix[0]
+
+
 def _recording_files(
-    source: Source, format: str | None = None, metadata: Table | None = None
+    source: Source, format: str | None, metadata: Table | None
 ) -> tuple[list[Path], list[Path]]:
     """The files that `read` takes, and those in a folder or a glob that it passes over."""
     table = (
@@ -189,34 +186,3 @@ def _at_rates(files: Files, rates: np.ndarray) -> Files:
         raise ValueError(f"rate= has {rates.size} values for {count} trials")
     each = iter(np.broadcast_to(rates, count).tolist())
     return {path: [r.at_rate(next(each)) for r in found] for path, found in files.items()}
-
-
-def _selection(channels: str | int | Iterable[str | int] | None) -> Selection | None:
-    if channels is None:
-        return None
-    items: list[Any] = (
-        [channels] if isinstance(channels, str | int | np.integer) else list(channels)
-    )
-    items = [
-        item.item() if isinstance(item, np.generic) else item for item in np.array(items, object)
-    ]
-    if not items or any(type(item) not in (str, int) for item in items):
-        raise ValueError("channels= must list at least one name or whole-number position")
-    return items
-
-
-def _chosen(
-    recording: Recording, wanted: Selection | None, names: Sequence[str] | None
-) -> Recording:
-    """The recording with the caller's names and selection, checked."""
-    unnamed, n_channels = recording.channels is None, recording.values.shape[1]
-    if names is not None and unnamed and len(names) == n_channels:
-        recording, unnamed = replace(recording, channels=[str(name) for name in names]), False
-    if wanted is not None:
-        recording = select_channels(recording, wanted)
-    if names is not None and unnamed:
-        if len(names) != recording.values.shape[1]:
-            raise ValueError(f"it has {recording.values.shape[1]} channels for {len(names)} names")
-        recording = replace(recording, channels=[str(name) for name in names])
-    check_values(recording)
-    return recording

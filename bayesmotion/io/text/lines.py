@@ -5,8 +5,6 @@ import re
 import zlib
 from pathlib import Path
 
-import numpy as np
-
 from bayesmotion.io.limits import MAX_CHARACTERS
 
 _CHUNK = 1 << 22
@@ -18,19 +16,20 @@ def read_lines(path: Path, encoding: str) -> list[str]:
     """The lines of a file, without their ends. The last is empty if the file ends with one."""
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     chunks: list[str] = []
+    not_text = (
+        f"it is not {encoding.removesuffix('-sig').upper()} text; save it as UTF-8, or name its "
+        "encoding, such as encoding='cp1252' or, for Excel's Unicode text, encoding='utf-16'"
+    )
     try:
         with opener(path, "rt", encoding=encoding) as file:
-            while chunk := file.read(_CHUNK):
-                if "\0" in chunk:
-                    raise ValueError("it has NUL bytes, so it is damaged or is not a text file")
+            while chunk := file.read(_CHUNK):  # in parts, to refuse a huge file before it is held
                 chunks.append(chunk)
-                if len(chunks) * _CHUNK - _CHUNK + len(chunk) > MAX_CHARACTERS:
+                if "\0" in chunk:
+                    raise ValueError(f"it has NUL bytes, so it is damaged or {not_text}")
+                if sum(map(len, chunks)) > MAX_CHARACTERS:
                     raise ValueError(f"it exceeds the limit of {MAX_CHARACTERS:,} characters")
     except UnicodeError:
-        raise ValueError(
-            f"it is not {encoding.removesuffix('-sig').upper()} text; save it as UTF-8, or name "
-            "its encoding, such as encoding='cp1252' or encoding='utf-16'"
-        ) from None
+        raise ValueError(not_text) from None
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise ValueError(f"it is truncated, damaged or not gzipped ({error})") from None
     text = "".join(chunks)
@@ -39,14 +38,6 @@ def read_lines(path: Path, encoding: str) -> list[str]:
     if '"' in text:
         text = _QUOTED_CELL.sub(lambda cell: cell[0].replace("\n", _BREAK_IN_CELL), text)
     return text.split("\n")
-
-
-def numbers(words: list[str], where: str) -> np.ndarray:
-    """Words as numbers, for the formats that are not tables. `where` starts the error message."""
-    try:
-        return np.array(words, dtype=float)
-    except ValueError as error:
-        raise ValueError(f"{where}: {str(error).partition(': ')[2][:40]} is not a number") from None
 
 
 def line_name(lines: list[str], position: int) -> str:

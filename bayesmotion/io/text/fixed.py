@@ -6,9 +6,10 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from bayesmotion.io.limits import check_counts
-from bayesmotion.io.table_cells import read_cells
-from bayesmotion.io.table_layout import SPACES, Layout, has_content, is_number, split_cells
-from bayesmotion.io.text import line_name
+from bayesmotion.io.text.cells import SPACES, has_content, is_number, split_cells
+from bayesmotion.io.text.layout import Layout
+from bayesmotion.io.text.lines import line_name
+from bayesmotion.io.text.values import read_cells
 from bayesmotion.numerics.compiled import Floats
 from bayesmotion.trials.clock import MOST_FRAMES_PER_ROW
 
@@ -33,11 +34,8 @@ def filled_lines(lines: list[str], start: int, stop: int | None = None) -> list[
 
 def header_number(cell: str, name: str) -> float:
     """A count or a rate from a header."""
-    number = (
-        float(cell.replace(",", "."))
-        if re.fullmatch(r"\d+([.,]\d*)?([eE][-+]?\d+)?", cell)
-        else np.nan
-    )
+    is_plain = re.fullmatch(r"\d+([.,]\d*)?([eE][-+]?\d+)?", cell)
+    number = float(cell.replace(",", ".")) if is_plain else np.nan
     if not np.isfinite(number):
         raise ValueError(f"its header's {name} is {cell[:40]!r}, which is not a number from 0 up")
     return number

@@ -1,4 +1,4 @@
-"""Results that earlier versions saved (see saved/write.py) still open whole."""
+"""Results that earlier versions saved (see ../saved/write.py) still open whole."""
 
 import lzma
 from pathlib import Path
@@ -10,7 +10,7 @@ import xarray as xr
 import bayesmotion as bm
 from bayesmotion.io.results import FORMAT
 
-SAVED = Path(__file__).parent / "saved"
+SAVED = Path(__file__).parents[1] / "saved"
 
 
 def numbers(tree):

@@ -1,8 +1,4 @@
-"""Public recordings as labelled trials.
-
-Files are downloaded on first use and checked against their checksums, or taken from the folder in
-the environment variable `BAYESMOTION_DATA`. Each set's credit and terms are in `attrs["source"]`.
-"""
+"""Each public data set: its files, its labels and its credit."""
 
 from collections.abc import Collection, Iterable
 from itertools import product
@@ -12,14 +8,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesmotion.io.downloads import fetch, registry
+from bayesmotion.io.datasets.downloads import fetch, registry
 from bayesmotion.io.formats.matlab import matlab_variables
 from bayesmotion.io.reading import read
 from bayesmotion.trials.container import as_trials
 from bayesmotion.trials.events import encode_events
 from bayesmotion.trials.names import listed
-
-__all__ = ["cmu_86", "cmu_amc", "cmu_walk_jog", "emg_sit_to_stand", "files", "mocap6", "uiprmd"]
 
 type Some[T] = T | Iterable[T] | None
 

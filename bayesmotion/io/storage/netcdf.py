@@ -1,7 +1,8 @@
-"""Saving results as netCDF files, and loading them."""
+"""A result's groups as those of one netCDF file."""
 
 import os
 from collections.abc import Hashable
+from contextlib import ExitStack
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -9,10 +10,11 @@ from typing import Any
 import xarray as xr
 
 from bayesmotion.io.atomic import atomic_write
-from bayesmotion.io.netcdf_encoding import decode_dataset, encode_dataset, storable_names
+from bayesmotion.io.errors import cause_of
 from bayesmotion.io.results import FORMAT
+from bayesmotion.io.storage.encoding import decode_dataset, encode_dataset, storable_names
 
-HOLDS = "bayesmotion_holds"  # the root's attribute that names what was saved, if not a tree
+_HOLDS = "bayesmotion_holds"  # the root's attribute that names what was saved, if not a tree
 _UNNAMED = "bayesmotion_values"
 
 
@@ -55,10 +57,9 @@ def save(result: xr.DataTree | xr.Dataset | xr.DataArray, path: str | os.PathLik
             groups[stored] = encode_dataset(dataset, names, node.children)
         except TypeError as error:
             raise ValueError(f"{path}: not saved, since in group {node.path}, {error}") from None
-    tree = xr.DataTree.from_dict(groups)
     with atomic_write(path) as draft:
         try:
-            _write(tree, draft)
+            _write(groups, draft)
         except RuntimeError as error:  # how the netCDF library reports a full disk
             raise OSError(f"{path}: not saved, since writing failed ({error})") from error
 
@@ -77,21 +78,36 @@ def load(path: str | os.PathLike[str]) -> Any:
     if not file.is_file():
         raise ValueError(f"{path}: there is no such file")
     try:
-        with xr.open_datatree(file.resolve(), engine="netcdf4") as stored:
-            problem = _format_problem(stored.attrs)
+        with ExitStack() as opened:
+            # Indexes and the tree are built once, after decoding.
+            stored = xr.open_groups(file.resolve(), engine="netcdf4", create_default_indexes=False)
+            for dataset in stored.values():
+                opened.enter_context(dataset)
+            problem = _format_problem(stored["/"].attrs)
             if not problem:
-                return _from_tree(_decoded(stored.load()))
+                return _from_tree(_decoded(stored))
     except PermissionError as error:
         problem = str(error.strerror)
     except (OSError, RuntimeError, ValueError, TypeError, LookupError, AttributeError) as error:
-        cause = " ".join(str(getattr(error, "strerror", None) or error).split())
-        problem = f"it is truncated, damaged or not a netCDF file ({cause[:100]})"
+        problem = f"it is truncated, damaged or not a netCDF file ({cause_of(error)[:100]})"
         problem = problem if file.stat().st_size else "the file is empty"
     raise ValueError(f"{path}: {problem}")
 
 
-def _write(tree: xr.DataTree, path: Path) -> None:
-    """`tree.to_netcdf`, but declaring every variable before filling any.
+def is_result(path: Path) -> bool:
+    """Whether `save` wrote this file from a result. Saved trials are recordings, and not one."""
+    import netCDF4
+
+    try:
+        with netCDF4.Dataset(path.resolve()) as root:
+            attrs = root.__dict__
+    except (OSError, RuntimeError):
+        return False
+    return "bayesmotion_format" in attrs and attrs.get(_HOLDS) != "DataArray"
+
+
+def _write(groups: dict[str, xr.Dataset], path: Path) -> None:
+    """`DataTree.to_netcdf`, but declaring every variable before filling any.
 
     netCDF goes over the whole file's metadata whenever it turns from declaring to filling, so doing
     them in turns takes time that grows with the square of a motion tree's size.
@@ -101,29 +117,27 @@ def _write(tree: xr.DataTree, path: Path) -> None:
     pending: list[tuple[Any, Any]] = []
     writer = SimpleNamespace(add=lambda values, target: pending.append((values, target)))
     with netCDF4.Dataset(path, "w") as root:
-        for node in tree.subtree:
-            store = xr.backends.NetCDF4DataStore(
-                root if node is tree else root.createGroup(node.path)
-            )
-            node.to_dataset(inherit=False).dump_to_store(store, writer=writer)
+        for where, dataset in groups.items():
+            store = xr.backends.NetCDF4DataStore(root if where == "/" else root.createGroup(where))
+            dataset.dump_to_store(store, writer=writer)
         for values, target in pending:
             target[...] = values
 
 
 def _as_tree(data: xr.Dataset | xr.DataArray) -> xr.DataTree:
-    stamp = {HOLDS: type(data).__name__, "bayesmotion_format": FORMAT}
+    stamp = {_HOLDS: type(data).__name__, "bayesmotion_format": FORMAT}
     if isinstance(data, xr.DataArray):
         data = data.to_dataset(name=_UNNAMED if data.name is None else data.name)
     return xr.DataTree(data.assign_attrs(stamp))
 
 
 def _from_tree(tree: xr.DataTree) -> xr.DataTree | xr.Dataset | xr.DataArray:
-    if HOLDS not in tree.attrs:
+    if _HOLDS not in tree.attrs:
         return tree
     data = tree.to_dataset()
     if "bayesmotion_version" not in data.attrs:  # otherwise it had the number before it was saved
         del data.attrs["bayesmotion_format"]
-    if data.attrs.pop(HOLDS) == "Dataset":
+    if data.attrs.pop(_HOLDS) == "Dataset":
         return data
     (array,) = data.data_vars.values()
     array.name = None if array.name == _UNNAMED else array.name
@@ -142,11 +156,11 @@ def _format_problem(attrs: dict[Hashable, Any]) -> str | None:
     return None
 
 
-def _decoded(stored: xr.DataTree) -> xr.DataTree:
-    paths, groups = {"/": ""}, {}
-    for node in stored.subtree:
-        dataset, names = decode_dataset(node.to_dataset(inherit=False))
-        groups[paths[node.path] or "/"] = dataset
-        for name, child in node.children.items():
-            paths[child.path] = f"{paths[node.path]}/{names.get(name, name)}"
+def _decoded(stored: dict[str, xr.Dataset]) -> xr.DataTree:
+    names: dict[Hashable, Any] = {}
+    groups = {}
+    for where, dataset in stored.items():  # parents first, and they hold their children's names
+        decoded, changed = decode_dataset(dataset)
+        names |= changed
+        groups["/".join(names.get(part, part) for part in where.split("/"))] = decoded
     return xr.DataTree.from_dict(groups)

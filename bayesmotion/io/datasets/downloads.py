@@ -26,7 +26,7 @@ class Entry(NamedTuple):
 @cache
 def registry() -> dict[str, Entry]:
     """Every file of the data sets, by its path below the data folder."""
-    text = files("bayesmotion.io").joinpath("registry.toml").read_text(encoding="utf-8")
+    text = files(__package__).joinpath("registry.toml").read_text(encoding="utf-8")
     return {
         f"{source['folder']}/{name}": Entry(
             sha256, source["address"] + source.get("remote", {}).get(name, name)

@@ -4,7 +4,9 @@ import glob
 import os
 import re
 from collections.abc import Callable, Iterable
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+
+from bayesmotion.io.errors import errors_in
 
 type Source = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
@@ -48,9 +50,20 @@ def find_files(source: Source, readable: Callable[[Path], bool]) -> tuple[list[P
     return list(files.values()), skipped
 
 
+def full_path(file: Path) -> Path:
+    """A file's path from the root. A link keeps its own name, which may hold the labels."""
+    return Path(os.path.normpath(file.absolute()))
+
+
+def name_forms(name: str) -> list[str]:
+    """A file's name in full, without `.gz`, and without its suffix."""
+    unzipped = re.sub(r"(?i)\.gz$", "", name)
+    return [name, unzipped, unzipped.removesuffix(PurePosixPath(unzipped).suffix)]
+
+
 def short_names(files: list[Path]) -> list[str]:
     """Each file's path below the folder that they all share, which says nothing of the machine."""
-    paths = [Path(os.path.normpath(file.absolute())) for file in files]
+    paths = list(map(full_path, files))
     if len({path.anchor for path in paths}) > 1:
         return [path.as_posix() for path in paths]
     shared = Path(os.path.commonpath([path.parent for path in paths]))
@@ -71,10 +84,8 @@ def _check_exports(files: Iterable[Path]) -> None:
 
 def _expand(path: Path) -> list[Path]:
     if path.is_dir():
-        try:
+        with errors_in(path):
             matches, problem = list(path.iterdir()), "the folder holds no files"
-        except OSError as error:
-            raise ValueError(f"{path}: {error.strerror}") from None
     else:
         # Brackets in the name of a folder that exists are not a pattern.
         root = next((folder for folder in path.parents if folder.is_dir()), Path())

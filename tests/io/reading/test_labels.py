@@ -3,7 +3,6 @@ import re
 import pandas as pd
 import pytest
 
-from bayesmotion.cli import main
 from bayesmotion.io.reading import read
 
 
@@ -71,25 +70,3 @@ def test_a_table_is_joined_on_labels_from_the_names(study):
     ]:
         with pytest.raises(ValueError, match=cause):
             read(study / "*/*.csv", pattern="S{subject}_*", metadata=table)
-
-
-@pytest.mark.parametrize(
-    ("text", "flags", "advice"),
-    [
-        ("a\tb\n1,234\t2\n5,678\t3\n", [], "with --decimal ',' or --decimal '.'"),
-        ("t,a\n0,1\n0.1,2\n0.13,3\n0.9,1\n", [], "with --no-time to"),
-        ("a,b\n1,2\n3,1\n", ["--block", "x"], "so --block does not"),
-        ("a,b\n1,2\n3,1\n", ["--pattern", "{subject}_x"], "does not fit the pattern"),
-    ],
-)
-def test_the_command_line_speaks_of_flags(tmp_path, capsys, text, flags, advice):
-    (path := tmp_path / "my rate=100.csv").write_text(text)
-    assert main(["strategies", str(path), "-o", str(tmp_path / "out.nc"), *flags]) == 1
-    message = capsys.readouterr().err
-    assert advice in message and str(path) in message
-
-
-def test_a_recording_in_a_folder_is_not_replaced_by_the_result(study, capsys):
-    read(study / "pre").to_netcdf(study / "a.nc")
-    assert main(["strategies", str(study), "-o", str(study / "a.nc")]) == 1
-    assert "a.nc" in capsys.readouterr().err and len(read(study)) == 2

@@ -1,9 +1,7 @@
 """From the recordings of any readers to one set of trials."""
 
-import difflib
-import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,61 +9,19 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesmotion.io.sources import short_names
-from bayesmotion.trials.container import assemble
+from bayesmotion.io.errors import errors_in
+from bayesmotion.io.reading.selection import channel_finder
+from bayesmotion.io.reading.sources import short_names
 from bayesmotion.trials.events import encode_events
-from bayesmotion.trials.names import joint_of, listed, split_unit, tidy, unit_factor
+from bayesmotion.trials.names import joint_of, listed, tidy, unit_factor
+from bayesmotion.trials.padding import assemble
 from bayesmotion.trials.recording import Recording
 from bayesmotion.trials.skeleton import Skeleton
 
-type Selection = Sequence[str | int]
-
-_UNLABELLED = re.compile(r"\*\d+_[xyz]")
+type Files = dict[Path, list[Recording]]
 
 
-def select_channels(recording: Recording, wanted: Selection) -> Recording:
-    """The recording with only these channels: by name, by joint or by position from 0."""
-    names = recording.names
-    positions: list[int] = []
-    find = _finder(names)
-    for item in wanted:
-        if isinstance(item, str):
-            position = find(item)
-            found = _of_joint(recording, item) if position is None else [position]
-            if not found:
-                raise ValueError(f"it has no channel {item!r}; {_advice(recording, item)}")
-        elif -len(names) <= item < len(names):
-            found = [item % len(names)]
-        else:
-            raise ValueError(f"it has {len(names)} channels, so none at position {item} (from 0)")
-        positions += found
-    if twice := [i for i, count in Counter(positions).items() if count > 1]:
-        raise ValueError(f"channel {names[twice[0]]} is selected twice")
-    return recording.take(positions)
-
-
-def without_unlabelled(recording: Recording) -> Recording:
-    """The recording without points such as `*12`, which are other markers in each file."""
-    kept = [i for i, name in enumerate(recording.channels or ()) if not _UNLABELLED.match(name)]
-    if len(kept) in (0, recording.values.shape[1]):
-        return recording
-    note = "Unlabelled points were left out, since they cannot be matched between files."
-    return replace(recording.take(kept), notes=(*recording.notes, note))
-
-
-def check_values(recording: Recording) -> None:
-    """Refuse a recording that no model could use."""
-    values = recording.values
-    if values.size and np.isfinite(values).all():
-        return
-    where = f" of trial {recording.metadata['trial']}" if "trial" in recording.metadata else ""
-    if np.isnan(values).all():
-        raise ValueError(f"every value{where} is missing")
-    for frame, column in np.argwhere(np.isinf(values))[:1]:
-        raise ValueError(f"{recording.names[column]} is infinite in frame {frame}{where} (from 0)")
-
-
-def assemble_files(files: dict[Path, list[Recording]], notes: Sequence[str] = ()) -> xr.DataArray:
+def assemble_files(files: Files, notes: Sequence[str] = ()) -> xr.DataArray:
     """Join recordings, in the channel order, spelling and units of the first file that has them."""
     reference = next(iter(files))
     first = files[reference][0]
@@ -76,12 +32,10 @@ def assemble_files(files: dict[Path, list[Recording]], notes: Sequence[str] = ()
     noted: dict[str, list[str]] = defaultdict(list)
     for (path, found), label in zip(files.items(), short_names(list(files)), strict=True):
         for recording in found:
-            try:
+            with errors_in(path):
                 recording = _matched(recording, first, reference)
                 units = [u or own for u, own in zip(units, recording.units or units, strict=True)]
-                recording = _compared(_converted(recording, units), first, reference)
-            except ValueError as error:
-                raise ValueError(f"{path}: {error}") from None
+                recording = _comparable(_converted(recording, units), first, reference)
             metadata = {"file": label} | recording.metadata
             if has_events:
                 metadata.setdefault(
@@ -107,33 +61,6 @@ def assemble_files(files: dict[Path, list[Recording]], notes: Sequence[str] = ()
     return trials.assign_attrs(notes="\n".join(lines)) if lines else trials
 
 
-def _finder(names: list[str]) -> Callable[[str], int | None]:
-    """Finds where a name is, overlooking case, spaces and a unit unless that leaves a choice."""
-    exact = {name: i for i, name in enumerate(names)}
-    loose: dict[str, int | None] = {}
-    for i, name in enumerate(map(_loose, names)):
-        loose[name] = None if name in loose else i
-    return lambda name: exact.get(name, loose.get(_loose(split_unit(tidy(name))[0])))
-
-
-def _of_joint(recording: Recording, joint: str) -> list[int]:
-    joints = recording.joints or map(joint_of, recording.channels or ())
-    return [i for i, name in enumerate(joints) if _loose(name) == _loose(joint)]
-
-
-def _loose(name: str) -> str:
-    return name.casefold().replace(" ", "_")
-
-
-def _advice(recording: Recording, wanted: str) -> str:
-    if recording.channels is None:
-        return "its columns have no names, so select by position, or name them with names="
-    close = difflib.get_close_matches(wanted, recording.channels)
-    return (
-        f"did you mean {' or '.join(close)}?" if close else f"it has {listed(recording.channels)}"
-    )
-
-
 def _matched(recording: Recording, first: Recording, reference: Path) -> Recording:
     names, own = first.names, recording.names
     if own == names:
@@ -145,7 +72,7 @@ def _matched(recording: Recording, first: Recording, reference: Path) -> Recordi
         )
     if recording.channels is None:
         raise ValueError(f"it has {len(own)} channels and {reference} has {len(names)}")
-    positions = list(map(_finder(own), names))
+    positions = list(map(channel_finder(own), names))
     uses = Counter(positions)
     lacking = [n for n, i in zip(names, positions, strict=True) if i is None or uses[i] > 1]
     extra = [name for i, name in enumerate(own) if i not in uses]
@@ -158,7 +85,7 @@ def _matched(recording: Recording, first: Recording, reference: Path) -> Recordi
     return recording.take([position for position in positions if position is not None])
 
 
-def _compared(recording: Recording, first: Recording, reference: Path) -> Recording:
+def _comparable(recording: Recording, first: Recording, reference: Path) -> Recording:
     """The recording, if its angles and axes mean what those of the first do."""
     if recording.attrs == first.attrs:
         return recording
@@ -178,7 +105,7 @@ def _compared(recording: Recording, first: Recording, reference: Path) -> Record
                 "their angles cannot be compared; export the files with one rotation order"
             )
     note = f"Its bones differ from those of {reference.name}, whose skeleton the trials carry."
-    return replace(recording, notes=(*recording.notes, note))
+    return recording.noted(note)
 
 
 def _converted(recording: Recording, units: list[str]) -> Recording:
@@ -195,7 +122,7 @@ def _converted(recording: Recording, units: list[str]) -> Recording:
             factors[i], changes[f"Converted from {own} to {unit}."] = factor, None
     if not changes:
         return recording
-    return replace(recording, values=recording.values * factors, notes=(*recording.notes, *changes))
+    return replace(recording, values=recording.values * factors).noted(*changes)
 
 
 def _without_index(metadata: dict[str, Any]) -> dict[str, Any]:

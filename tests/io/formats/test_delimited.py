@@ -7,8 +7,8 @@ import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bayesmotion.io import text
 from bayesmotion.io.reading import read
+from bayesmotion.io.text import lines
 
 CLEAN = "time,hip,knee\n0.00,1.5,-2.25\n0.01,2.5,7.5\n0.02,0.5,4.75\n0.03,3.5,1.25\n"
 BODY = CLEAN.partition("\n")[2]
@@ -63,7 +63,7 @@ def test_tables_as_people_save_them(tmp_path, form):
         ("a.csv", CLEAN.replace("2.5", "inf"), "hip is infinite"),
         ("a.csv", CLEAN + "Total,8,11\n", "summary row"),
         ("a.csv", CLEAN + BODY, "more than one row"),
-        ("a.csv", CLEAN.encode("utf-16"), "not UTF-8"),
+        ("a.csv", CLEAN.replace("hip", "Hüfte").encode("cp1252"), "not UTF-8"),
         ("a.tsv", "a\tb\n1,234\t2\n5,678\t3\n", "decimals or thousands"),
         ("a.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-12], "truncated"),
         ("a.mot", CLEAN, "endheader"),
@@ -78,29 +78,9 @@ def test_bad_files_name_the_file_and_the_cause(tmp_path, name, content, cause):
 
 
 def test_decompressed_size_is_limited(tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "MAX_CHARACTERS", 20)
+    monkeypatch.setattr(lines, "MAX_CHARACTERS", 20)
     with pytest.raises(ValueError, match="limit"):
         read(write(tmp_path, gzip.compress(CLEAN.encode()), "a.csv.gz"))
-
-
-def test_files_are_ordered_naturally_and_matched_by_name_and_unit(tmp_path):
-    write(tmp_path, "hip (m),knee\n1,2\n3,5\n", "t2.csv")
-    write(tmp_path, "KNEE,Hip (mm)\n2,1000\n5,3000\n", "t10.csv")
-    trials = read(tmp_path)
-    assert list(trials.file) == ["t2.csv", "t10.csv"]
-    np.testing.assert_allclose(trials[1], trials[0])
-    assert "mm to m" in trials.attrs["notes"]
-    write(tmp_path, "knee,ankle\n2,1\n5,3\n", "t11.csv")
-    with pytest.raises(ValueError, match=r"t11\.csv.*lacks hip and adds ankle"):
-        read(tmp_path / "*.csv")
-    assert read(tmp_path, channels="knee").values[:, :, 0].tolist() == [[2, 5]] * 3
-
-
-def test_two_exports_of_one_trial_do_not_count_twice(tmp_path):
-    paths = [write(tmp_path, CLEAN), write(tmp_path, MOT, "a.mot")]
-    with pytest.raises(ValueError, match="may be the same trial"):
-        read(tmp_path)
-    assert (len(read(paths)), len(read(tmp_path, format="mot"))) == (2, 1)
 
 
 def test_an_unnamed_clock_is_no_channel(tmp_path):
@@ -215,3 +195,30 @@ def test_each_sensors_own_clock_is_no_channel(tmp_path):
     trials = read(write(tmp_path, "X [s],EMG 1,X [s],EMG 2\n" + rows))
     np.testing.assert_array_equal(trials, [VALUES])
     assert trials["rate"] == 100
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le"])
+def test_unicode_text_from_excel_is_named_and_then_read(tmp_path, encoding):
+    path = write(tmp_path, CLEAN.replace(",", "\t").replace("\n", "\r\n").encode(encoding))
+    with pytest.raises(ValueError, match="encoding='utf-16'"):
+        read(path)
+    np.testing.assert_array_equal(read(path, encoding=encoding), [VALUES])
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "frame_idx,instance.score,nose.x,nose.y,nose.score",
+        "fnum,nose_ncams,nose_x,nose_y,nose_error",
+    ],
+)
+def test_a_trackers_counter_and_confidences_are_no_channels(tmp_path, header):
+    rows = "".join(f"{i},{i % 2},{a},{b},0.{9 - i}\n" for i, (a, b) in enumerate(VALUES))
+    trials = read(write(tmp_path, f"{header}\n{rows}"))
+    np.testing.assert_array_equal(trials, [VALUES])
+    assert "confidence" in trials.attrs["notes"]
+
+
+def test_an_error_that_is_not_a_points_is_a_channel(tmp_path):
+    trials = read(write(tmp_path, CLEAN.replace("knee", "hip_error")))
+    np.testing.assert_array_equal(trials, [VALUES])

@@ -9,7 +9,8 @@ import pooch
 import pytest
 from scipy.io import loadmat
 
-from bayesmotion.io import datasets, downloads
+from bayesmotion.io import datasets
+from bayesmotion.io.datasets import downloads
 from bayesmotion.trials.events import events_of
 
 CONTENT = b"1 2 3 4\n5 1 2 3\n2 9 4 1\n"

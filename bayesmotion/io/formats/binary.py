@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from bayesmotion.io.errors import cause_of
 from bayesmotion.io.limits import check_bytes
 
 
@@ -16,7 +17,7 @@ def library_errors(kind: str) -> Iterator[None]:
     except PermissionError:
         raise
     except Exception as error:  # their parsers fail with any type of error that the damage leads to
-        cause = str(getattr(error, "strerror", None) or error)[:100] or type(error).__name__
+        cause = cause_of(error)[:100] or type(error).__name__
         raise ValueError(f"it is truncated, damaged or not {kind} ({cause})") from None
 
 

@@ -1,9 +1,8 @@
-"""The cells of a text table as numbers and labels."""
+"""The columns of a text table as numbers and labels."""
 
 import csv
 import io
 import re
-import unicodedata
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -12,13 +11,21 @@ import numpy as np
 import pandas as pd
 
 from bayesmotion.io.spreadsheet import from_text
-from bayesmotion.io.table_layout import MISSING, SPACES, Layout, is_number, split_cells
-from bayesmotion.io.text import line_name
+from bayesmotion.io.text.cells import (
+    MISSING,
+    SPACES,
+    THOUSANDS,
+    ambiguous_comma,
+    is_number,
+    number_of,
+    split_cells,
+)
+from bayesmotion.io.text.layout import Layout
+from bayesmotion.io.text.lines import line_name
 from bayesmotion.trials.names import role_of, tidy
 
 _SUMMARY = re.compile(r"\W*(grand )?(totals?|sum|mean|average|std|sd)\W", re.IGNORECASE)
 _MEASUREMENT = re.compile(r"\W{0,3}\d[\d ',]*[.,]\d+\s*[^\d.]*|#[A-Z/0]+[!?]")  # `1.5 mm`, `(1.5)`
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 _FEWEST_ROWS_FIXED = 10  # so many numbers with equal decimals show that the format is fixed
 
 
@@ -120,14 +127,11 @@ def _decimal_mark(lines: list[str], layout: Layout, labels: list[int]) -> str:
                 continue
             if cell.rfind(".") > cell.rfind(","):
                 return "."
-            if layout.delimiter == ";" or not _THOUSANDS.fullmatch(cell):
+            if layout.delimiter == ";" or not THOUSANDS.fullmatch(cell):
                 return ","
             doubtful = doubtful or (i, cell)
     if doubtful:
-        raise ValueError(
-            f"{line_name(lines, doubtful[0])}: the comma in {doubtful[1]!r} may mark decimals or "
-            "thousands; say which with decimal=',' or decimal='.'"
-        )
+        raise ValueError(f"{line_name(lines, doubtful[0])}: {ambiguous_comma(doubtful[1])}")
     return "."
 
 
@@ -163,15 +167,3 @@ def _numbers_or_text(column: pd.Series, decimal: str, name: Callable[[int], str]
             "leave the cell empty if the value is missing"
         )
     return column.map({cell: from_text(text) or np.nan for cell, text in cells.items()})
-
-
-def number_of(text: str, decimal: str) -> float | None:
-    """The number in a cell with this decimal mark, if it holds one."""
-    text = unicodedata.normalize("NFKC", text).replace("\u2212", "-")
-    if decimal == ",":
-        if "," not in text and "." in text:  # 1.234 may be a thousand times 1,234
-            return None
-        text = text.translate(str.maketrans(".,", ",."))
-    if _THOUSANDS.fullmatch(text):
-        text = text.replace(",", "")
-    return float(text) if "," not in text and is_number(text) else None

@@ -1,0 +1,1 @@
+"""Text files as lines, and the tables in them as people save them."""
