@@ -6,45 +6,35 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import bayesmotion as bm
-from bayesmotion.cli.arguments import describe_files, read_trials
-from bayesmotion.cli.output import check_outputs, save_figure
+from bayesmotion.cli.arguments import read_trials
+from bayesmotion.cli.output import Draw, Outputs
 
 if TYPE_CHECKING:
     import xarray as xr
-    from matplotlib.figure import Figure
 
 
 def analyse_files(
     arguments: argparse.Namespace,
     workflow: Callable[..., "xr.DataTree"],
     options: Mapping[str, Any],
-    draw: Callable[["xr.DataTree"], "Figure"],
+    draw: Draw,
     table: Path | None = None,
 ) -> None:
     """Run `workflow` on the command's files. `table` is where a table of segments goes."""
-    outputs = [p for p in (arguments.output, table, arguments.figure, arguments.report) if p]
-    if len({path.resolve() for path in outputs}) < len(outputs):
-        raise ValueError(f"the outputs need different names: {', '.join(map(str, outputs))}")
-    check_outputs(arguments.output, arguments.figure, arguments.files)
-    if arguments.report:
-        from bayesmotion.reporting.page import check_report_path
-
-        check_report_path(arguments.report)
+    outputs = Outputs(arguments.output, table, arguments.figure, arguments.report)
+    outputs.check(arguments.files)
     trials = read_trials(arguments)
     try:
         result = workflow(
             trials, **options, random_seed=arguments.seed, progressbar=not arguments.quiet
         )
     except ValueError as error:
-        raise ValueError(f"{describe_files(arguments)}: {error}") from error
-    if arguments.output:
-        bm.save(result, arguments.output)
-    if table:
-        bm.export_segments(result, table)
-    if arguments.figure:
-        save_figure(draw(result), arguments.figure)
-    if arguments.report:
-        bm.report(result, arguments.report)
-    print(bm.summary(result))
-    if outputs:
-        print("\nSaved", " and ".join(map(str, outputs)))
+        first, *others = arguments.files
+        files = f"{first} and {len(others)} more" if others else first
+        raise ValueError(f"{files}: {error}") from error
+    try:
+        outputs.write(result, draw)  # first, since printing can fail too
+    finally:
+        print(bm.summary(result))
+    if outputs.paths:
+        print("\nSaved", " and ".join(map(str, outputs.paths)))

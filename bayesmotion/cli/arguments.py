@@ -11,11 +11,11 @@ import bayesmotion as bm
 if TYPE_CHECKING:
     import xarray as xr
 
-READ_OPTIONS = (
+_READ_OPTIONS = (
     *("channels", "block", "pattern", "metadata", "names", "rate", "units", "time", "trial"),
     *("dims", "skeleton", "format", "decimal", "encoding"),
 )
-_KEYWORD = re.compile(rf"(?<= )({'|'.join(READ_OPTIONS)})=(?:('[^']*')|(?=[\s,;.)]|$))")
+_KEYWORD = re.compile(rf"(?<= )({'|'.join(_READ_OPTIONS)})=(?:('[^']*')|(?=[\s,;.)]|$))")
 
 
 def at_least(lowest: int) -> Callable[[str], int]:
@@ -27,6 +27,24 @@ def at_least(lowest: int) -> Callable[[str], int]:
         return int(text)
 
     return parse
+
+
+def comma_list(text: str) -> list[str]:
+    """An argument type for items with commas between them."""
+    return [item.strip() for item in text.split(",")]
+
+
+def names_and_ranges(text: str) -> list[str | int]:
+    """An argument type for a list in which `7` and `21-23` stand for whole numbers."""
+    items: list[str | int] = []
+    for item in comma_list(text):
+        if not (span := re.fullmatch(r"(\d{1,6})(?:-(\d{1,6}))?", item)):
+            items.append(item)
+        elif numbers := range(int(span[1]), int(span[2] or span[1]) + 1):
+            items.extend(numbers)
+        else:
+            raise argparse.ArgumentTypeError(f"the range {item} runs backwards")
+    return items
 
 
 def add_file_arguments(parser: argparse.ArgumentParser, needs_output: bool = True) -> None:
@@ -46,14 +64,14 @@ def add_file_arguments(parser: argparse.ArgumentParser, needs_output: bool = Tru
     add = parser.add_argument_group("reading").add_argument
     add(
         "--channels",
-        type=_channels,
+        type=names_and_ranges,
         metavar="LIST",
         help="channels to keep, by name, joint or position from 0, such as knee,hip or 21-23,45",
     )
     add("--block", metavar="NAME", help="markers, angles, analog, or a sheet or variable to read")
     add("--pattern", metavar="TEXT", help="labels in file names, such as '{subject}_lift{take}'")
     add("--metadata", type=Path, metavar="TABLE", help="CSV or Excel file of labels for each file")
-    add("--names", type=_names, metavar="LIST", help="names of channels, for files without any")
+    add("--names", type=comma_list, metavar="LIST", help="names of channels, for files without any")
     add("--units", type=_units, metavar="LIST", help="the unit of all channels, or of each")
     add("--rate", type=float, metavar="HZ", help="frames per second, in place of the files' own")
     add("--time", metavar="COLUMN", help="the column of time stamps, if its name does not say so")
@@ -81,15 +99,15 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
 def read_trials(arguments: argparse.Namespace) -> "xr.DataArray":
     """The trials that `add_file_arguments` names. Errors and notes speak of flags."""
     try:
-        trials = bm.read(arguments.files, **given(arguments, READ_OPTIONS))
+        trials = bm.read(arguments.files, **given(arguments, _READ_OPTIONS))
     except ValueError as error:
-        raise ValueError(in_flags(str(error))) from error
+        raise ValueError(_in_flags(str(error))) from error
     if "notes" in trials.attrs:
-        trials.attrs["notes"] = in_flags(trials.attrs["notes"])
+        trials.attrs["notes"] = _in_flags(trials.attrs["notes"])
     return trials
 
 
-def in_flags(message: str) -> str:
+def _in_flags(message: str) -> str:
     """A message with `read`'s keywords, such as `decimal=','`, as the command line spells them."""
     message = message.replace(" time=False", " --no-time")
     return _KEYWORD.sub(lambda match: f"--{match[1]} {match[2] or ''}".rstrip(), message)
@@ -100,27 +118,5 @@ def given(arguments: argparse.Namespace, names: Iterable[str]) -> dict[str, Any]
     return {name: value for name in names if (value := getattr(arguments, name)) is not None}
 
 
-def describe_files(arguments: argparse.Namespace) -> str:
-    """The input, for a message about all of it."""
-    first, *others = arguments.files
-    return f"{first} and {len(others)} more" if others else first
-
-
-def _names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",")]
-
-
 def _units(text: str) -> str | list[str]:
-    return _names(text) if "," in text else text
-
-
-def _channels(text: str) -> list[str | int]:
-    channels: list[str | int] = []
-    for item in map(str.strip, text.split(",")):
-        if not (span := re.fullmatch(r"(\d{1,6})(?:-(\d{1,6}))?", item)):
-            channels.append(item)
-        elif positions := range(int(span[1]), int(span[2] or span[1]) + 1):
-            channels.extend(positions)
-        else:
-            raise argparse.ArgumentTypeError(f"the range {item} runs backwards")
-    return channels
+    return comma_list(text) if "," in text else text

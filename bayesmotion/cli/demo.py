@@ -2,12 +2,13 @@
 
 import argparse
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import bayesmotion as bm
 from bayesmotion.cli.arguments import add_run_arguments
-from bayesmotion.cli.output import check_outputs, save_figure
+from bayesmotion.cli.output import Outputs
 from bayesmotion.cli.strategies import draw
 
 if TYPE_CHECKING:
@@ -32,8 +33,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     """Simulate, analyse, save, summarise and draw."""
     result, figure = arguments.output / "lifts.nc", arguments.output / "lifts.png"
-    arguments.output.mkdir(parents=True, exist_ok=True)
-    check_outputs(result, figure)
+    arguments.output.expanduser().mkdir(parents=True, exist_ok=True)
+    outputs = Outputs(result=result, figure=figure)
+    outputs.check()
 
     trials = bm.simulate.lifts(random_seed=arguments.seed)
     truth = zip(trials["strategy"].values, trials["stance"].values, strict=True)
@@ -44,8 +46,7 @@ def run(arguments: argparse.Namespace) -> None:
     found = bm.find_strategies(
         trials, max_depth=MAX_DEPTH, random_seed=arguments.seed, progressbar=not arguments.quiet
     )
-    bm.save(found, result)
-    save_figure(draw(found, by="technique"), figure)
+    outputs.write(found, partial(draw, by="technique"))
     print(bm.summary(found))
     print("\nWhat the simulator put in each node, which the analysis did not use:")
     print(*_truth_below(found, 0, indent="  "), sep="\n")

@@ -1,7 +1,6 @@
 """Find which kind of movement primitives fits recorded trials, and how many there are."""
 
 import argparse
-import re
 from typing import TYPE_CHECKING
 
 import bayesmotion as bm
@@ -10,7 +9,9 @@ from bayesmotion.cli.arguments import (
     add_file_arguments,
     add_run_arguments,
     at_least,
+    comma_list,
     given,
+    names_and_ranges,
 )
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "--families",
-        type=lambda text: [name.strip() for name in text.split(",")],
+        type=comma_list,
         metavar="LIST",
         help="families to compare (default: ppca,ica,sim,amm); for EMG also nmf, temporal_nmf, "
         "time_varying and space_by_time",
@@ -59,13 +60,10 @@ def draw(selection: "xr.DataTree") -> "Figure":
     return figure
 
 
-def _orders(text: str) -> list[int]:
-    orders: list[int] = []
-    for item in map(str.strip, text.split(",")):
-        span = re.fullmatch(r"(\d{1,3})(?:-(\d{1,3}))?", item)
-        if not (span and 0 < int(span[1]) <= int(span[2] or span[1])):
-            raise argparse.ArgumentTypeError(f"{item!r} is not an order or a range such as 2-6")
-        orders.extend(range(int(span[1]), int(span[2] or span[1]) + 1))
+def _orders(text: str) -> list[str | int]:
+    orders = names_and_ranges(text)
+    if not all(isinstance(order, int) and 0 < order < 1000 for order in orders):
+        raise argparse.ArgumentTypeError(f"{text!r} is not an order or a range such as 2-6")
     return orders
 
 

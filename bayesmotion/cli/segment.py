@@ -6,18 +6,11 @@ from typing import TYPE_CHECKING
 
 import bayesmotion as bm
 from bayesmotion.cli.analysis import analyse_files
-from bayesmotion.cli.arguments import (
-    add_file_arguments,
-    add_run_arguments,
-    given,
-)
-from bayesmotion.io.atomic import check_writable
+from bayesmotion.cli.arguments import add_file_arguments, add_run_arguments, given
 
 if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.figure import Figure
-
-_CSV_START = b"segment,recording,start,stop,start_lower,"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,8 +33,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     """Read, segment, save and summarise."""
-    if arguments.csv:
-        _check_table(arguments.csv)
     options = given(arguments, ("scale", "order", "min_duration", "max_duration"))
     analyse_files(arguments, bm.segment, options, draw, table=arguments.csv)
 
@@ -49,11 +40,3 @@ def run(arguments: argparse.Namespace) -> None:
 def draw(found: "xr.DataTree") -> "Figure":
     """The first recording with its boundaries."""
     return bm.plot_segments(found)[0].get_figure(root=True)
-
-
-def _check_table(path: Path) -> None:
-    """Recordings are CSV files too, so only an earlier table of segments is replaced."""
-    if (target := check_writable(path)).exists():
-        with target.open("rb") as existing:
-            if _CSV_START not in existing.read(len(_CSV_START) + 3):  # after any byte-order mark
-                raise ValueError(f"{path}: it exists, and only a table of segments is replaced")

@@ -5,12 +5,7 @@ from typing import TYPE_CHECKING
 
 import bayesmotion as bm
 from bayesmotion.cli.analysis import analyse_files
-from bayesmotion.cli.arguments import (
-    add_file_arguments,
-    add_run_arguments,
-    at_least,
-    given,
-)
+from bayesmotion.cli.arguments import add_file_arguments, add_run_arguments, at_least, given
 
 if TYPE_CHECKING:
     import xarray as xr

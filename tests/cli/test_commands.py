@@ -1,13 +1,16 @@
+import errno
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
 import pytest
-import xarray as xr
+from matplotlib.figure import Figure
 
 import bayesmotion as bm
 from bayesmotion.cli import main
+from bayesmotion.cli.output import Outputs
 from bayesmotion.io.results import make_result, settings_of
 
 
@@ -142,12 +145,6 @@ def test_real_squats_separate_by_technique(data_dir, tmp_path):
     assert same_partition(top["label"].values, ["_inc" in name for name in top["file"].values])
 
 
-def test_a_netcdf_file_that_is_not_a_result_is_not_replaced(reaches):
-    xr.Dataset({"raw": ("t", [1.0, 2.0])}).to_netcdf("mine.nc")
-    assert run("strategies reach_*.csv -o mine.nc") == 1
-    assert "raw" in xr.load_dataset("mine.nc")
-
-
 def test_a_report_is_written_and_never_over_a_recording(reaches):
     recording = next(Path().glob("reach_*.csv"))
     before = recording.read_bytes()
@@ -155,3 +152,62 @@ def test_a_report_is_written_and_never_over_a_recording(reaches):
     assert recording.read_bytes() == before and not Path("out.nc").exists()
     assert run("strategies reach_*.csv -o out.nc --report out.html --max-depth 1 -q") == 0
     assert "2 strategies" in Path("out.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "advice"),
+    [
+        ("a\tb\n1,234\t2\n5,678\t3\n", [], "with --decimal ',' or --decimal '.'"),
+        ("t,a\n0,1\n0.1,2\n0.13,3\n0.9,1\n", [], "with --no-time to"),
+        ("a,b\n1,2\n3,1\n", ["--block", "x"], "so --block does not"),
+        ("a,b\n1,2\n3,1\n", ["--pattern", "{subject}_x"], "does not fit the pattern"),
+    ],
+)
+def test_the_command_line_speaks_of_flags(tmp_path, capsys, text, flags, advice):
+    (path := tmp_path / "my rate=100.csv").write_text(text)
+    assert main(["strategies", str(path), "-o", str(tmp_path / "out.nc"), *flags]) == 1
+    message = capsys.readouterr().err
+    assert advice in message and str(path) in message
+
+
+@pytest.mark.usefixtures("no_work")
+@pytest.mark.parametrize(
+    ("write", "arguments"),
+    [
+        (lambda trials: trials.to_netcdf("mine.nc"), "reach_*.csv -o mine.nc"),
+        (lambda trials: bm.save(trials, "mine.nc"), "*.nc -o mine.nc"),
+        (lambda _: Path("mine.pdf").write_text("%PDF"), "reach_*.csv -o out.nc --figure mine.pdf"),
+        (lambda _: None, "reach_01.csv --output=~/reach_00.csv"),
+    ],
+    ids=["netCDF", "saved trials", "a document", "in the home folder"],
+)
+def test_a_users_file_is_not_replaced(reaches, tmp_path, monkeypatch, capsys, write, arguments):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    write(bm.read("reach_*.csv"))
+    assert "it exists, and only" in error_line(capsys, arguments)
+
+
+@pytest.mark.parametrize("suffix", ["png", "pdf", "svg"])
+def test_an_earlier_figure_is_replaced(tmp_path, suffix):
+    outputs = Outputs(figure=tmp_path / f"a.{suffix}")
+    outputs.write(None, lambda _: Figure(figsize=(1, 1)))
+    before = outputs.figure.read_bytes()
+    outputs.check()
+    outputs.write(None, lambda _: Figure(figsize=(2, 1)))
+    assert outputs.figure.read_bytes() != before
+
+
+def test_a_full_disk_does_not_lose_the_analysis(reaches, tmp_path, monkeypatch, capsys):
+    def save(result, path, working=bm.save):
+        if path == Path("out.nc"):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        working(result, path)
+
+    monkeypatch.setattr(bm, "save", save)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    assert run("strategies reach_*.csv -o out.nc --figure out.png --max-depth 1 -q") == 1
+    out, err = capsys.readouterr()
+    assert "out.nc: No space left" in err and Path("out.png").exists()
+    kept = bm.load(err.partition("kept in ")[2].strip())
+    assert same_partition(kept["strategies"]["label"].values, reaches)
+    assert str(bm.summary(kept)) in out
