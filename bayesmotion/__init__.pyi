@@ -23,7 +23,7 @@ from .models.strategy_mixture import StrategyMixture as StrategyMixture
 from .numerics.binning.hyperparameters import BinningPriors as BinningPriors
 from .numerics.gpdm.priors import GPDMPriors as GPDMPriors
 from .numerics.hmm.divisive import PublishedMethod as PublishedMethod
-from .numerics.hmm.em import HMMPriors as HMMPriors
+from .numerics.hmm.priors import HMMPriors as HMMPriors
 from .plots.comparisons import plot_correlations as plot_correlations
 from .plots.comparisons import plot_differences as plot_differences
 from .plots.comparisons import plot_joint_differences as plot_joint_differences

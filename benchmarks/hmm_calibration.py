@@ -6,15 +6,12 @@ python benchmarks/hmm_calibration.py --method laplace --data-sets 200
 import argparse
 import warnings
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
-import nutpie
 import xarray as xr
 from scipy.stats import wishart
 
 import bayesmotion as bm
-from bayesmotion.inference.supports import Coordinates, Interval, PositiveDefinite
 from bayesmotion.numerics.hmm import paths as hmm_paths
 from bayesmotion.numerics.hmm.em import Chain
 
@@ -46,26 +43,6 @@ def from_lifts(n_sets: int, rng: np.random.Generator) -> DataSets:
         yield squats(N_TRIALS), population["posterior"]["state_mean"].values[0, 0]
 
 
-def compile_once() -> None:
-    """Have `pm.sample` reuse its first compiled model, which saves ten seconds a data set."""
-    compile_model, compiled = nutpie.compile_pymc_model, []
-
-    def reuse(model, initial_points, **options):
-        if not compiled:
-            compiled.append(compile_model(model, initial_points=initial_points, **options))
-        shared = {variable.name for variable in compiled[0].shared_var_keys}
-        data = {
-            v.name: v.get_value()
-            for v in (*model.data_vars, *model.dim_lengths.values())
-            if v.name in shared
-        }
-        supports = {"z_precision": PositiveDefinite(3), "stay": Interval()}
-        start = Coordinates(initial_points, supports).unconstrain(initial_points)
-        return replace(compiled[0].with_data(**data), initial_point_func=lambda seed: start)
-
-    nutpie.compile_pymc_model = reuse
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--method", choices=["laplace", "nuts"], default="laplace")
@@ -75,7 +52,6 @@ def main() -> None:
     # Coverage over many data sets needs no precise interval in any one, so the runs are short.
     options = {"draws": 200} | ({"tune": 150, "chains": 1} if arguments.method == "nuts" else {})
     warnings.simplefilter("ignore", bm.FitWarning)
-    compile_once()
     print("| data | method | adjusted | unadjusted |\n|---|---|---|---|")
     for name, source in {"fixed priors": from_priors, "simulated lifts": from_lifts}.items():
         rng, covered = np.random.default_rng(arguments.seed), []

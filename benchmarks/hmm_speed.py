@@ -11,7 +11,8 @@ from dynamax.hidden_markov_model import GaussianHMM as DynamaxHMM
 from hmmlearn.hmm import GaussianHMM
 
 import bayesmotion as bm
-from bayesmotion.numerics.hmm.em import Chain, HMMPriors, Sequences
+from bayesmotion.numerics.hmm.em import Chain, Sequences
+from bayesmotion.numerics.hmm.priors import HMMPriors
 
 N_STATES, ITERATIONS = 15, 30
 jax.config.update("jax_enable_x64", True)

@@ -28,7 +28,7 @@ def laplace(
     unconstrained density. The importance weights of the draws say how good that Gaussian is.
     """
     coordinates = Coordinates(mode.point, problem.supports)
-    vector, curvature, found = _climb(problem, coordinates, coordinates.unconstrain(mode.point))
+    vector, curvature, found = climb(problem, coordinates, coordinates.unconstrain(mode.point))
     if curvature is None:
         advice = (
             "The Hessian is indefinite, so there is no Laplace approximation and the result holds "
@@ -89,7 +89,7 @@ def pointwise_at(problem: Problem, points: list[Point]) -> Floats | None:
     return np.concatenate(map_threads(lambda b: np.array(list(map(problem.pointwise, b))), batches))
 
 
-def _climb(
+def climb(
     problem: Problem, coordinates: Coordinates, vector: Floats
 ) -> tuple[Floats, Curvature | None, bool]:
     """Move from the fast fit to the mode with the Jacobian, preconditioned by the Hessian."""
@@ -104,13 +104,15 @@ def _climb(
             ):
                 return vector, curvature, True
         if remaining:
-            vector = _optimise(problem, coordinates, vector, curvature)
+            vector = optimise(problem, coordinates, vector, curvature)
     return vector, curvature, False
 
 
-def _optimise(
+def optimise(
     problem: Problem, coordinates: Coordinates, start: Floats, curvature: Curvature | None
 ) -> Floats:
+    """The nearest mode of the unconstrained density, by L-BFGS in whitened steps."""
+
     def moved(step: Floats) -> Floats:
         return start + (curvature.colour(step) if curvature else step)
 

@@ -41,6 +41,26 @@ class Inference:
     pointwise: Floats | None = None  # `Problem.pointwise` at each draw, if already known
 
 
+class WhiteForm(ABC):
+    """A posterior in coordinates where it is nearly standard normal, for NUTS to sample."""
+
+    size: int
+    options: dict[str, Any]  # of `nutpie.sample`
+    n_modes = 1  # that it covers
+
+    @abstractmethod
+    def log_density(self, white: Floats) -> tuple[float, Floats]:
+        """Up to a constant, and its gradient. Chains run in parallel while this frees the GIL."""
+
+    @abstractmethod
+    def restore(self, white: Floats, rng: np.random.Generator) -> Point:
+        """From `(chain, draw, size)` values to draws of the PyMC model's free variables."""
+
+    def improved(self, draws: Point) -> "WhiteForm | None":
+        """A form to try again with, after these draws mixed poorly."""
+        return None
+
+
 class Problem(ABC):
     """A model supplies the four abstract methods. The others have defaults that it can improve on.
 
@@ -111,6 +131,10 @@ class Problem(ABC):
         from bayesmotion.inference.laplace import laplace
 
         return laplace(self, mode, shape, rng)
+
+    def white_form(self, mode: Mode) -> WhiteForm | None:
+        """What NUTS samples, with nothing to compile. Without one it takes `sampling_form`."""
+        return None
 
     def nuts_options(self) -> dict[str, Any]:
         """Arguments of `pm.sample` that suit the model's geometry."""

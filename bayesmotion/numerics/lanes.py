@@ -19,6 +19,8 @@ from bayesmotion.numerics.compiled import Floats, kernel
 
 WIDTH = 16  # two AVX-512 registers or four of AVX2: enough to hide the latency of a division
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
+_WORDS = ir.VectorType(ir.IntType(64), WIDTH)
+_ROUNDING = 1.5 * 2.0**52  # adding it rounds to a whole number
 
 # For helpers of kernels: a call that passes arrays would count references to them at every frame.
 inlined = register_jitable(inline="always")
@@ -118,9 +120,8 @@ def _split(typing: Any, value: Any) -> Any:
     """Positive normal numbers as `(mantissa, exponent)`, with the mantissa near 1."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        words = ir.VectorType(ir.IntType(64), WIDTH)
-        bits, shift = builder.bitcast(arguments[0], words), words([52] * WIDTH)
-        lowest = words([int(np.sqrt(0.5).view(np.int64))] * WIDTH)
+        bits, shift = builder.bitcast(arguments[0], _WORDS), _WORDS([52] * WIDTH)
+        lowest = _WORDS([int(np.sqrt(0.5).view(np.int64))] * WIDTH)
         exponent = builder.ashr(builder.sub(bits, lowest), shift)
         mantissa = builder.bitcast(builder.sub(bits, builder.shl(exponent, shift)), _VECTOR)
         parts = [mantissa, builder.sitofp(exponent, _VECTOR)]
@@ -138,3 +139,53 @@ def log(value: Any) -> Any:
     for power in range(19, 0, -2):
         series = series * (ratio * ratio) + 2.0 / power
     return series * ratio + exponent * math.log(2.0)
+
+
+@intrinsic
+def _power_of_two(typing: Any, rounded: Any) -> Any:
+    """`2**n`, from `n + _ROUNDING`, whose lowest bits hold the whole number `n`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        biased = builder.add(builder.bitcast(arguments[0], _WORDS), _WORDS([1023] * WIDTH))
+        return builder.bitcast(builder.shl(biased, _WORDS([52] * WIDTH)), _VECTOR)
+
+    return _LANES(rounded), generate
+
+
+@inlined
+def exp(value: Any) -> Any:
+    """The exponential of lanes between -700 and 700, within 1e-13, by a series around `2**n`."""
+    rounded = value * (1 / math.log(2.0)) + _ROUNDING
+    z = value - (rounded - _ROUNDING) * math.log(2.0)
+    square = z * z
+    fourth = square * square
+    low = (z + 1.0) + square * (z * (1 / 6) + 1 / 2)
+    middle = (z * (1 / 120) + 1 / 24) + square * (z * (1 / 5040) + 1 / 720)
+    high = (z * (1 / 362880) + 1 / 40320) + square * (z * (1 / 39916800) + 1 / 3628800)
+    return (low + fourth * (middle + fourth * high)) * _power_of_two(rounded)
+
+
+@intrinsic
+def lane(typing: Any, value: Any, position: Any) -> Any:
+    """`value[position]`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.extract_element(*arguments)
+
+    return types.float64(value, types.intp), generate
+
+
+def _shift(order: list[int]) -> Any:
+    @intrinsic
+    def shift(typing: Any, value: Any, incoming: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            vectors = _vectors(context, builder, signature, arguments)
+            return builder.shuffle_vector(*vectors, ir.VectorType(ir.IntType(32), WIDTH)(order))
+
+        return _LANES(value, incoming), generate
+
+    return shift
+
+
+shift_up = _shift([WIDTH, *range(WIDTH - 1)])  # (value, number) -> [number, *value[:-1]]
+shift_down = _shift([*range(1, WIDTH + 1)])  # (value, number) -> [*value[1:], number]

@@ -13,7 +13,7 @@ from bayesmotion.inference.laplace import densities_at
 from bayesmotion.inference.supports import Coordinates
 from bayesmotion.models.hmm.hessian import negative_hessian
 from bayesmotion.numerics.hmm import paths as hmm_paths
-from bayesmotion.numerics.hmm.em import Chain
+from bayesmotion.numerics.hmm.em import Chain, Sequences
 
 TRUTH = Chain(
     np.array([[0.0, 0], [2, 1], [0, 3]]),
@@ -60,6 +60,9 @@ def test_the_fast_fit_is_a_mode_of_the_pymc_model_and_shares_its_density(covaria
         problem.unconstrained_density(coordinates, moved), function(moved), strict=True
     ):
         np.testing.assert_allclose(ours, theirs, rtol=1e-8, atol=1e-8)
+    value, gradient = problem.white_form(mode).density(moved)
+    assert value + problem.log_jacobian.sum() == pytest.approx(function(moved)[0], rel=1e-8)
+    np.testing.assert_allclose(gradient, function(moved)[1], rtol=1e-8, atol=1e-8)
 
 
 @pytest.mark.parametrize("covariance", ["full", "diagonal"])
@@ -92,6 +95,19 @@ def test_lap_is_close_to_bridge_sampling_from_a_metropolis_chain():
         )
         evidence = logsumexp(forth) - logsumexp(back)
     assert inference.statistics["lap"] == pytest.approx(evidence, abs=0.7)
+
+
+@pytest.mark.parametrize("n_states", [1, 3])
+def test_nuts_agrees_with_laplace_on_many_trials(n_states):
+    exact, fast = (
+        bm.HMM(n_states).fit(simulated(60), method, adjust=False, random_seed=0)
+        for method in ("nuts", "laplace")
+    )
+    assert exact["fit"]["converged"] and exact["fit"]["ess_bulk"] > 1000
+    for name in ("state_mean", "state_sd"):
+        a, b = (f["posterior"][name].stack(sample=("chain", "draw")) for f in (exact, fast))
+        assert (abs(a.mean("sample") - b.mean("sample")) < 0.2 * a.std("sample")).all()
+        np.testing.assert_allclose(a.std("sample"), b.std("sample"), rtol=0.12)
 
 
 def test_the_truth_is_recovered_and_map_does_not_look_like_a_sample(fit):
@@ -198,7 +214,7 @@ def test_the_distribution_serves_a_users_own_model_with_means_per_trial():
             "y", TRUTH.means + offset, TRUTH.precisions, TRUTH.stay, observed=trials
         )
     found = model.compile_logp(model["y"], sum=False, mode="FAST_COMPILE")({"offset": offsets})[0]
-    expected = hmm_paths.Sequences(list(trials.values - offsets)).log_likelihoods(TRUTH)
+    expected = Sequences(list(trials.values - offsets)).log_likelihoods(TRUTH)
     np.testing.assert_allclose(found, expected)
 
 

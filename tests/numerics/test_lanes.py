@@ -6,11 +6,15 @@ from bayesmotion.numerics import lanes
 
 @numba.njit
 def compute(values):
-    out = lanes.rows(3)
+    out = lanes.rows(6)
     x = lanes.load(values, 1)
-    lanes.store(out, 0, lanes.log(x))
+    logarithm = lanes.log(x)
+    lanes.store(out, 0, logarithm)
     lanes.store(out, 1, (2 - x) / (x + 1.5) * x)
     lanes.store(out, 2, lanes.if_positive(x - 1, x, -1))
+    lanes.store(out, 3, lanes.exp(logarithm))
+    lanes.store(out, 4, lanes.shift_up(x, lanes.lane(x, 3)))
+    lanes.store(out, 5, lanes.shift_down(x, 7))
     return out
 
 
@@ -20,4 +24,7 @@ def test_lanes_compute_what_numpy_does():
         values = np.exp(spread * rng.normal(size=(2, lanes.WIDTH)))
         x = values[1]
         expected = [np.log(x), (2 - x) / (x + 1.5) * x, np.where(x > 1, x, -1)]
-        np.testing.assert_allclose(compute(values), expected, rtol=1e-15 * 4)
+        found = compute(values)
+        np.testing.assert_allclose(found[:3], expected, rtol=1e-15 * 4)
+        np.testing.assert_allclose(found[3], x, rtol=1e-13)
+        np.testing.assert_array_equal(found[4:], [[x[3], *x[:-1]], [*x[1:], 7]])

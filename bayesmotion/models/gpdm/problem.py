@@ -1,7 +1,7 @@
 """The GPDM on given trials: its PyMC declaration, and the fast fit of the same density."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
@@ -9,6 +9,7 @@ import xarray as xr
 from bayesmotion.inference.problem import Inference, Mode, Problem, as_draws, each_draw
 from bayesmotion.inference.supports import Point
 from bayesmotion.models.gpdm.laplace import AT_MODE, evidence_statistics, gaussian_at_mode
+from bayesmotion.models.gpdm.sampling import FREE, WhiteGPDM
 from bayesmotion.numerics.compiled import Floats
 from bayesmotion.numerics.gpdm.density import (
     CHANNEL_NOISE_FLOOR,
@@ -19,7 +20,6 @@ from bayesmotion.numerics.gpdm.density import (
 )
 from bayesmotion.numerics.gpdm.draws import redraw_channels
 from bayesmotion.numerics.gpdm.fit import GPDMFit, find_mode
-from bayesmotion.numerics.gpdm.hessian import GPDMGaussian
 from bayesmotion.numerics.gpdm.posterior import GPDMPosterior
 from bayesmotion.numerics.parallel import map_threads
 from bayesmotion.trials.scaling import Scaling
@@ -33,10 +33,6 @@ _EXACT_FRAMES, _INDUCING = 200, 50  # what "auto" means
 _LARGEST_MATRIX = 3000  # rows of a kernel matrix: a gradient then takes seconds
 _TYPICAL_ITERATIONS = 200  # the progress bar covers 63% of what is left in this many
 _AT_FLOOR = 1.05  # a noise SD within this ratio of its floor is reported
-# The many stiff directions turn back early, and would leave the few slow ones to a random walk.
-_LEAST_DOUBLINGS = 5
-_TUNE = 400  # the coordinates are white already
-_FREE = ("latent", "log_dynamics", "log_mapping")
 
 
 class GPDMProblem(Problem):
@@ -107,7 +103,7 @@ class GPDMProblem(Problem):
         self.fitted, d = fit, fit.latent.shape[1]
         rotations = d * (d - 1) // 2
         return Mode(
-            dict(zip(_FREE, (fit.latent, fit.dynamics, fit.mapping), strict=True)),
+            dict(zip(FREE, (fit.latent, fit.dynamics, fit.mapping), strict=True)),
             log_likelihood=fit.log_likelihood + self.log_jacobian,
             n_parameters=fit.latent.size + fit.mapping.size - rotations,
             n_observations=int((~np.isnan(self.density.mapping.values)).any(axis=1).sum()),
@@ -116,8 +112,8 @@ class GPDMProblem(Problem):
         )
 
     def log_density(self, point: Point) -> tuple[float, Point]:
-        value, gradient = self.joint(np.concatenate([np.ravel(point[name]) for name in _FREE]))
-        return value + self.log_jacobian, dict(zip(_FREE, self.joint.split(gradient), strict=True))
+        value, gradient = self.joint(np.concatenate([np.ravel(point[name]) for name in FREE]))
+        return value + self.log_jacobian, dict(zip(FREE, self.joint.split(gradient), strict=True))
 
     def laplace(self, mode: Mode, shape: tuple[int, int], rng: np.random.Generator) -> Inference:
         gaussian = gaussian_at_mode(self.joint, self.fitted.point)
@@ -134,28 +130,12 @@ class GPDMProblem(Problem):
             problems.append(
                 "Laplace did not reach the mode that it expands around. Lower n_latent."
             )
-        draws = self._coloured(gaussian, white.reshape(*shape, -1))
+        draws = WhiteGPDM(gaussian).restore(white.reshape(*shape, -1), rng)
         return Inference(self.align(draws, mode), statistics, problems)
 
-    def sampling_form(self, mode: Mode) -> tuple["pm.Model", Point, Callable[[Point], Point]]:
-        from bayesmotion.models.gpdm.sampling import whitened_model
-
+    def white_form(self, mode: Mode) -> WhiteGPDM | None:
         gaussian = gaussian_at_mode(self.joint, self.fitted.point)
-        if gaussian is None:
-            return super().sampling_form(mode)
-        start = {"white": np.zeros_like(gaussian.point)}
-        return whitened_model(gaussian), start, lambda w: self._coloured(gaussian, w["white"])
-
-    def nuts_options(self) -> dict[str, Any]:
-        options: dict[str, Any] = {"tune": _TUNE, "nuts": {"mindepth": _LEAST_DOUBLINGS}}
-        if len(self.frame_trial) <= _EXACT_FRAMES:
-            options["cores"] = 1  # small gradients hold the GIL, and chains would only queue for it
-        return options
-
-    def _coloured(self, gaussian: GPDMGaussian, white: Floats) -> Point:
-        points = gaussian.colour(white)
-        points += gaussian.point
-        return dict(zip(_FREE, self.joint.split(points), strict=True))
+        return None if gaussian is None else WhiteGPDM(gaussian)
 
     def posterior_predictive(self, draws: Point, rng: np.random.Generator) -> Point:
         def redraw(task: tuple[Point, np.random.Generator]) -> Floats:

@@ -4,31 +4,34 @@ In the model's own coordinates the rotations bend the posterior into a ring, whi
 fits. Here they are fixed, and the rest is whitened by the Hessian at the mode.
 """
 
-from typing import Any
-from weakref import WeakValueDictionary
-
 import numpy as np
-import pymc as pm
 
-from bayesmotion.inference.ops import KernelOp
+from bayesmotion.inference.problem import WhiteForm
+from bayesmotion.inference.supports import Point
 from bayesmotion.numerics.compiled import Floats
 from bayesmotion.numerics.gpdm.hessian import GPDMGaussian
 
-# A kernel takes arrays alone. It finds the rest here, so that one compiled graph serves all fits.
-_IN_USE: WeakValueDictionary[int, GPDMGaussian] = WeakValueDictionary()
+FREE = ("latent", "log_dynamics", "log_mapping")  # the PyMC model's variables
+
+# The many stiff directions turn back early, and would leave the few slow ones to a random walk.
+_LEAST_DOUBLINGS = 5
+_TUNE = 400
+_FRAMES_FOR_THREADS = 200  # smaller gradients hold the GIL, and chains would only queue for it
 
 
-def whitened_model(gaussian: GPDMGaussian) -> pm.Model:
-    """A model of the vector `white`, which serves as long as `gaussian` is kept."""
-    _IN_USE[id(gaussian)] = gaussian
-    with pm.Model(coords={"coordinate": np.arange(len(gaussian.point))}) as model:
-        white = pm.Flat("white", dims="coordinate")
-        key = pm.Data("key", np.array([float(id(gaussian))]))
-        pm.Potential("joint", KernelOp(_kernel, shared=(True,))(white, key)[0])
-    return model
+class WhiteGPDM(WhiteForm):
+    """The coordinates of a `GPDMGaussian`."""
 
+    def __init__(self, gaussian: GPDMGaussian) -> None:
+        self.gaussian, self.size = gaussian, len(gaussian.point)
+        self.options = {"tune": _TUNE, "mindepth": _LEAST_DOUBLINGS}
+        if len(gaussian.posterior.density.start) <= _FRAMES_FOR_THREADS:
+            self.options["cores"] = 1
 
-def _kernel(white: Floats, key: Any) -> tuple[Floats, Floats]:
-    with np.errstate(all="ignore"):
-        value, gradient = _IN_USE[int(key[0])].log_density(white)
-    return np.array([value]), gradient[None]
+    def log_density(self, white: Floats) -> tuple[float, Floats]:
+        return self.gaussian.log_density(white)
+
+    def restore(self, white: Floats, rng: np.random.Generator) -> Point:
+        points = self.gaussian.colour(white)
+        points += self.gaussian.point
+        return dict(zip(FREE, self.gaussian.posterior.split(points), strict=True))

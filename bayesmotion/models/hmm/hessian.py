@@ -7,8 +7,9 @@ from bayesmotion.inference.supports import Coordinates
 from bayesmotion.models.hmm import parameters
 from bayesmotion.numerics.compiled import Floats
 from bayesmotion.numerics.hmm import emissions
-from bayesmotion.numerics.hmm.em import Chain, HMMPriors, Sequences
+from bayesmotion.numerics.hmm.em import Chain, Sequences
 from bayesmotion.numerics.hmm.information import covariance_of_sums
+from bayesmotion.numerics.hmm.priors import HMMPriors
 
 
 def negative_hessian(

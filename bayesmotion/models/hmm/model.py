@@ -8,7 +8,7 @@ import xarray as xr
 from bayesmotion.inference.model import Model, check_choice, check_count
 from bayesmotion.models.hmm.problem import HMMProblem
 from bayesmotion.models.hmm.selection import choose_states
-from bayesmotion.numerics.hmm.em import HMMPriors
+from bayesmotion.numerics.hmm.priors import HMMPriors
 from bayesmotion.trials.prepare.timing import on_one_clock
 
 

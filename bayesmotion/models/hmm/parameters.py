@@ -4,8 +4,9 @@ import numpy as np
 import xarray as xr
 
 from bayesmotion.inference.supports import Point
-from bayesmotion.numerics.hmm.em import Chain, Expectations, HMMPriors, Sequences
+from bayesmotion.numerics.hmm.em import Chain, Expectations, Sequences
 from bayesmotion.numerics.hmm.gradient import gradients_from_sums
+from bayesmotion.numerics.hmm.priors import HMMPriors, log_prior
 
 
 def to_point(chain: Chain, diagonal: bool) -> Point:
@@ -29,9 +30,8 @@ def gradient(data: Sequences, priors: HMMPriors, chain: Chain, expected: Expecta
     of_likelihood = gradients_from_sums(
         expected.sums[None], expected.last[None], chain.means[None], *chain[1:], data.pairs
     )
-    total = (
-        part[0] + prior for part, prior in zip(of_likelihood, priors.gradient(chain), strict=True)
-    )
+    of_prior = log_prior(*chain, priors.constants(), data.diagonal)[1:]
+    total = (part[0] + prior for part, prior in zip(of_likelihood, of_prior, strict=True))
     return to_point(Chain(*total), data.diagonal)
 
 

@@ -9,7 +9,8 @@ import xarray as xr
 
 from bayesmotion.inference.adjustment import PrecisionBySpread
 from bayesmotion.inference.curvature import Curvature, DenseCurvature, check_dense
-from bayesmotion.inference.problem import Inference, Mode, Problem
+from bayesmotion.inference.folding import folded
+from bayesmotion.inference.problem import Inference, Mode, Problem, WhiteForm
 from bayesmotion.inference.supports import (
     Coordinates,
     Interval,
@@ -23,6 +24,7 @@ from bayesmotion.models.hmm.hessian import negative_hessian
 from bayesmotion.numerics.compiled import Floats, Integers
 from bayesmotion.numerics.hmm import search
 from bayesmotion.numerics.hmm.em import Chain, ChainFit, Sequences
+from bayesmotion.numerics.hmm.posterior import log_posterior
 from bayesmotion.numerics.parallel import map_threads
 from bayesmotion.trials.scaling import Scaling
 
@@ -41,6 +43,7 @@ _BOLD_SHARE = 0.55  # of the rounds go far; the last ones stay near
 _GLANCE, _SCREEN, _POLISH = 1e-4, 1e-6, 1e-10
 _NEAR = 2.0  # nats below the best mode within which a glance is followed up
 _CLEAR_LEAD = 1.0  # standard errors over trials, as in cross-validation's one-standard-error rule
+_MAX_WHITENED = 3000  # parameters: beyond, a product with the Hessian's factor costs many gradients
 _UNUSED = 0.5  # expected frames, over all trials, below which a state is reported as unused
 
 
@@ -197,7 +200,7 @@ class HMMProblem(Problem):
         return self.data.log_likelihoods(parameters.to_chain(point)) + self.log_jacobian
 
     def log_prior(self, point: Point) -> float:
-        return self.settings.priors.log_density(parameters.to_chain(point), self.data.diagonal)
+        return self.data.log_prior(parameters.to_chain(point), self.settings.priors)
 
     def log_density(self, point: Point) -> tuple[float, Point]:
         chain = parameters.to_chain(point)
@@ -211,6 +214,13 @@ class HMMProblem(Problem):
         return DenseCurvature(
             negative_hessian(self.data, self.settings.priors, coordinates, vector)
         )
+
+    def white_form(self, mode: Mode) -> WhiteForm | None:
+        if Coordinates(mode.point, self.supports).size > _MAX_WHITENED:
+            return None
+        data, constants = self.data, self.settings.priors.constants()
+        given = (data.frames, data.bounds, data.pairs, constants, data.diagonal)
+        return folded(self, mode.point, lambda vector: log_posterior(vector, *given))
 
     def posterior(self, draws: Point) -> xr.Dataset:
         scaling, lead = self.scaling, ("chain", "draw", "state")

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesmotion.numerics.compiled import Floats, Integers
-from bayesmotion.numerics.hmm.em import Chain, HMMPriors, Sequences
+from bayesmotion.numerics.hmm.em import Chain, Sequences
+from bayesmotion.numerics.hmm.priors import HMMPriors
 from bayesmotion.numerics.subtractive import hard_c_means, subtractive_centres
 
 FRAMES_PER_STATE = 2  # at which the thesis' initial transitions of 0.5 spread the states evenly

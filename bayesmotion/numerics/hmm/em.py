@@ -1,15 +1,14 @@
 """The mode of a left-to-right HMM's posterior, by EM on standardised trials."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betaln, gammaln, multigammaln
 
 from bayesmotion.numerics.compiled import Floats, Integers
 from bayesmotion.numerics.hmm import emissions, recursion
+from bayesmotion.numerics.hmm.priors import HMMPriors, log_prior
 from bayesmotion.numerics.parallel import map_threads, stop_if_cancelled
 
 _CHUNK = 6_000  # frames in a thread's task; fixed, so that sums do not depend on the threads
@@ -29,72 +28,6 @@ class Expectations(NamedTuple):
     log_likelihoods: Floats
     sums: Floats  # (state, feature)
     last: Floats  # (state,) trials that end in it
-
-
-@dataclass(frozen=True)
-class HMMPriors:
-    """The HMM's priors, on channels standardised to mean 0 and SD 1.
-
-    Parameters
-    ----------
-    mean_sd
-        SD of the normal prior on state means: wide enough for any pose in the data.
-    variance
-        Prior mean of a state's variance in each channel. A state covers a small part of the
-        movement, and a small value disturbs sharp states least.
-    variance_weight
-        How many frames that guess is worth. The precision is Wishart with
-        `channels + 1 + variance_weight` degrees of freedom, so covariances are proper on any data.
-    stay, leave
-        The beta prior on the probability of staying. Above 1, its mode is inside (0, 1).
-    """
-
-    mean_sd: float = 2.0
-    variance: float = 0.05
-    variance_weight: int = 1
-    stay: float = 2.0
-    leave: float = 1.5
-
-    def __post_init__(self) -> None:
-        if not (self.mean_sd > 0 and self.variance > 0 and self.stay > 1 and self.leave > 1):
-            raise ValueError("mean_sd and variance must exceed 0, and stay and leave must exceed 1")
-        if self.variance_weight < 1 or self.variance_weight % 1:
-            raise ValueError("variance_weight must be a whole number of frames, at least 1")
-
-    def wishart(self, size: int) -> tuple[int, float]:
-        """Degrees of freedom and inverse scale for a block of `size` channels."""
-        return size + 1 + int(self.variance_weight), self.variance * self.variance_weight
-
-    def log_density(self, chain: Chain, diagonal: bool) -> float:
-        """The log prior of the means, the precisions and the probabilities of staying."""
-        means, precisions, stay = chain
-        n_states, n_channels = means.shape
-        size = 1 if diagonal else n_channels
-        freedom, scatter = self.wishart(size)
-        normaliser = gammaln(freedom / 2) if diagonal else multigammaln(freedom / 2, size)
-        normaliser += freedom * size / 2 * np.log(2 / scatter)
-        return float(
-            -(
-                np.sum((means / self.mean_sd) ** 2)
-                + means.size * np.log(2 * np.pi * self.mean_sd**2)
-            )
-            / 2
-            + self.variance_weight / 2 * emissions.inverted(precisions)[1].sum()
-            - scatter / 2 * np.einsum("kii->", precisions)
-            - n_states * n_channels / size * normaliser
-            + np.sum((self.stay - 1) * np.log(stay) + (self.leave - 1) * np.log1p(-stay))
-            - len(stay) * betaln(self.stay, self.leave)
-        )
-
-    def gradient(self, chain: Chain) -> Chain:
-        """The gradient of `log_density`."""
-        means, precisions, stay = chain
-        pull = emissions.inverted(precisions)[0] - self.variance * np.eye(means.shape[1])
-        return Chain(
-            -means / self.mean_sd**2,
-            self.variance_weight / 2 * pull,
-            (self.stay - 1) / stay - (self.leave - 1) / (1 - stay),
-        )
 
 
 class ChainFit(NamedTuple):
@@ -122,32 +55,52 @@ class Sequences:
         trials = [self.frames[self.bounds[i] : self.bounds[i + 1]] for i in positions]
         return Sequences(trials, diagonal=self.diagonal)
 
-    def _smooth[R](self, chain: Chain, expectations: bool, keep: Callable[..., R]) -> list[R]:
+    def _smooth(self, chain: Chain, expectations: bool) -> list[Floats]:
         means, precisions, stay = (np.ascontiguousarray(part) for part in chain)
 
-        def run(bounds: Integers) -> R:
-            return keep(
-                *recursion.smooth(
-                    self.frames, bounds, means[None], precisions, stay, self.pairs, expectations
-                )
+        def run(bounds: Integers) -> tuple[Floats, Floats, Floats]:
+            return recursion.smooth(
+                self.frames, bounds, means[None], precisions, stay, self.pairs, expectations
             )
 
-        return map_threads(run, self._chunks)
+        parts = [run(self.bounds)] if len(self._chunks) == 1 else map_threads(run, self._chunks)
+        return [np.concatenate(part) for part in zip(*parts, strict=True)]
 
     def log_likelihoods(self, chain: Chain) -> Floats:
         """Each trial's log-likelihood."""
-        return np.concatenate(self._smooth(chain, False, lambda values, *_: values))
+        return self._smooth(chain, False)[0]
+
+    def log_prior(self, chain: Chain, priors: HMMPriors) -> float:
+        """The log prior of a chain with this form of covariance."""
+        means, precisions, stay = (np.ascontiguousarray(part) for part in chain)
+        return log_prior(means, precisions, stay, priors.constants(), self.diagonal)[0]
+
+    def emission_tables(self, chain: Chain) -> Iterator[Floats]:
+        """Each trial's table of log densities."""
+        means, precisions = (np.ascontiguousarray(part) for part in chain[:2])
+        log_determinants = emissions.inverted(precisions)[1]
+        weights = emissions.weight_table(means, precisions, log_determinants, self.pairs)
+        for frames in np.split(self.frames, self.bounds[1:-1]):
+            stop_if_cancelled()
+            yield emissions.log_emissions(frames, means, precisions, weights, self.pairs)[0]
+
+    def posteriors(self, chain: Chain) -> Iterator[tuple[Floats, Floats]]:
+        """Each trial's `(time, state)` probabilities of just having entered, and of being in."""
+        moves, last = recursion.log_transitions(chain.stay), np.empty(len(chain.means))
+        for table in self.emission_tables(chain):
+            recursion.forward(table, moves, last)
+            entered = table[:, : len(last)].copy()
+            recursion.backward(table, last)
+            yield entered, table[:, : len(last)].copy()
 
     def occupancy(self, chain: Chain) -> list[Floats]:
         """Each trial's `(time, state)` posterior probabilities."""
-        shares = self._smooth(chain, True, lambda _values, _last, shares, _sums: shares)
-        return np.split(np.concatenate(shares), self.bounds[1:-1])
+        return [shares for _, shares in self.posteriors(chain)]
 
     def expect(self, chain: Chain) -> Expectations:
         """The E-step."""
-        parts = self._smooth(chain, True, lambda v, last, _, sums: (v, sums.sum(0), last.sum(0)))
-        values, sums, last = zip(*parts, strict=True)
-        return Expectations(np.concatenate(values), np.sum(sums, axis=0), np.sum(last, axis=0))
+        values, sums, last = self._smooth(chain, True)
+        return Expectations(values, sums.sum(axis=0), last.sum(axis=0))
 
     def initial_chain(
         self, n_states: int, priors: HMMPriors, shares: Floats | None = None
@@ -225,7 +178,7 @@ class Sequences:
             stop_if_cancelled()
             chain = self.maximise(expected, chain.precisions, priors, floor)
             expected = self.expect(chain)
-            density = expected.log_likelihoods.sum() + priors.log_density(chain, self.diagonal)
+            density = expected.log_likelihoods.sum() + self.log_prior(chain, priors)
             converged = bool(density - previous < tolerance * len(self.frames))
             previous, iteration = density, iteration + 1
         return ChainFit(chain, expected.log_likelihoods, previous, converged, iteration)

@@ -3,6 +3,8 @@
 A Gaussian's log density is linear in the features `(1, y_i, y_i y_j)`. So the emissions of all
 states are one matrix product, and the expected features, which are all that EM and the gradient
 need, are another. NaN marks a missing value.
+
+A *table* has a column for each state, padded to whole vectors of `lanes`.
 """
 
 import math
@@ -10,9 +12,10 @@ import math
 import numpy as np
 
 from bayesmotion.numerics.compiled import Flags, Floats, Integers, kernel
+from bayesmotion.numerics.lanes import WIDTH, load, rows, store
 
 _LOG_TAU = math.log(math.tau)
-_BLOCK = 256  # frames whose features are held at once
+_BLOCK = 248  # frames whose features are held at once; rows of 256 would collide in the cache
 
 
 def pairs_for(n_channels: int, diagonal: bool) -> Integers:
@@ -145,22 +148,68 @@ def _has_gaps(features: Floats) -> bool:
 
 
 @kernel
+def new_table(n_rows: int, n_states: int) -> Floats:
+    """A table of zeros."""
+    n_vectors = (n_states + WIDTH - 1) // WIDTH
+    return rows(n_rows * n_vectors).reshape(n_rows, n_vectors * WIDTH)
+
+
+@kernel
+def weight_table(
+    means: Floats, precisions: Floats, log_determinants: Floats, pairs: Integers
+) -> Floats:
+    """`emission_weights` as a table with a row for each feature."""
+    weights = emission_weights(means, precisions, log_determinants, pairs)
+    table = new_table(weights.shape[1], len(weights))
+    for k in range(len(weights)):
+        for f in range(len(table)):
+            table[f, k] = weights[k, f]
+    return table
+
+
+@kernel
+def _add_product(left: Floats, right: Floats, out: Floats) -> None:
+    """`out += left @ right` for two tables. At these sizes BLAS spends its time on packing."""
+    n, step = len(left), out.shape[1] // WIDTH
+    for a in range(0, n, 4):
+        b, c, d = min(a + 1, n - 1), min(a + 2, n - 1), min(a + 3, n - 1)
+        for v in range(step):
+            first, second = load(out, a * step + v), load(out, b * step + v)
+            third, fourth = load(out, c * step + v), load(out, d * step + v)
+            for i in range(left.shape[1]):
+                row = load(right, i * step + v)
+                first += row * left[a, i]
+                second += row * left[b, i]
+                third += row * left[c, i]
+                fourth += row * left[d, i]
+            store(out, a * step + v, first)
+            store(out, b * step + v, second)
+            store(out, c * step + v, third)
+            store(out, d * step + v, fourth)
+
+
+@kernel
 def log_emissions(
     frames: Floats, means: Floats, precisions: Floats, weights: Floats, pairs: Integers
 ) -> tuple[Floats, Floats]:
-    """One trial's `(frame, state)` log densities, and the features of its last block of frames."""
-    densities, features = np.empty((len(frames), len(means))), np.empty((0, 0))
+    """The table of one trial's log densities, and the features of its last block of frames."""
+    densities, features = new_table(len(frames), len(means)), np.empty((0, 0))
     for start in range(0, len(frames), _BLOCK):
         block = frames[start : start + _BLOCK]
         features = _features(block, pairs)
-        np.dot(features.T, weights.T, densities[start : start + _BLOCK])
-        if _has_gaps(features):
-            for k in range(len(means)):
-                completed, entropy = completed_features(block, means[k], precisions[k], pairs)
-                for t in range(len(block)):
-                    for f in range(weights.shape[1]):
-                        entropy[t] += weights[k, f] * completed[t, f]
-                    densities[start + t, k] = entropy[t]
+        if not _has_gaps(features):
+            _add_product(features.T, weights, densities[start:])
+            continue
+        own = np.empty(len(weights))
+        for k in range(len(means)):
+            completed, entropy = completed_features(block, means[k], precisions[k], pairs)
+            for f in range(len(own)):
+                own[f] = weights[f, k]
+            for t in range(len(block)):
+                total = entropy[t]
+                for f in range(len(own)):
+                    total += own[f] * completed[t, f]
+                densities[start + t, k] = total
     return densities, features
 
 
@@ -174,15 +223,18 @@ def accumulate(
     pairs: Integers,
     sums: Floats,
 ) -> None:
-    """Add a block's expected features, weighted by `occupancy`, to `sums` `(state, feature)`."""
-    whole = np.dot(occupancy.T, features.T)
-    gaps = _has_gaps(features)
-    for k in range(len(means)):
-        for f in range(sums.shape[1]):
-            sums[k, f] += whole[k, f]
-        if gaps:
-            completed, _ = completed_features(frames, means[k], precisions[k], pairs)
-            for t in range(len(frames)):
-                if features[0, t] == 0:
-                    for f in range(sums.shape[1]):
-                        sums[k, f] += occupancy[t, k] * completed[t, f]
+    """Add one trial's expected features, weighted by `occupancy`, to the table `sums`.
+
+    `features` are those that `log_emissions` returned.
+    """
+    for start in range(0, len(frames), _BLOCK):
+        block, shares = frames[start : start + _BLOCK], occupancy[start:]
+        if len(frames) > _BLOCK:
+            features = _features(block, pairs)
+        _add_product(features, shares, sums)
+        for k in range(len(means) if _has_gaps(features) else 0):
+            completed, _ = completed_features(block, means[k], precisions[k], pairs)
+            for t in range(len(block)):
+                if features[0, t] == 0 and shares[t, k] > 0:
+                    for f in range(len(sums)):
+                        sums[f, k] += shares[t, k] * completed[t, f]

@@ -77,7 +77,7 @@ def log_likelihood_and_gradients(
                     padded[i, t, c] - means[0, 0, c] if observed[i, t, c] else np.nan
                 )
     precisions, stay, pairs = precisions.copy(), stay.copy(), pairs.copy()
-    values, last, _, sums = smooth(frames, bounds, centred, precisions, stay, pairs, n_trials > 0)
+    values, sums, last = smooth(frames, bounds, centred, precisions, stay, pairs, n_trials > 0)
     by_mean, by_precision, by_stay = gradients_from_sums(
         sums, last, centred, precisions, stay, pairs
     )

@@ -8,9 +8,8 @@ few frames around a change of state are in doubt, so the covariance is cheap.
 import numpy as np
 
 from bayesmotion.numerics.compiled import Floats, Integers, kernel
-from bayesmotion.numerics.hmm import emissions, recursion
+from bayesmotion.numerics.hmm import emissions
 from bayesmotion.numerics.hmm.em import Chain, Sequences
-from bayesmotion.numerics.parallel import stop_if_cancelled
 
 _CERTAIN = 1e-11  # covariances of state indicators below this are dropped
 _BATCH = 8_000_000  # values of lagged sums that are held at once
@@ -21,12 +20,9 @@ def covariance_of_sums(data: Sequences, chain: Chain) -> Floats:
 
     One feature is appended to those of the emissions: whether the frame is its trial's last.
     """
-    means, precisions, stay = chain
-    n_states = len(means)
-    weights = emissions.emission_weights(
-        means, precisions, emissions.inverted(precisions)[1], data.pairs
-    )
-    n_features = weights.shape[1] + 1
+    means, precisions, _ = chain
+    n_states, n_channels = means.shape
+    n_features = 2 + n_channels + data.pairs.shape[1]
     half = np.zeros((n_states, n_features, n_states, n_features))
     batch = max(_BATCH // (n_states * n_features), 1)
     pending: list[tuple[Integers, Floats, Floats]] = []
@@ -39,12 +35,8 @@ def covariance_of_sums(data: Sequences, chain: Chain) -> Floats:
                 half[k, :, j] += left.T @ right[:, j]
         pending.clear()
 
-    for frames in np.split(data.frames, data.bounds[1:-1]):
-        stop_if_cancelled()
-        entered = emissions.log_emissions(frames, means, precisions, weights, data.pairs)[0]
-        last, occupancy = np.empty(n_states), np.empty_like(entered)
-        recursion.forward(entered, stay, last)
-        recursion.backward(entered, last, occupancy)
+    trials = np.split(data.frames, data.bounds[1:-1])
+    for frames, (entered, occupancy) in zip(trials, data.posteriors(chain), strict=True):
         states, times = np.nonzero((occupancy * (1 - occupancy) > _CERTAIN).T)
         rows = np.full(occupancy.shape, -1)
         rows[times, states] = np.arange(len(times))

@@ -11,19 +11,12 @@ from bayesmotion.numerics.hmm.em import Chain, Sequences
 
 def viterbi(data: Sequences, chain: Chain) -> list[Integers]:
     """Each trial's most probable sequence of states."""
-    means, precisions, stay = chain
-    weights = emissions.emission_weights(
-        means, precisions, emissions.inverted(precisions)[1], data.pairs
-    )
-    return [
-        _best_path(emissions.log_emissions(frames, means, precisions, weights, data.pairs)[0], stay)
-        for frames in np.split(data.frames, data.bounds[1:-1])
-    ]
+    return [_best_path(table, chain.stay) for table in data.emission_tables(chain)]
 
 
 @kernel
 def _best_path(table: Floats, stay: Floats) -> Integers:
-    n_frames, n_states = table.shape
+    n_frames, n_states = len(table), len(stay) + 1
     best = np.full(n_states, -math.inf)
     best[0] = table[0, 0]
     log_stay, log_enter = np.zeros(n_states), np.full(n_states, -math.inf)

@@ -2,7 +2,7 @@
 
 Trials lie end to end in `frames` `(frame, channel)`, trial `i` at `bounds[i]:bounds[i + 1]`. `stay`
 holds each state's probability of staying, except that of the last, which absorbs. A trial starts in
-state 0, and may end in any state.
+state 0, and may end in any state. The states of a frame advance together, a lane each.
 """
 
 import math
@@ -11,18 +11,28 @@ import numpy as np
 
 from bayesmotion.numerics.compiled import Floats, Integers, kernel
 from bayesmotion.numerics.hmm.emissions import (
-    _BLOCK,
-    _features,
     accumulate,
-    emission_weights,
     inverted,
     log_emissions,
+    new_table,
+    weight_table,
+)
+from bayesmotion.numerics.lanes import (
+    WIDTH,
+    exp,
+    if_positive,
+    lane,
+    load,
+    log,
+    shift_down,
+    shift_up,
+    store,
 )
 
 _UNREACHED = -1e300  # a finite log of 0, whose differences are not NaN
-_LARGEST_FACTOR = 50.0
-_DECIDED = 40.0  # nats beyond which the smaller of two terms is below rounding error
-_NEVER = 1e-30  # probabilities are flushed to 0 here, since subnormal numbers slow BLAS down
+_RESCALING = 64  # frames between logarithms, in which a factor grows to 2**64 at most
+_DECIDED = 100.0  # nats beyond which the smaller of two terms is below rounding, with any factor
+_NEVER = 1e-30  # probabilities are flushed to 0 here, since subnormal numbers are slow
 
 
 def pack(sequences: list[Floats]) -> tuple[Floats, Integers]:
@@ -32,66 +42,77 @@ def pack(sequences: list[Floats]) -> tuple[Floats, Integers]:
 
 
 @kernel
-def _decay(x: float) -> float:
-    """`exp(-x)` up to `_DECIDED`, within 1e-13, as the 64th power of a series that is inlined."""
-    z = x * (-1 / 64)
-    square = z * z
-    high = (1 / 24 + z * (1 / 120)) + square * (1 / 720 + z * (1 / 5040))
-    value = (1 + z) + square * ((1 / 2 + z * (1 / 6)) + square * high)
-    for _ in range(6):
-        value *= value
-    return value
+def log_transitions(stay: Floats) -> Floats:
+    """A table of two rows: the log probabilities of staying in each state, and of entering it."""
+    moves = new_table(2, len(stay) + 1)
+    for k in range(moves.shape[1]):
+        moves[1, k] = _UNREACHED
+    for k in range(len(stay)):
+        moves[0, k], moves[1, k + 1] = math.log(stay[k]), math.log1p(-stay[k])
+    return moves
 
 
 @kernel
-def forward(table: Floats, stay: Floats, last: Floats) -> float:
-    """One trial's log-likelihood, from its log emissions in `table`.
+def forward(table: Floats, moves: Floats, last: Floats) -> float:
+    """One trial's log-likelihood, from its log emissions in `table` and the `log_transitions`.
 
     Overwrites `table[t, k]` with the probability that a path in state `k` at frame `t` has just
     entered it, and fills `last` with the state probabilities at the last frame.
     """
-    n_frames, n_states = table.shape
-    log_stay, log_enter = np.zeros(n_states), np.zeros(n_states)
-    for k in range(n_states - 1):
-        log_stay[k], log_enter[k + 1] = math.log(stay[k]), math.log1p(-stay[k])
+    n_frames, step = len(table), table.shape[1] // WIDTH
     # The forward variable is exp(level) * factor, so that adding two terms takes no logarithm.
-    level, factor = np.full(n_states, _UNREACHED), np.ones(n_states)
-    level[0] = table[0, 0]
-    for t in range(1, n_frames):
-        for k in range(n_states - 1, 0, -1):
-            stayed, entered = level[k] + log_stay[k], level[k - 1] + log_enter[k]
+    ends = new_table(2, table.shape[1])
+    for k in range(table.shape[1]):
+        ends[0, k], ends[1, k] = _UNREACHED if k else table[0, 0], 1.0
+    # Those of the state just before a vector, at each frame.
+    levels, factors = np.full(n_frames, _UNREACHED), np.ones(n_frames)
+    for v in range(step):
+        log_stay, log_enter = load(moves, v), load(moves, step + v)
+        level, factor = load(ends, v), load(ends, step + v)
+        for t in range(1, n_frames):
+            stayed, entered = level + log_stay, shift_up(level, levels[t]) + log_enter
+            before = shift_up(factor, factors[t])
+            levels[t], factors[t] = lane(level, WIDTH - 1), lane(factor, WIDTH - 1)
             lead = entered - stayed
-            lesser = _decay(abs(lead)) if abs(lead) < _DECIDED else 0.0
-            entering = factor[k - 1] * (1.0 if lead > 0 else lesser)
-            total = factor[k] * (lesser if lead > 0 else 1.0) + entering
-            level[k], factor[k] = max(stayed, entered) + table[t, k], total
-            table[t, k] = entering / total
-            if total > _LARGEST_FACTOR:
-                level[k], factor[k] = level[k] + math.log(total), 1.0
-        level[0], table[t, 0] = level[0] + log_stay[0] + table[t, 0], 0.0
-    peak, total = level[0], 0.0
-    for k in range(n_states):
-        peak = max(peak, level[k])
-    for k in range(n_states):
-        last[k] = math.exp(level[k] - peak) * factor[k]
+            lag = if_positive(lead, stayed - entered, lead)
+            lesser = exp(if_positive(lag + _DECIDED, lag, 0.0))
+            lesser = if_positive(lag + _DECIDED, lesser, 0.0)
+            entering = before * if_positive(lead, 1.0, lesser)
+            factor = factor * if_positive(lead, lesser, 1.0) + entering
+            level = if_positive(lead, entered, stayed) + load(table, t * step + v)
+            store(table, t * step + v, entering / factor)
+            if t % _RESCALING == 0:
+                level, factor = level + log(factor), factor / factor
+        store(ends, v, level)
+        store(ends, step + v, factor)
+    peak, total = ends[0, 0], 0.0
+    for k in range(len(last)):
+        peak = max(peak, ends[0, k])
+    for k in range(len(last)):
+        last[k] = math.exp(ends[0, k] - peak) * ends[1, k]
         total += last[k]
-    for k in range(n_states):
+    for k in range(len(last)):
         last[k] /= total
     return peak + math.log(total)
 
 
 @kernel
-def backward(entered: Floats, last: Floats, occupancy: Floats) -> None:
-    """Fill `(frame, state)` with the state posteriors, from what `forward` left."""
-    n_frames, n_states = entered.shape
-    for k in range(n_states):
-        occupancy[n_frames - 1, k] = last[k] if last[k] > _NEVER else 0.0
-    for t in range(n_frames - 1, 0, -1):
-        returning = 0.0
-        for k in range(n_states - 1, -1, -1):
-            leaving = occupancy[t, k] * entered[t, k]
-            share = occupancy[t, k] - leaving + returning
-            occupancy[t - 1, k], returning = share if share > _NEVER else 0.0, leaving
+def backward(table: Floats, last: Floats) -> None:
+    """Overwrite what `forward` left in `table` with the states' posterior probabilities."""
+    n_frames, step = len(table), table.shape[1] // WIDTH
+    final = new_table(1, len(last))
+    for k in range(len(last)):
+        final[0, k] = last[k]
+    returning = np.zeros(n_frames)  # from the state just after a vector
+    for v in range(step - 1, -1, -1):
+        share = load(final, v)
+        for t in range(n_frames - 1, 0, -1):
+            share = if_positive(share - _NEVER, share, 0.0)
+            leaving = share * load(table, t * step + v)
+            store(table, t * step + v, share)
+            share = share - leaving + shift_down(leaving, returning[t])
+            returning[t] = lane(leaving, 0)
+        store(table, v, if_positive(share - _NEVER, share, 0.0))
 
 
 @kernel
@@ -103,33 +124,30 @@ def smooth(
     stay: Floats,
     pairs: Integers,
     expectations: bool,
-) -> tuple[Floats, Floats, Floats, Floats]:
+) -> tuple[Floats, Floats, Floats]:
     """The forward-backward algorithm. `means` is `(1, state, channel)`, or has a row per trial.
 
-    Returns each trial's log-likelihood and the `(trial, state)` probabilities of its last frame.
-    With `expectations`, also the `(frame, state)` posteriors and the `(trial, state, feature)`
-    expected sums of features.
+    Returns each trial's log-likelihood. With `expectations`, also the expected `(row, state,
+    feature)` sums and `(row, state)` endings of the trials that each row of `means` serves.
     """
-    n_trials, n_states = len(bounds) - 1, len(precisions)
-    log_determinants = inverted(precisions)[1]
-    weights = emission_weights(means[0], precisions, log_determinants, pairs)
-    values, last = np.empty(n_trials), np.empty((n_trials, n_states))
-    occupancy = np.empty((bounds[-1] - bounds[0] if expectations else 0, n_states))
-    sums = np.zeros((n_trials if expectations else 0, n_states, weights.shape[1]))
-    for i in range(n_trials):
-        trial, own = frames[bounds[i] : bounds[i + 1]], means[min(i, len(means) - 1)]
-        if len(means) > 1:
-            weights = emission_weights(own, precisions, log_determinants, pairs)
-        table, features = log_emissions(trial, own, precisions, weights, pairs)
-        values[i] = forward(table, stay, last[i])
-        if expectations:
-            shares = occupancy[bounds[i] - bounds[0] : bounds[i + 1] - bounds[0]]
-            backward(table, last[i], shares)
-            for start in range(0, len(trial), _BLOCK):
-                block = trial[start : start + _BLOCK]
-                if len(trial) > _BLOCK:
-                    features = _features(block, pairs)
-                accumulate(
-                    block, features, shares[start : start + _BLOCK], own, precisions, pairs, sums[i]
-                )
-    return values, last, occupancy, sums
+    n_rows, n_states, n_channels = means.shape
+    n_features, served = 1 + n_channels + pairs.shape[1], (len(bounds) - 1) // n_rows
+    log_determinants, moves = inverted(precisions)[1], log_transitions(stay)
+    values, last = np.empty(len(bounds) - 1), np.empty(n_states)
+    sums, endings = np.empty((n_rows, n_states, n_features)), np.zeros((n_rows, n_states))
+    for r in range(n_rows):
+        own, totals = means[r], new_table(n_features, n_states)
+        weights = weight_table(own, precisions, log_determinants, pairs)
+        for i in range(r * served, (r + 1) * served):
+            trial = frames[bounds[i] : bounds[i + 1]]
+            table, features = log_emissions(trial, own, precisions, weights, pairs)
+            values[i] = forward(table, moves, last)
+            if expectations:
+                backward(table, last)
+                accumulate(trial, features, table, own, precisions, pairs, totals)
+                for k in range(n_states):
+                    endings[r, k] += last[k]
+        for k in range(n_states):
+            for f in range(n_features):
+                sums[r, k, f] = totals[f, k]
+    return values, sums, endings

@@ -3,7 +3,8 @@
 import numpy as np
 
 from bayesmotion.numerics.compiled import Floats
-from bayesmotion.numerics.hmm.em import Chain, Expectations, HMMPriors, Sequences
+from bayesmotion.numerics.hmm.em import Chain, Expectations, Sequences
+from bayesmotion.numerics.hmm.priors import HMMPriors
 
 _ROUGH = 1e-3  # nats per frame at which EM stops, for a chain that is only a start
 _HALF_ITERATIONS = 5

@@ -7,9 +7,10 @@ from scipy.special import logsumexp
 from scipy.stats import multivariate_normal, wishart
 
 from bayesmotion.numerics.hmm import paths as hmm_paths
-from bayesmotion.numerics.hmm.em import Chain, HMMPriors, Sequences
+from bayesmotion.numerics.hmm.em import Chain, Sequences
 from bayesmotion.numerics.hmm.emissions import pairs_for
 from bayesmotion.numerics.hmm.gradient import log_likelihood_and_gradients
+from bayesmotion.numerics.hmm.priors import HMMPriors
 
 
 def random_chain(rng, n_states=3, n_channels=3):
@@ -60,12 +61,13 @@ def test_likelihood_states_and_best_path_match_enumeration(gaps, distance):
         np.testing.assert_array_equal(best, paths[densities.argmax()])
 
 
-def test_long_trials_match_hmmlearn():
+@pytest.mark.parametrize("n_states", [6, 16, 17, 40])  # less and more than a vector of lanes
+def test_long_trials_match_hmmlearn(n_states):
     rng = np.random.default_rng(1)
-    chain = random_chain(rng, 6, 4)._replace(stay=np.full(5, 0.99))
+    chain = random_chain(rng, n_states, 4)._replace(stay=np.full(n_states - 1, 1 - n_states / 600))
     trials = [hmm_paths.sample(chain, 1, n, rng)[0] for n in (700, 256, 7000, 31)]
-    peer = GaussianHMM(6, covariance_type="full")
-    peer.startprob_, peer.transmat_ = np.eye(6)[0], transitions(chain)
+    peer = GaussianHMM(n_states, covariance_type="full")
+    peer.startprob_, peer.transmat_ = np.eye(n_states)[0], transitions(chain)
     peer.means_, peer.covars_ = chain.means, np.linalg.inv(chain.precisions)
     data = Sequences(trials)
     np.testing.assert_allclose(
@@ -76,6 +78,13 @@ def test_long_trials_match_hmmlearn():
     np.testing.assert_allclose(
         data.expect(chain).sums[:, 1:5], occupancy.T @ data.frames, atol=1e-5
     )
+
+
+def test_equal_states_lose_no_mass_however_many_paths_there_are():
+    frames = np.random.default_rng(0).normal(size=(20_000, 1))
+    chain = Chain(np.zeros((300, 1)), np.ones((300, 1, 1)), np.full(299, 0.5))
+    expected = multivariate_normal().logpdf(frames).sum()
+    assert Sequences([frames]).log_likelihoods(chain) == pytest.approx([expected], rel=1e-11)
 
 
 def test_gradients_match_finite_differences_with_gaps_offsets_and_unequal_lengths():
@@ -106,9 +115,7 @@ def test_the_floor_holds_and_is_the_constrained_optimum():
     for _ in range(20):
         moved = np.maximum(variances + 0.02 * rng.normal(size=variances.shape), 0.8)
         chain = fit.chain._replace(precisions=axes / moved[:, None, :] @ axes.mT)
-        assert (
-            data.log_likelihoods(chain).sum() + priors.log_density(chain, False) <= fit.log_density
-        )
+        assert data.log_likelihoods(chain).sum() + data.log_prior(chain, priors) <= fit.log_density
 
 
 def test_distance_of_single_states_is_the_gaussians_divergence():
