@@ -12,18 +12,11 @@ import numpy as np
 
 from bayesmotion.models.binning.streams import mostly_whole, partial_note, whole_frames
 from bayesmotion.numerics.binning.correlation_time import movement_time
+from bayesmotion.numerics.binning.projection import principal_axes, projected
 from bayesmotion.numerics.binning.segment_prior import SegmentPrior
 from bayesmotion.numerics.binning.stream import Stream
 from bayesmotion.numerics.compiled import Floats
-from bayesmotion.segmentation.plan import (
-    Options,
-    Plan,
-    Task,
-    coarsened,
-    principal_axes,
-    projected,
-    with_shortest,
-)
+from bayesmotion.segmentation.plan import Options, Plan, Task, coarsened, with_shortest
 
 BLOCK = 0.1  # seconds averaged into a scored frame: movement has little power above 5 Hz
 CORRELATION_TIME = 0.2  # seconds per observation: the period of those 5 Hz

@@ -29,6 +29,7 @@ FEWEST_FRAMES = 8  # two of the shortest moves
 _TOLERANCE = 1e-9  # segments less probable than this are not listed
 _CURVE_DRAWS = 32  # segmentations that the curve is averaged over
 _SMALL_NOISE = 1e-6  # the curve's prior scatter, so that each channel's band is its own residuals'
+_CURVE_FREEDOM = 3.0  # the fewest whole degrees of freedom with which that band is finite
 
 
 def segment(
@@ -69,8 +70,9 @@ def segment(
         2 s or more, and there is no longest.
     thin, temper, project, prune, clean
         The departures from the exact model: scoring fewer frames, counting correlated frames for
-        less, reducing many channels to principal axes, giving up hopeless starts, and leaving out
-        spikes and held values. The result's `method` records what each did.
+        less, reducing many channels to principal axes, giving up hopeless starts, and mending
+        spikes and values that are held, repeated or coarsely rounded. The result's `method` records
+        what each did.
     exact_counts
         Compute the posterior of the number of segments exactly even on long recordings.
     draws
@@ -101,7 +103,7 @@ def segment(
         scaling = Scaling.fit(trials)
         sequences, notes = scaling.apply(trials), scaling.notes()
         if clean:
-            sequences, left_out = cleaned(sequences, held=scale == "move")
+            sequences, left_out = cleaned(sequences, repeats=scale == "move")
             notes += left_out
         streams = as_streams(trials, sequences, min_duration, max_duration)
         if scale == "move":
@@ -160,7 +162,9 @@ def _curve(
     n_frames, n_channels = stream.values.shape
     coarse = coarsened(Stream(stream.values), task.step, average=True)[0]
     coarse = replace(coarse, weight=task.stream.weight)
-    prior = SegmentPrior(task.prior.gain, np.full(n_channels, _SMALL_NOISE), 3.0, full=False)
+    prior = SegmentPrior(
+        task.prior.gain, np.full(n_channels, _SMALL_NOISE), _CURVE_FREEDOM, full=False
+    )
     moments = mean_curve(coarse, prior, Weighted(start, stop, counts / len(starts)))
     if task.step == 1:
         return moments

@@ -7,7 +7,12 @@ import numpy as np
 import xarray as xr
 
 from bayesmotion.models.binning.groups import order_group
-from bayesmotion.models.binning.streams import mostly_whole, partial_note, whole_frames
+from bayesmotion.models.binning.streams import (
+    mostly_whole,
+    partial_note,
+    partly_missing,
+    whole_frames,
+)
 from bayesmotion.numerics.binning.correlation_time import movement_time, noise_time, residual_time
 from bayesmotion.numerics.binning.evidence import Binning
 from bayesmotion.numerics.binning.hyperparameters import (
@@ -20,6 +25,7 @@ from bayesmotion.numerics.binning.hyperparameters import (
     BinningPriors,
 )
 from bayesmotion.numerics.binning.polynomials import least_squares_curve
+from bayesmotion.numerics.binning.projection import bridge_gaps, principal_axes, projected
 from bayesmotion.numerics.binning.search import (
     Estimate,
     most_evident,
@@ -30,15 +36,7 @@ from bayesmotion.numerics.binning.search import (
 )
 from bayesmotion.numerics.binning.stream import Stream, allowed_counts
 from bayesmotion.numerics.compiled import Floats
-from bayesmotion.segmentation.plan import (
-    Options,
-    Plan,
-    Task,
-    coarsened,
-    principal_axes,
-    projected,
-    with_shortest,
-)
+from bayesmotion.segmentation.plan import Options, Plan, Task, coarsened, with_shortest
 
 MOST_CHANNELS = 16  # more are projected: a body's channels repeat each other, and would count twice
 # An axis with less than this share of the variance, and of one channel's, is ripple. Once
@@ -61,17 +59,16 @@ _FEW_MOVES = 6
 
 def plan_moves(streams: list[Stream], options: Options) -> Plan:
     """Learn the model from all the recordings together."""
-    forms = {"full": [True], "auto": [False] + [True] * mostly_whole(streams)}.get(
-        options.covariance or "diagonal", [False]
-    )
-    n_channels = streams[0].values.shape[1]
-    project = options.project and n_channels > MOST_CHANNELS and (forms[0] or mostly_whole(streams))
-    streams, notes = whole_frames(streams) if project or any(forms) else (streams, [])
-    notes += partial_note(streams)
+    forms = [options.covariance == "full"]
+    project = options.project and streams[0].values.shape[1] > MOST_CHANNELS
+    if options.covariance == "auto" and (project or mostly_whole(streams)):
+        forms.append(True)
     recorded = streams  # time scales come from these, since whitened minor axes would set the pace
     if project:
-        streams = _components(streams)
-        notes.append(f"{n_channels} channels were projected on {streams[0].values.shape[1]} axes.")
+        streams, notes = _components(streams)
+    else:
+        streams, notes = whole_frames(streams) if any(forms) else (streams, partial_note(streams))
+        recorded = streams
 
     pilot, time, typical = _pilot(streams, recorded, options)
     streams = _tempered(streams, time, options)
@@ -123,15 +120,23 @@ def _or_uncut(binning: Binning, estimate: Estimate) -> Estimate:
     return max(estimate, uncut, key=lambda found: found.log_evidence)
 
 
-def _components(streams: list[Stream]) -> list[Stream]:
-    axes = principal_axes([stream.values for stream in streams], MOST_CHANNELS, lag=1)
-    scores = [projected(stream.values, axes) for stream in streams]
+def _components(streams: list[Stream]) -> tuple[list[Stream], list[str]]:
+    """The streams on their standardised principal axes, and what to say of that."""
+    sequences, notes = [stream.values for stream in streams], []
+    if n_partial := sum(int(partly_missing(values).sum()) for values in sequences):
+        sequences = bridge_gaps(sequences, MOST_CHANNELS)
+        notes.append(
+            f"Partly missing frames were completed from their other channels: {n_partial:,}."
+        )
+    axes = principal_axes(sequences, MOST_CHANNELS, lag=1)
+    scores = [projected(values, axes) for values in sequences]
     scale = np.nanstd(np.concatenate(scores), axis=0)
     major = scale**2 > min(_LEAST_SHARE * np.sum(scale**2), _LEAST_OF_CHANNEL)
-    return [
-        replace(s, values=own[:, major] / scale[major])
-        for s, own in zip(streams, scores, strict=True)
+    components = [
+        replace(stream, values=own[:, major] / scale[major])
+        for stream, own in zip(streams, scores, strict=True)
     ]
+    return components, [*notes, f"{len(axes)} channels were projected on {major.sum()} axes."]
 
 
 def _tempered(streams: list[Stream], time: float, options: Options) -> list[Stream]:

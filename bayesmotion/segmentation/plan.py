@@ -86,19 +86,3 @@ def with_shortest(stream: Stream, n_frames: float) -> Stream:
     """A default shortest duration, as far as the length and the longest duration leave room."""
     room = len(stream) if stream.longest is None else min(stream.longest // 2, len(stream))
     return replace(stream, shortest=max(min(round(n_frames), room), 1))
-
-
-def principal_axes(sequences: list[Floats], n_axes: int, lag: int) -> Floats:
-    """`(channel, axis)` directions of most covariance at `lag`. At lag 1, white noise has none."""
-    filled = [np.nan_to_num(values) for values in sequences]
-    covariance = sum(values[lag:].T @ values[: len(values) - lag] for values in filled)
-    variances, axes = np.linalg.eigh(covariance + np.transpose(covariance))
-    n_real = np.count_nonzero(variances > 1e-10 * variances[-1])
-    return axes[:, ::-1][:, : max(min(n_axes, n_real), 1)]
-
-
-def projected(values: Floats, axes: Floats) -> Floats:
-    """Frames that are whole or wholly missing, on those axes."""
-    return np.where(
-        np.isnan(values).all(axis=1, keepdims=True), np.nan, np.nan_to_num(values) @ axes
-    )

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from bayesmotion.numerics.binning.stream import Stream, allowed_counts, durations
-from bayesmotion.numerics.compiled import Floats
+from bayesmotion.numerics.compiled import Flags, Floats
 from bayesmotion.trials.container import trial_name
 from bayesmotion.trials.prepare.series import rates_of
 
@@ -62,7 +62,8 @@ def check_unpruned(streams: list[Stream], limit: int = MAX_SEGMENTS_SCORED) -> N
         )
 
 
-def _partly_missing(values: Floats) -> np.ndarray:
+def partly_missing(values: Floats) -> Flags:
+    """The frames that have some of a recording's channels, but not all."""
     missing = np.isnan(values)
     missing = missing[:, ~missing.all(axis=0)]  # a channel that a recording lacks spoils no frame
     return missing.any(axis=1) & ~missing.all(axis=1)
@@ -70,12 +71,12 @@ def _partly_missing(values: Floats) -> np.ndarray:
 
 def mostly_whole(streams: list[Stream]) -> bool:
     """Whether leaving out the partly missing frames would lose little."""
-    return all(_partly_missing(stream.values).mean() <= _FEW_PARTIAL for stream in streams)
+    return all(partly_missing(stream.values).mean() <= _FEW_PARTIAL for stream in streams)
 
 
 def whole_frames(streams: list[Stream]) -> tuple[list[Stream], list[str]]:
     """The streams without their partly missing frames, and a note if there were any."""
-    partial = [_partly_missing(stream.values) for stream in streams]
+    partial = [partly_missing(stream.values) for stream in streams]
     if not (n_partial := sum(map(np.count_nonzero, partial))):
         return streams, []
     kept = [
@@ -89,6 +90,6 @@ def whole_frames(streams: list[Stream]) -> tuple[list[Stream], list[str]]:
 
 def partial_note(streams: list[Stream]) -> list[str]:
     """What to say when the diagonal form meets partly missing frames."""
-    if any(_partly_missing(stream.values).any() for stream in streams):
+    if any(partly_missing(stream.values).any() for stream in streams):
         return ["Partly missing frames count through their observed channels (diagonal form)."]
     return []
