@@ -12,6 +12,7 @@ from bayesmotion.numerics.parallel import serial_blas
 from bayesmotion.strategies.envelope import Envelope, with_ranges
 from bayesmotion.strategies.published.classification import assign_published
 from bayesmotion.trials.container import TrialsLike, as_trials, with_trial_coords
+from bayesmotion.trials.dead import without_dead
 from bayesmotion.trials.prepare.place import remove_place
 from bayesmotion.trials.scaling import Scaling
 from bayesmotion.trials.spikes import without_spikes
@@ -37,22 +38,23 @@ def classify(found: xr.DataTree, trials: TrialsLike, *, leaves: bool = False) ->
         strategies. `unlike` flags a trial that has none: its `distance` from the nearest, in SDs of
         its `farthest_channel`, exceeds `attrs["distance_limit"]`. `filled` is the share of it that
         lay in gaps. With `leaves`, `leaf` is the node that it reaches and `leaf_probability` that
-        of the whole path. `attrs["notes"]` counts any one-frame spikes, which are left out.
+        of the whole path. `attrs["notes"]` names any dead sensors and spikes, which are left out.
     """
     kind_of(found, "strategies")
     settings, scaling = settings_of(found), Scaling.from_dataset(group(found, "scaling"))
-    new = _named(as_trials(trials), scaling)
-    if "place_heading" in found["observed_data"].coords:
-        new = remove_place(new, like=group(found, "observed_data")["trials"])
-    new, notes = without_spikes(new)
+    fitted = group(found, "observed_data")["trials"]
+    new, dead = without_dead(_named(as_trials(trials), scaling), like=fitted)
+    if "place_heading" in fitted.coords:
+        new = remove_place(new, like=fitted)
+    new, spikes = without_spikes(new)
     published = settings.get("method") == "published"
     with serial_blas():
         curves = curves_of(new, scaling)
         filled = np.isnan(curves).mean(axis=(1, 2))
         if filled.any():
-            curves = fill_gaps(curves, curves_of(group(found, "observed_data")["trials"], scaling))
+            curves = fill_gaps(curves, curves_of(fitted, scaling))
         variables: dict[str, np.ndarray] = {}
-        attrs: dict[str, str | float] = {"notes": "\n".join(notes)}
+        attrs: dict[str, str | float] = {"notes": "\n".join(dead + spikes)}
         if published:
             probability, unlike = assign_published(found, curves)
         else:

@@ -16,7 +16,6 @@ from bayesmotion.strategies.groups import result_groups
 from bayesmotion.strategies.published.tree import find_published
 from bayesmotion.strategies.splits import split_nodes
 from bayesmotion.trials.container import TrialsLike, as_trials
-from bayesmotion.trials.prepare import place
 
 
 def find_strategies(
@@ -79,9 +78,8 @@ def find_strategies(
     if not isinstance(method, PublishedMethod) and method not in ("bayesian", "published"):
         raise ValueError(f'method must be "bayesian" or "published", not {method!r}')
     settings |= {"method": method, "remove_place": remove_place, "random_seed": seed}
-    data = place.remove_place(trials) if remove_place else as_trials(trials)
     with serial_blas():
-        study = Study.of(data, n_strategies)
+        study = Study.of(as_trials(trials), n_strategies, remove_place)
         if method == "bayesian":
             nodes = split_nodes(study, n_strategies, max_depth, n_latent, progressbar)
             groups = result_groups(study, nodes, np.random.default_rng(seed))

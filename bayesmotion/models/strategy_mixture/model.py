@@ -9,7 +9,6 @@ from bayesmotion.inference.model import Model, check_count
 from bayesmotion.models.strategy_mixture.problem import MixtureProblem
 from bayesmotion.models.strategy_mixture.profiled import MAX_ITERATIONS
 from bayesmotion.models.strategy_mixture.profiles import N_FRAMES
-from bayesmotion.trials.prepare.place import remove_place
 
 
 @dataclass(frozen=True)
@@ -59,4 +58,4 @@ class StrategyMixture(Model):
 
     def bind(self, trials: xr.DataArray) -> MixtureProblem:
         """The model on these trials, which have passed through `as_trials`."""
-        return MixtureProblem(self, remove_place(trials) if self.remove_place else trials)
+        return MixtureProblem(self, trials)

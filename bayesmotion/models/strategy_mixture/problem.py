@@ -41,8 +41,8 @@ class MixtureProblem(Problem):
     """A `StrategyMixture` with its profiles. It observes neither outliers nor duplicates."""
 
     def __init__(self, spec: "StrategyMixture", trials: xr.DataArray) -> None:
-        super().__init__(trials)
-        self.spec, self.study = spec, Study.of(trials, spec.n_strategies)
+        self.spec, self.study = spec, Study.of(trials, spec.n_strategies, spec.remove_place)
+        super().__init__(self.study.trials)
         self.profiled = Profiled.of(
             self.study.curves, spec.n_latent, spec.n_states, spec.n_strategies, self.study.subjects
         )
@@ -61,7 +61,9 @@ class MixtureProblem(Problem):
         self._anchors = qr(principal, pivoting=True, mode="r")[1][:n_axes]
         self._free = np.ones((self.rows.shape[1], n_axes), dtype=bool)
         self._free[self._anchors] = np.tri(n_axes, dtype=bool)
-        self.log_orbit = math.lgamma(spec.n_strategies + 1) + n_axes * math.log(2)
+        self.log_orbit = n_axes * math.log(2)
+        if spec.sum_labels:  # observed labels tell the strategies apart
+            self.log_orbit += math.lgamma(spec.n_strategies + 1)
 
     def declare(self) -> "pm.Model":
         import pymc as pm
@@ -153,7 +155,7 @@ class MixtureProblem(Problem):
 
     def align(self, draws: Point, mode: Mode) -> Point:
         draws = {name: values.copy() for name, values in draws.items()}
-        for i in np.ndindex(draws["location"].shape[:2]):
+        for i in np.ndindex(draws["location"].shape[:2]) if self.spec.sum_labels else ():
             order = linear_sum_assignment(cdist(mode.point["location"], draws["location"][i]))[1]
             for name in draws.keys() - {"loading"}:
                 draws[name][i] = draws[name][i][order]

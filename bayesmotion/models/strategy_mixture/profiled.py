@@ -8,17 +8,12 @@ from bayesmotion.models.strategy_mixture.profiles import Profiler, channel_scale
 from bayesmotion.numerics.compiled import Flags, Floats, Integers
 from bayesmotion.numerics.curves import RESOLUTION, central_first, isolated
 from bayesmotion.numerics.gpdm.fit import GPDMFit
+from bayesmotion.numerics.strategies.copies import first_copies
 from bayesmotion.numerics.strategies.factor_mixture import Mixture
 from bayesmotion.numerics.strategies.labelled_mixture import fit_labelled
 
 MAX_ITERATIONS = 10_000  # of EM
 _MOST_AXES, _TRIALS_PER_AXIS, _FEATURES_PER_AXIS = 6, 15, 4
-
-
-def first_copies(curves: Floats) -> Integers:
-    """For each curve, the position of the first that is exactly the same: mostly its own."""
-    seen: dict[bytes, int] = {}
-    return np.array([seen.setdefault(curve.tobytes(), i) for i, curve in enumerate(curves)])
 
 
 @dataclass(frozen=True)

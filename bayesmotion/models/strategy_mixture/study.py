@@ -6,13 +6,15 @@ from functools import cached_property
 import numpy as np
 import xarray as xr
 
-from bayesmotion.models.strategy_mixture.profiled import first_copies
 from bayesmotion.models.strategy_mixture.profiles import curves_of
 from bayesmotion.models.strategy_mixture.split import Split
 from bayesmotion.numerics.compiled import Flags, Floats, Integers
 from bayesmotion.numerics.curves import fill_gaps
 from bayesmotion.numerics.strategies.bundles import find_bundles, find_performers
+from bayesmotion.numerics.strategies.copies import first_copies, first_near_copies
 from bayesmotion.trials.container import subjects_of
+from bayesmotion.trials.dead import without_dead
+from bayesmotion.trials.prepare import place
 from bayesmotion.trials.scaling import Scaling
 from bayesmotion.trials.spikes import without_spikes
 
@@ -23,31 +25,35 @@ _LEAST_FOR_BUNDLES = 30  # trials; fewer cannot show the directions in which rep
 class Study:
     """Trials, ready to be profiled."""
 
-    trials: xr.DataArray  # with gaps where there were spikes
+    trials: xr.DataArray  # with gaps where there were spikes or dead sensors
     scaling: Scaling
-    curves: Floats  # (trial, time, kept channel)
+    curves: Floats  # (trial, time, kept channel); a duplicate has its original's
     filled: Floats  # (trial,) the share of each curve that lay in a gap
     subjects: Integers | None  # (trial,) if a coordinate names them
-    spike_notes: list[str]
+    fault_notes: list[str]
     originals: Integers  # the trials that duplicate no earlier one
     original: Integers  # (trial,) which of those it is, or duplicates
 
     @classmethod
-    def of(cls, trials: xr.DataArray, n_strategies: int | None) -> "Study":
+    def of(cls, trials: xr.DataArray, n_strategies: int | None, remove_place: bool) -> "Study":
         """Prepare trials that have passed through `as_trials`."""
         n_trials, least = trials.sizes["trial"], max(2, n_strategies or 0)
         if n_trials < least:
             wanted = f"{n_strategies} strategies" if least > 2 else "strategies"
             raise ValueError(f"finding {wanted} takes at least {least} trials, not {n_trials}")
-        # A spike sets a trial's extents, so the trials that have one would form a strategy.
-        trials, notes = without_spikes(trials)
+        # The trials that have a dead sensor, or a spike in their extents, would form a strategy.
+        trials, dead = without_dead(trials)  # first, since it would also misplace them
+        trials, spikes = without_spikes(place.remove_place(trials) if remove_place else trials)
         scaling = Scaling.fit(trials)
         curves = curves_of(trials, scaling)
         filled = np.isnan(curves).mean(axis=(1, 2))
-        originals, original = np.unique(first_copies(curves), return_inverse=True)
-        curves = curves[originals]
-        curves = fill_gaps(curves, curves)[original]
-        return cls(trials, scaling, curves, filled, subjects_of(trials), notes, originals, original)
+        distinct, exact = np.unique(first_copies(curves), return_inverse=True)
+        curves[distinct] = fill_gaps(curves[distinct], curves[distinct])
+        first = distinct[first_near_copies(curves[distinct])][exact]
+        curves, (originals, original) = curves[first], np.unique(first, return_inverse=True)
+        return cls(
+            trials, scaling, curves, filled, subjects_of(trials), dead + spikes, originals, original
+        )
 
     @cached_property
     def _performers(self) -> Integers:
@@ -83,10 +89,10 @@ class Study:
 
     def notes(self) -> list[str]:
         """Sentences on what was done to the data."""
-        notes = self.spike_notes + self.scaling.notes()
+        notes = self.fault_notes + self.scaling.notes()
         if n_copies := len(self.original) - len(self.originals):
             notes.append(
-                f"Exact duplicates of an earlier trial: {n_copies}. "
+                f"Exact or near duplicates of an earlier trial: {n_copies}. "
                 "They take its strategy, and add no evidence."
             )
         if n_filled := np.count_nonzero(self.filled):

@@ -14,6 +14,7 @@ from bayesmotion.strategies.analysis.metadata import condition, levels_of
 from bayesmotion.strategies.analysis.nodes import Tree
 from bayesmotion.strategies.analysis.sample import Sample, trials_of
 from bayesmotion.trials.container import TrialsLike, as_trials
+from bayesmotion.trials.dead import without_dead
 
 type By = Literal["joint", "channel"]
 
@@ -156,11 +157,11 @@ def compare_groups(
     names = f"{by}={_listed(chosen[0])}", f"{by}={_listed(chosen[1])}"
     check_sizes(names, member)
     used, n_missing = member.any(axis=0), (codes < 0).sum()
-    notes = (f"Trials left out for having no {by}: {n_missing}.",) * bool(n_missing)
-    sample = Sample.of(trials.isel(trial=used))
-    return measure_differences(
-        sample, Groups(names, member[1, used], notes=notes), over, ci_prob, random_seed
-    )
+    trials, notes = without_dead(trials.isel(trial=used))
+    if n_missing:
+        notes.append(f"Trials left out for having no {by}: {n_missing}.")
+    both = Groups(names, member[1, used], notes=tuple(notes))
+    return measure_differences(Sample.of(trials), both, over, ci_prob, random_seed)
 
 
 def _listed(values: list) -> str:

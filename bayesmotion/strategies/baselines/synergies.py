@@ -16,7 +16,6 @@ from bayesmotion.numerics.parallel import map_threads, serial_blas
 from bayesmotion.strategies.baselines.embedding import check_request, clustered_groups
 from bayesmotion.strategies.published.space import unit_gains
 from bayesmotion.trials.container import TrialsLike, as_trials, with_trial_coords
-from bayesmotion.trials.prepare import place
 
 N_STATES = 10  # of each trial's HMM, whose means are the time steps that are factorised
 # The rule for the number of synergies, in shares of the uncentred sum of squares.
@@ -71,11 +70,11 @@ def kinematic_synergies(
         `(trial, synergy, channel)`, `activation`, the `state_mean` that they approximate, and the
         `vaf` and `channel_vaf` of each `order` that was tried.
     """
-    trials = place.remove_place(trials) if remove_place else as_trials(trials)
+    trials = as_trials(trials)
     check_request(trials, n_strategies)
     seed = resolve_seed(random_seed)
     with serial_blas():
-        study = Study.of(trials, n_strategies)
+        study = Study.of(trials, n_strategies, remove_place)
         most = min(N_STATES, len(trials) * study.curves.shape[2])
         if n_synergies is not None:
             check_count("n_synergies", n_synergies)
@@ -105,7 +104,7 @@ def kinematic_synergies(
         if not best.converged:
             notes.append(f"The factorisation had not converged in {_NMF_ITERATIONS} iterations.")
         vectors = best.synergies.reshape(len(trials), -1)
-        groups = clustered_groups(trials, vectors, n_strategies, seed, notes)
+        groups = clustered_groups(study.trials, vectors, n_strategies, seed, notes)
 
     table = xr.Dataset(
         {
@@ -124,7 +123,7 @@ def kinematic_synergies(
     )
     settings = {"n_strategies": n_strategies, "n_synergies": n_synergies}
     settings |= {"remove_place": remove_place, "random_seed": seed}
-    synergies = with_trial_coords(table, trials, taken=["strategy"])
+    synergies = with_trial_coords(table, study.trials, taken=["strategy"])
     return make_result("kinematic_synergies", settings, groups | {"synergies": synergies})
 
 
