@@ -20,10 +20,10 @@ def climb(precision: Floats, linear: Floats, start: Floats, n_sweeps: int) -> Fl
     """Move each block from `start` towards its mode, by sweeps of coordinate ascent."""
     n_blocks, size = linear.shape
     point = start.copy()
-    for block in range(n_blocks):
-        own = block if len(precision) > 1 else 0
-        for _ in range(n_sweeps):
-            for i in range(size):
+    for _ in range(n_sweeps):
+        for i in range(size):
+            for block in range(n_blocks):  # innermost, since no block waits for another
+                own = block if len(precision) > 1 else 0
                 slope = linear[block, i]
                 for j in range(size):
                     slope -= precision[own, i, j] * point[block, j]

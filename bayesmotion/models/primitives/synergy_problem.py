@@ -17,7 +17,6 @@ from bayesmotion.models.primitives.synergy_adjustment import Adjusted, adjusted
 from bayesmotion.models.primitives.synergy_data import Envelopes
 from bayesmotion.numerics.compiled import Flags, Floats
 from bayesmotion.numerics.mixtures import noise as shared_noise
-from bayesmotion.numerics.parallel import map_threads
 from bayesmotion.numerics.synergies.fit import State
 from bayesmotion.numerics.synergies.location import LOCATION_SD
 from bayesmotion.numerics.synergies.noise import NoisePrior, NoiseState
@@ -31,7 +30,6 @@ if TYPE_CHECKING:
 
 MAX_DRAWN_VALUES = 300_000_000  # 2.4 GB
 _UNUSED = 1e-8  # share of the signals' power
-_POSTERIOR_STARTS = 3  # noise scales give the posterior local optima that least squares lacks
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,11 +118,7 @@ class SynergyProblem(Problem):
         scouts = self.search.scout(n_starts, rng, lambda: advance(0.7 / n_starts))
         start = scouts[0]
         if self.prior.column_sd:  # at a joint mode, one channel or frame would have no noise
-            chosen = scouts[:: math.ceil(n_starts / _POSTERIOR_STARTS)]
-            best = max(
-                map_threads(self.search.posterior, chosen), key=lambda state: state.objective
-            )
-            start = integrated = by_power(self.structure, best)
+            start = integrated = by_power(self.structure, self.search.best_posterior(scouts, rng))
         state = self.search.mode(start, learn_noise=integrated is None)
         state = state if integrated else by_power(self.structure, state)
         advance(0.3)
@@ -164,7 +158,7 @@ class SynergyProblem(Problem):
         """The three terms of `lap`, in the user's units."""
         log_likelihood, log_prior, log_volume = posterior.terms()
         log_likelihood += self.share * float(self.data.log_jacobian.sum())
-        return Evidence(log_likelihood, log_prior - posterior.redundancy(), log_volume)
+        return Evidence(log_likelihood, log_prior - posterior.redundancy, log_volume)
 
     def laplace(self, mode: Mode, shape: tuple[int, int], rng: np.random.Generator) -> Inference:
         n_draws, size = math.prod(shape), sum(np.size(value) for value in mode.point.values())
@@ -183,7 +177,7 @@ class SynergyProblem(Problem):
         evidence = self.evidence(posterior)
         statistics = {f"lap_{name}": value for name, value in evidence._asdict().items()} | {
             "lap": evidence.lap,
-            "redundancy": posterior.redundancy(),
+            "redundancy": posterior.redundancy,
             "valid": True,
             "converged": state.converged,
         }

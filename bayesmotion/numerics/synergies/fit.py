@@ -19,8 +19,8 @@ from bayesmotion.numerics.synergies.noise import NoiseState
 from bayesmotion.numerics.synergies.structures import Squares, Structure
 
 TINY = 1e-10  # stands for zero, from which a primitive could never grow back
-_WINDOW = 10  # sweeps over which progress is judged
-_INNER_SWEEPS = 2
+WINDOW = 10  # sweeps over which progress is judged
+INNER_SWEEPS = 2
 _SCAN_EVERY = 4  # sweeps between searches over all delays
 _LOG_TWO_PI = math.log(2 * math.pi)
 
@@ -61,8 +61,12 @@ class Ascent:
         return np.nan_to_num(self.signals)
 
     @cached_property
-    def _complete(self) -> bool:
+    def complete(self) -> bool:
         return bool(self.seen.all())
+
+    @cached_property
+    def _counts(self) -> Floats:
+        return self.seen.sum((1, 2), keepdims=True)
 
     @cached_property
     def sds(self) -> dict[str, float]:
@@ -81,7 +85,7 @@ class Ascent:
         """The noise's precision, 0 at gaps."""
         precision = noise.precision
         is_full = np.shape(precision) in ((), self.signals.shape)
-        return precision if self._complete and is_full else precision * self.seen
+        return precision if self.complete and is_full else precision * self.seen
 
     def share(self, name: str, noise: NoiseState) -> float:
         """What each of a factor's blocks counts for: that of a frame, as much as the frame."""
@@ -111,7 +115,7 @@ class Ascent:
             if not np.isfinite(state.objective):
                 raise FloatingPointError("the fit of the synergies reached no finite value")
             history.append(state.objective)
-            if len(history) > _WINDOW and history[-1] - history[-1 - _WINDOW] < enough:
+            if len(history) > WINDOW and history[-1] - history[-1 - WINDOW] < enough:
                 return replace(state, n_iterations=iteration + 1, converged=True)
         return replace(state, n_iterations=max_iterations, converged=False)
 
@@ -129,24 +133,32 @@ class Ascent:
                 self._update(name, state, precision, weighted)
         if not self.weights_only:
             self.rebalance(state, self.integrate, relocate=self.relocates)
-        fitted = self.structure.combine(state.means)
-        errors = (self.values - fitted) ** 2
-        if self.integrate:
-            errors += (
-                self.structure.mean_square(Squares(state.means, state.covariances)) - fitted**2
-            )
-        if not self._complete:
-            errors *= self.seen
+        errors, counts = self._errors(state)
         if self.learn_noise:
-            noise = noise.with_rows(errors, self.seen)
-            noise = noise if self.weights_only else noise.with_columns(errors, self.seen)
-        state = replace(state, noise=noise, log_likelihood=noise.log_likelihood(errors, self.seen))
+            noise = noise.with_rows(errors, counts)
+            noise = noise if self.weights_only else noise.with_columns(errors, counts)
+        state = replace(state, noise=noise, log_likelihood=noise.log_likelihood(errors, counts))
         log_prior, entropy = self.trial_terms(state)
         shared_prior, shared_volume = (0, 0) if self.weights_only else self.shared_terms(state)
         objective = np.sum(state.log_likelihood + log_prior) + shared_prior
         if self.integrate:
             objective += np.sum(entropy) + shared_volume
         return replace(state, objective=float(objective))
+
+    def _errors(self, state: State) -> tuple[Floats, Floats]:
+        """Expected squared errors and their numbers: by value or, under constant noise, by trial."""
+        errors = self.structure.combine(state.means)
+        if self.integrate:
+            doubt = self.structure.mean_square(Squares(state.means, state.covariances)) - errors**2
+        errors -= self.values
+        errors *= errors
+        if self.integrate:
+            errors += doubt
+        if not self.complete:
+            errors *= self.seen
+        if state.noise.prior.column_sd:
+            return errors, self.seen
+        return errors.sum((1, 2), keepdims=True), self._counts
 
     def _update(self, name: str, state: State, precision: Any, weighted: Floats) -> None:
         curvature = self.curvature(name, state, precision)
@@ -155,11 +167,11 @@ class Ascent:
         if name == "weights":
             linear += state.locations / self.sds[name]
         if not self.integrate:
-            moved = orthant.climb(curvature, linear, state.means[name], _INNER_SWEEPS)
+            moved = orthant.climb(curvature, linear, state.means[name], INNER_SWEEPS)
             state.means[name] = np.maximum(moved, TINY, out=moved)
             return
         sites = state.sites.setdefault(name, np.zeros((*linear.shape, 2)))
-        mean, covariance, entropy = orthant.propagate(curvature, linear, sites, _INNER_SWEEPS)
+        mean, covariance, entropy = orthant.propagate(curvature, linear, sites, INNER_SWEEPS)
         state.means[name], state.covariances[name] = np.maximum(mean, TINY), covariance
         state.entropies[name] = entropy
 
@@ -183,7 +195,9 @@ class Ascent:
             costs, counts = [], []
             for name, columns in sides:
                 share, squares = self.share(name, state.noise), self._mean_squares(name, state)
-                costs.append(share * np.bincount(columns, squares.sum(0)) / self.sds[name] ** 2)
+                costs.append(
+                    share * np.bincount(columns, np.einsum("bi->i", squares)) / self.sds[name] ** 2
+                )
                 counts.append(share * np.bincount(columns) * len(squares) * with_volume)
             surplus = counts[0] - counts[1]
             if relocate:

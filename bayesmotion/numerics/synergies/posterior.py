@@ -5,18 +5,17 @@ change of another, and these are the widest. They span few patterns in the signa
 coupling of the factors through those patterns is put back at little cost.
 """
 
+from functools import cached_property
+
 import numpy as np
 from scipy.linalg import block_diag, solve_triangular
 
 from bayesmotion.numerics.compiled import Floats
 from bayesmotion.numerics.parallel import stop_if_cancelled
 from bayesmotion.numerics.synergies.fit import TINY, Ascent, State
-from bayesmotion.numerics.synergies.structures import Squares
+from bayesmotion.numerics.synergies.redundancy import redundancy
 
 _NEGLIGIBLE = 1e-9  # share of the largest eigenvalue, below which a pattern is a repeat of others
-# The ratio of signal to noise that each primitive's own direction is held to. The charge then
-# cancels what a direction gains where its signal is about as strong as its noise (0.87 times).
-FAINTEST = 3.0
 _VALUES_AT_ONCE = 2_000_000
 
 
@@ -72,24 +71,10 @@ class Posterior:
             float(volume + own_volume.sum()),
         )
 
+    @cached_property
     def redundancy(self) -> float:
-        """The nats that it would cost to make every primitive stand out from the others.
-
-        A primitive inside the span of the others explains nothing new. It can still bend the
-        distribution of the weights towards the data's, and so gain in proportion to their number.
-        To be of this order and no lower, the primitives must span directions whose ratio of signal
-        to noise is at least `FAINTEST`. The cost is the Gaussian one of that surplus variance.
-        """
-        ascent, state = self.ascent, self.state
-        if not ascent.structure.located:
-            return 0.0
-        squares, n_blocks = Squares(state.means, state.covariances), len(state.means["weights"])
-        gram = ascent.structure.gram("weights", squares, ascent.precision(state.noise)).mean(axis=0)
-        share = ascent.share("weights", state.noise)
-        root = np.linalg.cholesky(squares.total("weights") / n_blocks)
-        strengths = np.linalg.eigvalsh(root.T @ gram @ root) * state.noise.share / share
-        ratios = (1 + np.minimum(strengths, FAINTEST)) / (1 + FAINTEST)
-        return float(share * n_blocks / 2 * np.sum(ratios - 1 - np.log(ratios)))
+        """The charge on primitives that add no direction of their own, in nats."""
+        return redundancy(self.ascent, self.state)
 
     def draws(self, n_draws: int, rng: np.random.Generator) -> dict[str, Floats]:
         """Of each factor. Gaussian draws are bent to gamma margins, which respect the bounds."""

@@ -132,8 +132,11 @@ class Product(Structure):
         matrix = factors["weights"] @ factors["sources"].T
         return matrix.reshape(self.arranged).transpose(*self.axes)
 
+    def matrix(self, signals: Floats) -> Floats:
+        return signals.transpose(self.axes).reshape(-1, self.arranged[2])
+
     def project(self, name: str, factors: Factors, signals: Floats) -> Floats:
-        matrix = signals.transpose(self.axes).reshape(-1, self.arranged[2])
+        matrix = self.matrix(signals)
         return matrix @ factors["sources"] if name == "weights" else matrix.T @ factors["weights"]
 
     def gram(self, name: str, squares: Squares, precision: Any) -> Floats:

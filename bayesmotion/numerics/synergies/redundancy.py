@@ -1,0 +1,90 @@
+"""A charge on synergies that the covariances between muscles, or between frames, do not show.
+
+Weights and noise are never distributed quite as the model has them. A surplus synergy can mend
+that: as a near copy of another it mimics noise that grows with the signal, and on one muscle it
+mimics clipping at zero. It gains in proportion to the number of weights, which outgrows any Occam
+factor. But independent noise of any shape adds only to the diagonal of the second moments. So factor
+analysis, which sees nothing else and leaves that diagonal free, tells which directions are real.
+"""
+
+import numpy as np
+from scipy.linalg import eigh
+from scipy.optimize import minimize
+
+from bayesmotion.numerics.compiled import Floats
+from bayesmotion.numerics.parallel import stop_if_cancelled
+from bayesmotion.numerics.synergies.fit import Ascent, State
+from bayesmotion.numerics.synergies.noise import NoiseState
+from bayesmotion.numerics.synergies.structures import Product
+
+# Both in nats for each independent row of weights.
+CLEAR_GAIN = 0.05  # of a direction whose signal has half the variance of its noise
+FULL_CHARGE = 0.5  # just above the 0.42 by which an exponential's entropy is below a Gaussian's
+_WIDEST = 15.0  # bound on the log variances' parameters, against overflow
+
+
+def redundancy(ascent: Ascent, state: State) -> float:
+    """The nats to take from the evidence of a posterior. Only NMF is charged.
+
+    Each direction's gain in factor analysis is taken less its number of loadings, which it would
+    gain by chance. The charge falls from `FULL_CHARGE` at no gain to nothing at `CLEAR_GAIN`.
+    """
+    structure, noise = ascent.structure, state.noise
+    if not isinstance(structure, Product):
+        return 0.0
+    filled = np.where(ascent.seen, ascent.values, structure.combine(state.means))
+    rows = structure.matrix(filled)
+    precisions = structure.matrix(np.broadcast_to(noise.row_shape / noise.row_rate, filled.shape))
+    rows = (rows - np.average(rows, axis=0, weights=precisions)) * np.sqrt(precisions)
+    root = np.linalg.qr(rows / np.sqrt(len(rows)), mode="r")
+    seen, (n_columns, order) = structure.matrix(ascent.seen), structure.shapes["sources"]
+    n_rows = noise.row_share * len(rows)
+    # Copied channels are not fitted, so the order can exceed the number of directions.
+    charge, order = FULL_CHARGE * n_rows * max(order - len(root), 0), min(order, len(root))
+    fuller = _factor_analysis(root, seen, noise, order)
+    for rank in reversed(range(order)):
+        smaller = _factor_analysis(root, seen, noise, rank)
+        gain = fuller - smaller - noise.column_share * (n_columns - rank) / 2
+        if gain >= CLEAR_GAIN * n_rows:
+            break
+        charge += FULL_CHARGE * (n_rows - max(gain, 0) / CLEAR_GAIN)
+        fuller = smaller
+    return charge
+
+
+def _factor_analysis(root: Floats, seen: Floats, noise: NoiseState, rank: int) -> float:
+    """The best log density, up to a constant, of rows with second moments `root.T @ root`.
+
+    They are Gaussian with `rank` factors, and the columns' noise has its usual prior.
+    """
+    prior, weight = noise.prior, noise.share * len(seen) / 2
+    powers, shares = np.sum(root**2, axis=0), seen.mean(axis=0)
+
+    def cost(free: Floats) -> tuple[float, Floats]:
+        stop_if_cancelled()
+        columns, variances = free[1:], prior.column_variance(free[0], free[1:])
+        white = root / np.sqrt(variances)
+        value, slopes = shares @ np.log(variances) + powers @ (1 / variances), powers / -variances
+        if rank:
+            ratios, axes = eigh(white @ white.T, subset_by_index=(len(root) - rank, len(root) - 1))
+            ratios = np.maximum(ratios, 1)
+            value -= np.sum(ratios - 1 - np.log(ratios))
+            slopes += (white.T @ axes) ** 2 @ (1 - 1 / ratios)
+        slopes = weight * (slopes + shares) * (1 - prior.floor / variances)
+        gradient = np.append(slopes.sum(), prior.column_sd * slopes + noise.column_share * columns)
+        return weight * value + noise.column_share * columns @ columns / 2, gradient
+
+    start = _start(root, noise)
+    bounds = [(-_WIDEST, _WIDEST)] * len(start)
+    return -float(minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds).fun)
+
+
+def _start(root: Floats, noise: NoiseState) -> Floats:
+    """The level and the columns' scales, from what the other columns leave unexplained in each.
+
+    The fit's own noise would not do: it is tiny in a muscle that has a synergy to itself.
+    """
+    fitted = np.ravel(noise.prior.column_variance(noise.level, noise.columns))
+    _, lengths, axes = np.linalg.svd(root / np.sqrt(fitted), full_matrices=False)
+    logs = np.log(fitted / 2 / (1 - lengths**2 / (1 + lengths**2) @ axes**2))
+    return np.append(logs.mean(), (logs - logs.mean()) * noise.prior.column_sd)
