@@ -1,7 +1,7 @@
 """Cutting recordings into trials, at inferred segments or at events."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -108,7 +108,7 @@ def _seconds(wanted: Times, events: list[list[Event]]) -> list[Floats]:
             np.array([t for label, t in own if label.casefold() == wanted.casefold()])
             for own in events
         ]
-    given = [wanted] if np.isscalar(wanted) else list(wanted)
+    given: list[Any] = [wanted] if np.isscalar(wanted) else list(wanted)
     lists = [given] * len(events) if all(np.ndim(item) == 0 for item in given) else given
     if len(lists) != len(events):
         raise ValueError(f"there are {len(lists)} lists of times for {len(events)} recordings")

@@ -11,6 +11,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from bayesmotion.numerics.compiled import Floats, Integers
+from bayesmotion.trials.events import with_events_moved
 from bayesmotion.trials.labelled import from_labelled
 from bayesmotion.trials.names import joint_of
 from bayesmotion.trials.padding import DIMS as DIMS
@@ -82,6 +83,13 @@ def as_trials(
     for name, value in metadata.items():
         # A DataTree reads a slash as a path, so no result could hold such a name.
         coords[name.replace("/", "_")] = ("trial", _one_each(value, trials, "trial", name))
+    if rate is not None:  # events stay on their frames
+        old, new = trials["rate"].values, coords["rate"][1]
+        known = (old > 0) & (new > 0)
+        if (old != new)[known].any():
+            trials = with_events_moved(
+                trials, factor=np.divide(old, new, np.ones(len(old)), where=known)
+            )
     trials = trials.assign_coords(coords)
     trials = trials.rename(
         {name: f"given_{name}" for name in _RESULT_NAMES if name in trials.coords}

@@ -8,7 +8,9 @@ seconds survive resampling.
 import json
 from collections.abc import Iterable
 
+import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 type Event = tuple[str, float]
 
@@ -32,3 +34,17 @@ def events_of(trials: xr.DataArray) -> list[list[Event]]:
         raise ValueError(
             "the coordinate 'events' must hold a JSON list of [label, seconds] for each trial"
         ) from None
+
+
+def with_events_moved(
+    trials: xr.DataArray, *, start: ArrayLike = 0.0, factor: ArrayLike = 1.0
+) -> xr.DataArray:
+    """Trials whose events count from `start` seconds and are stretched by `factor`, one each."""
+    if "events" not in trials.coords:
+        return trials
+    starts, factors = (np.broadcast_to(value, len(trials)) for value in (start, factor))
+    events = [
+        encode_events((label, (time - starts[i]) * factors[i]) for label, time in own)
+        for i, own in enumerate(events_of(trials))
+    ]
+    return trials.assign_coords(events=("trial", events))

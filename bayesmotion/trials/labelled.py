@@ -5,7 +5,7 @@ import xarray as xr
 
 from bayesmotion.numerics.compiled import Floats, Integers
 from bayesmotion.trials.clock import frame_positions, rate_from_times
-from bayesmotion.trials.events import encode_events, events_of
+from bayesmotion.trials.events import with_events_moved
 from bayesmotion.trials.names import unit_factor
 from bayesmotion.trials.padding import DIMS, check_size, observed_lengths, with_defaults
 
@@ -48,10 +48,8 @@ def _from_frame_numbers(
     times = array["time"].values
     stride = max(int(np.gcd.reduce(np.diff(times))), 1)
     array = _with_gaps(array, (times - times[0]) // stride)
-    if times[0] and "events" in array.coords:  # their times count from the first frame
-        moved = zip(events_of(array), times[0] / rates, strict=True)
-        events = [encode_events((label, t - shift) for label, t in own) for own, shift in moved]
-        array = array.assign_coords(events=("trial", events))
+    if times[0]:
+        array = with_events_moved(array, start=times[0] / rates)
     if "n_frames" not in array.coords:
         return array, rates / stride, observed_lengths(array.values)
     frames = np.arange(times[0], times[-1] + 1, stride)

@@ -69,6 +69,12 @@ def test_fractional_frames_and_milliseconds_are_not_seconds():
     assert (averaged["rate"] == 50).all() and (in_ms["rate"] == 250).all()
 
 
+def test_events_stay_on_their_frames_when_the_rate_is_corrected():
+    trials = bm.as_trials(TRIALS, events='[["go", 0.02]]')
+    corrected = bm.as_trials(trials, rate=[50, 100, np.nan])
+    assert bm.events_of(corrected) == [[("go", time)] for time in (0.04, 0.02, 0.02)]
+
+
 def test_one_trial_and_one_channel_keep_their_labels():
     one = bm.as_trials(TRIALS[2, :, 1])
     assert (one["subject"].item(), one["channel"].item(), one["unit"].item()) == (

@@ -119,7 +119,7 @@ def _as_trial_time_channel(array: np.ndarray, given: tuple[str, ...], n_names: i
     absent = [dim for dim in DIMS if dim not in dims]
     order = [[*dims, *absent].index(dim) for dim in DIMS]
     stacked = array.reshape(array.shape + (1,) * len(absent)).transpose(order)
-    n_trials, n_frames, n_channels = stacked.shape
+    n_trials, n_frames, n_channels = np.shape(stacked)
     if not given and array.ndim == 2 and n_channels > n_frames and n_names != n_channels:
         raise ValueError(
             f"its array has the shape {array.shape}, with more channels than frames; say which it "

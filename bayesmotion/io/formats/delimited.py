@@ -19,9 +19,7 @@ _STATED_RATE = re.compile(
     r"\W*(?:hz\W*)?(\d+(?:\.\d+|,\d{1,2})?)[\s,;\"]*(?:hz|fps)?[\s,;\"]*",
     re.IGNORECASE,
 )
-_CONFIDENCE = re.compile(
-    r"(.+[_. ])(likelihood|score|confidence|visibility|error|ncams)", re.IGNORECASE
-)
+_CONFIDENCE = re.compile(r"(.+[_. ])(likelihood|score|confidence|visibility|error|ncams)")
 # A channel may move steadily for a moment, but only a clock keeps within a tenth of a step of a
 # straight line for ten frames, or lies exactly on one.
 _CLOCK_FRAMES = 10
@@ -97,18 +95,21 @@ def table_recordings(lines: list[str], layout: Layout, options: ReadOptions) -> 
 def _without_confidences(recording: Recording, wanted: tuple[str, ...]) -> Recording:
     """The recording without what a pose tracker says of its own estimates, unless it is wanted."""
     names = recording.channels or []
-    matches = [match for name in names if (match := _CONFIDENCE.fullmatch(name))]
     known, asked = ({name.casefold() for name in group} for group in (names, wanted))
-    unwanted = [
-        match[0]
-        for match in matches
-        if match[0].casefold() not in asked
-        and (f"{match[1]}x".casefold() in known or match[0] == "instance.score")  # SLEAP's
-    ]
+    unwanted = [name for name in names if _is_confidence(name.casefold(), known)]
+    unwanted = [name for name in unwanted if name.casefold() not in asked]
     if not unwanted:
         return recording
     note = f"Left out as a tracker's confidence, unless named in channels=: {listed(unwanted, 3)}."
     return recording.take([i for i, name in enumerate(names) if name not in unwanted]).noted(note)
+
+
+def _is_confidence(name: str, names: set[str]) -> bool:
+    if not (match := _CONFIDENCE.fullmatch(name)):
+        return False
+    # An error is a tracker's only beside Anipose's count of cameras: others measure a reach's.
+    beside = "ncams" if match[2] == "error" else "x"
+    return match[1] + beside in names or name == "instance.score"  # SLEAP's, of a whole body
 
 
 def _only_channels(table: pd.DataFrame, layout: Layout, options: ReadOptions) -> bool:

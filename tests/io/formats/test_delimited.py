@@ -219,6 +219,6 @@ def test_a_trackers_counter_and_confidences_are_no_channels(tmp_path, header):
     assert "confidence" in trials.attrs["notes"]
 
 
-def test_an_error_that_is_not_a_points_is_a_channel(tmp_path):
-    trials = read(write(tmp_path, CLEAN.replace("knee", "hip_error")))
+def test_the_error_of_a_reach_is_a_channel(tmp_path):
+    trials = read(write(tmp_path, CLEAN.replace("hip,knee", "hand_x,hand_error")))
     np.testing.assert_array_equal(trials, [VALUES])
