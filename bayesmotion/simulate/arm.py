@@ -86,8 +86,7 @@ def two_link(
     trials = as_trials(
         np.degrees(np.stack([shoulder, elbow], axis=-1)),
         channels=["shoulder", "elbow"],
-        joints=["shoulder", "elbow"],
-        units=["deg", "deg"],
+        units="deg",
         strategy=labels,
         final_reach=final_reach,
         upper_arm_length=upper[:, 0],

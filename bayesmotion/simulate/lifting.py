@@ -150,7 +150,7 @@ def lifts(
         rate=RATE,
         channels=list(joint_of),
         joints=list(joint_of.values()),
-        units=[unit] * len(joint_of),
+        units=unit,
         **{name: [row[name] for row in truth] for name in truth[0]},
     )
     return trials.assign_attrs(source="simulated lifts", skeleton=skeleton.to_json())

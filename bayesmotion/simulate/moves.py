@@ -55,9 +55,8 @@ def minimum_jerk(
     poses = rng.standard_normal((n_moves + 1, n_channels))
     move = np.repeat(np.arange(n_moves), lengths)
     phase = np.concatenate([np.arange(length) / length for length in lengths])[:, None]
-    values = poses[move] + np.diff(poses, axis=0)[move] * phase**3 * (
-        10 - 15 * phase + 6 * phase**2
-    )
+    values = poses[move]
+    values += np.diff(poses, axis=0)[move] * phase**3 * (10 - 15 * phase + 6 * phase**2)
     values += noise * unit_noise(values.shape, None if cutoff is None else cutoff / rate, rng)
     trials = as_trials(values, rate=rate)
     return trials.assign_attrs(source="simulated", boundaries=np.cumsum(lengths)[:-1])
@@ -73,7 +72,6 @@ def unit_noise(
 
     margin = round(SETTLING_CYCLES / cutoff)
     white = rng.standard_normal((shape[0] + 2 * margin, shape[1]))
-    smooth = sosfiltfilt(butter(FILTER_ORDER, 2 * cutoff, output="sos"), white, axis=0)[
-        margin:-margin
-    ]
+    sections = butter(FILTER_ORDER, 2 * cutoff, output="sos")
+    smooth = sosfiltfilt(sections, white, axis=0)[margin:-margin]
     return smooth / np.sqrt(np.mean(smooth**2))
