@@ -19,6 +19,25 @@ from bayesmotion.primitives.families import named_models
 
 KINDS = ("nmf uniform", "nmf gamma", "nmf bursts", "temporal_nmf", "space_by_time", "time_varying")
 PHASE = np.linspace(0, 1, 60)[:, None]
+ACTIVATIONS = {  # of shape (trial, time, synergy)
+    "uniform": lambda rng, shape: rng.random(shape),
+    "gamma": lambda rng, shape: rng.gamma(2, size=shape),
+    "exponential": lambda rng, shape: rng.exponential(size=shape),
+    "sparse": lambda rng, shape: rng.exponential(size=shape) * (rng.random(shape) < 0.4),
+    "bursts": lambda rng, shape: (
+        bursts(np.linspace(0.15, 0.85, shape[2]) + rng.normal(0, 0.02, (shape[0], 1, shape[2])))
+        * rng.uniform(0.5, 1.5, (shape[0], 1, shape[2]))
+    ),
+}
+LOADINGS = {  # of shape (synergy, muscle). With sparse ones, each synergy has two muscles at least
+    "uniform": lambda rng, shape: rng.random(shape),
+    "squared": lambda rng, shape: rng.random(shape) ** 2,
+    "sparse": lambda rng, shape: (
+        rng.uniform(0.2, 1.2, shape)
+        * ((rng.random(shape) < 0.3) | np.eye(*shape, dtype=bool) | np.eye(*shape, shape[0], bool))
+    ),
+}
+NOISE = {"constant": np.std, "proportional": lambda clean: clean}  # what its SD is a share of
 
 
 def recordings(name: str) -> Path:
@@ -76,13 +95,7 @@ def planted(
     muscles, centres = rng.random((order, 10)) ** 2, np.linspace(0.15, 0.85, order)
     own = muscles * (rng.gamma(25, 1 / 25, (10, order, 10)).repeat(2, axis=0) if people else 1)
     if kind.startswith("nmf"):
-        weights = {
-            "nmf uniform": rng.random((20, 60, order)),
-            "nmf gamma": rng.gamma(2, size=(20, 60, order)),
-            "nmf bursts": bursts(centres + rng.normal(0, 0.02, (20, 1, order)))
-            * rng.uniform(0.5, 1.5, (20, 1, order)),
-        }[kind]
-        clean, sources = weights @ own, muscles
+        clean, sources = ACTIVATIONS[kind.split()[1]](rng, (20, 60, order)) @ own, muscles
     elif kind == "temporal_nmf":
         clean, sources = bursts(centres) @ rng.random((20, order, 10)) ** 2, bursts(centres).T
     elif kind == "space_by_time":
@@ -113,11 +126,10 @@ def recovery(arguments: argparse.Namespace) -> pd.DataFrame:
         for i in range(arguments.n):
             order, rng = 2 + i % 3, np.random.default_rng([arguments.seed, i])
             trials, _ = planted(kind, order, rng)
-            orders = range(1, order + 3)
             found = bm.select_model(
                 trials,
                 kind.split()[0],
-                orders,
+                range(1, order + 3),
                 noise=arguments.noise,
                 method="map",
                 random_seed=rng,
@@ -125,6 +137,24 @@ def recovery(arguments: argparse.Namespace) -> pd.DataFrame:
             right = (found["choices/order"][0] == order).to_series().to_dict()
             rows.append({"kind": kind, **right})
     return pd.DataFrame(rows).groupby("kind", sort=False).mean().round(2)
+
+
+def orders(arguments: argparse.Namespace) -> pd.DataFrame:
+    """How often synchronous NMF's order is right, by activations and noise, at random sizes."""
+    rows = []
+    for i, (activations, noise, _) in enumerate(product(ACTIVATIONS, NOISE, range(arguments.n))):
+        rng = np.random.default_rng([arguments.seed, i])
+        n_muscles, level = rng.choice([8, 10, 12, 16]), rng.choice([0.05, 0.1, 0.2])
+        order = int(rng.integers(2, min(n_muscles // 2, 5) + 1))
+        muscles = LOADINGS[rng.choice(list(LOADINGS))](rng, (order, n_muscles))
+        clean = ACTIVATIONS[activations](rng, (rng.choice([5, 10, 20]), 60, order)) @ muscles
+        trials = np.maximum(rng.normal(clean, level * NOISE[noise](clean)), 0)
+        options = {"noise": arguments.noise, "method": "map", "random_seed": rng}
+        found = bm.select_model(trials, "nmf", range(1, order + 3), **options)
+        errors = (found["choices/order"][0] - order).to_series()
+        signs = {"lap too low": errors["lap"] < 0, "lap too high": errors["lap"] > 0}
+        rows.append({"activations": activations, "noise": noise, **signs, **(errors == 0)})
+    return pd.DataFrame(rows).groupby(["activations", "noise"], sort=False).sum()
 
 
 def intervals(arguments: argparse.Namespace) -> pd.DataFrame:
@@ -149,7 +179,9 @@ def intervals(arguments: argparse.Namespace) -> pd.DataFrame:
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (walking, sit_to_stand, recovery, intervals)}
+    tables = {
+        table.__name__: table for table in (walking, sit_to_stand, orders, recovery, intervals)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", choices=tables)
     parser.add_argument("--noise", default="signal_dependent")

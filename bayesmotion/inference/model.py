@@ -10,7 +10,6 @@ import numpy as np
 import xarray as xr
 
 from bayesmotion.inference import groups as arviz_groups
-from bayesmotion.inference.adjustment import adjust_draws
 from bayesmotion.inference.nuts import nuts
 from bayesmotion.inference.problem import Inference, Problem, as_draws
 from bayesmotion.inference.running import RandomSeed, progress, resolve_seed
@@ -121,7 +120,7 @@ class Model(ABC):
             if (
                 adjust
                 and is_sample
-                and (adjusted := adjust_draws(problem, mode, reported, adjustment_rng))
+                and (adjusted := problem.adjusted(mode, inference, adjustment_rng))
             ):
                 reported, record = adjusted
                 statistics |= record

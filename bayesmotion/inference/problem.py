@@ -159,6 +159,14 @@ class Problem(ABC):
         """The quantities on which convergence is judged."""
         return posterior
 
+    def adjusted(
+        self, mode: Mode, inference: Inference, rng: np.random.Generator
+    ) -> tuple[Point, dict[str, Any]] | None:
+        """The draws to report and a record of their adjustment, or None if they need none."""
+        from bayesmotion.inference.adjustment import adjust_draws
+
+        return adjust_draws(self, mode, inference.draws, rng)
+
     def refit(self, mode: Mode, kept: Integers) -> Point | None:
         """The estimate from the trials at the positions `kept`, to adjust intervals by.
 

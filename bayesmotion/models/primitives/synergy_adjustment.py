@@ -1,36 +1,27 @@
 """The adjusted posterior of synergies, and the record of it."""
 
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from bayesmotion.inference.adjustment import independent_units
-from bayesmotion.inference.groups import sample_groups
-from bayesmotion.inference.problem import Inference, Problem
+from bayesmotion.inference.supports import Point
+from bayesmotion.numerics.synergies.errors import MIN_UNITS
 from bayesmotion.numerics.synergies.posterior import Posterior
-from bayesmotion.numerics.synergies.widening import MIN_UNITS, widened
+from bayesmotion.numerics.synergies.widening import widened
 from bayesmotion.trials.container import subjects_of
 
 
-@dataclass(frozen=True, kw_only=True)
-class Adjusted(Inference):
-    """`draws` stay the model's own, for predictive checks. `posterior` is the group to report."""
-
-    posterior: xr.Dataset
-
-
 def adjusted(
-    problem: Problem, posterior: Posterior, inference: Inference, rng: np.random.Generator
-) -> Adjusted:
+    trials: xr.DataArray, posterior: Posterior, draws: Point, rng: np.random.Generator
+) -> tuple[Point, dict[str, Any]]:
     """Spread Laplace's draws over equally good factorisations, and as far as the units differ."""
-    unit, units = independent_units(problem.trials)
-    subjects, n_units = subjects_of(problem.trials), int(units.max()) + 1
+    unit, units = independent_units(trials)
+    subjects, n_units = subjects_of(trials), int(units.max()) + 1
     people = np.zeros_like(units) if subjects is None else subjects
-    flat = {name: v.reshape(-1, *v.shape[2:]) for name, v in inference.draws.items()}
+    flat = {name: v.reshape(-1, *v.shape[2:]) for name, v in draws.items()}
     wide = widened(posterior, flat, units, people, rng)
-    draws = {name: wide[name].reshape(v.shape) for name, v in inference.draws.items()}
-    group = sample_groups("posterior", problem, draws)["posterior"].assign_attrs(method="laplace")
 
     structure = posterior.ascent.structure
     text = f"the range of equally good {'timings' if structure.delay_sd else 'factorisations'}"
@@ -45,6 +36,4 @@ def adjusted(
         for scale in structure.scales
     ]
     record = {"adjustment": text, "sd_inflation": float(np.median(np.concatenate(ratios)))}
-    return Adjusted(
-        inference.draws, inference.statistics | record, inference.problems, posterior=group
-    )
+    return {name: wide[name].reshape(v.shape) for name, v in draws.items()}, record

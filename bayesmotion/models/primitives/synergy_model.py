@@ -1,22 +1,21 @@
 """What the non-negative models of synergies share."""
 
-import copy
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import wraps
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from bayesmotion.inference.model import Model, check_choice, check_count
+from bayesmotion.inference.model import check_choice, check_count
 from bayesmotion.inference.supports import Point
 from bayesmotion.io.results import group
 from bayesmotion.models.primitives.base import Candidate, PrimitiveModel
 from bayesmotion.models.primitives.signals import Signals
 from bayesmotion.models.primitives.synergy_data import Envelopes, with_mirrors
 from bayesmotion.models.primitives.synergy_problem import SynergyProblem
+from bayesmotion.models.primitives.synergy_projection import explain
 from bayesmotion.numerics.mixtures.noise import NOISE, NoiseKind
 from bayesmotion.numerics.parallel import map_threads
 from bayesmotion.numerics.synergies.structures import Structure
@@ -31,7 +30,6 @@ class SynergyModel(PrimitiveModel):
     noise: NoiseKind = "constant"
     n_restarts: int = 6
     max_iterations: int = 3000
-    adjusts: ClassVar[bool] = True  # set by `fit`, for `bind` to pass on
 
     def __post_init__(self) -> None:
         check_choice("noise", self.noise, NOISE)
@@ -54,12 +52,6 @@ class SynergyModel(PrimitiveModel):
     def symbolic(self, structure: Any, factors: dict[str, Any]) -> Any:
         """The signals, from PyTensor's variables."""
         return structure.combine(factors)
-
-    @wraps(Model.fit)
-    def fit(self, *arguments: Any, **options: Any) -> xr.DataTree:
-        model = copy.copy(self)
-        object.__setattr__(model, "adjusts", options.get("adjust", True))
-        return Model.fit(model, *arguments, **options)
 
     def bind(self, trials: xr.DataArray) -> SynergyProblem:
         return SynergyProblem(self, *with_mirrors(Signals.from_trials(trials)))
@@ -91,4 +83,4 @@ class SynergyModel(PrimitiveModel):
         self, fit: xr.DataTree, trials: xr.DataArray, rng: np.random.Generator
     ) -> xr.Dataset:
         problem = self.bind(as_trials(group(fit, "observed_data")["y"]))
-        return problem.explain(group(fit, "primitives"), trials)
+        return explain(problem, group(fit, "primitives"), trials)

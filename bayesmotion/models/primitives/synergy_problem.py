@@ -2,26 +2,28 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
 
-from bayesmotion.inference.groups import sample_groups
 from bayesmotion.inference.problem import Inference, Mode, Problem
 from bayesmotion.inference.supports import Point
-from bayesmotion.models.primitives.base import Evidence, variance_accounted_for
+from bayesmotion.models.primitives.base import variance_accounted_for
 from bayesmotion.models.primitives.signals import Signals
-from bayesmotion.models.primitives.synergy_adjustment import Adjusted, adjusted
+from bayesmotion.models.primitives.synergy_adjustment import adjusted
 from bayesmotion.models.primitives.synergy_data import Envelopes
-from bayesmotion.numerics.compiled import Flags, Floats
+from bayesmotion.models.primitives.synergy_projection import shared_group
+from bayesmotion.numerics.compiled import Flags
+from bayesmotion.numerics.log_evidence import Evidence
 from bayesmotion.numerics.mixtures import noise as shared_noise
 from bayesmotion.numerics.synergies.fit import State
-from bayesmotion.numerics.synergies.location import LOCATION_SD
+from bayesmotion.numerics.synergies.labels import by_power, nearest_order, powers, relabelling
 from bayesmotion.numerics.synergies.noise import NoisePrior, NoiseState
 from bayesmotion.numerics.synergies.posterior import Posterior
-from bayesmotion.numerics.synergies.search import Search, by_power, nearest_order, relabelling
+from bayesmotion.numerics.synergies.redundancy import redundancy
+from bayesmotion.numerics.synergies.search import Search
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -38,6 +40,13 @@ class SynergyMode(Mode):
 
     state: State
     integrated: State | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Integrated(Inference):
+    """Laplace's draws, with the posterior that they are from."""
+
+    posterior: Posterior
 
 
 class SynergyProblem(Problem):
@@ -62,37 +71,12 @@ class SynergyProblem(Problem):
         self.column_shape = tuple(n if i == axis else 1 for i, n in enumerate(shape))
 
     def declare(self) -> "pm.Model":
-        import pymc as pm
+        from bayesmotion.models.primitives.synergy_declaration import declare
 
-        structure, prior, factors = self.structure, self.prior, {}
-        with pm.Model() as model:
-            for name, sd in structure.prior_sds.items():
-                shape = structure.shapes[name]
-                if name == "weights" and structure.located:
-                    location = pm.Normal("weight_location", 0, LOCATION_SD, shape=shape[1])
-                    factors[name] = pm.TruncatedNormal(
-                        name, sd * location, sd, lower=0, shape=shape
-                    )
-                else:
-                    factors[name] = pm.HalfNormal(name, sd, shape=shape)
-            if structure.delay_sd:
-                shape = structure.shapes["weights"]
-                factors["delays"] = pm.Normal("delays", 0, structure.delay_sd, shape=shape)
+        return declare(self)
 
-            noise = {"noise_level": pm.Normal("noise_level", prior.level_mean, prior.level_sd)}
-            if prior.column_sd:
-                half = prior.dof / 2
-                noise["noise_columns"] = pm.Normal("noise_columns", shape=self.column_shape)
-                noise["noise_rows"] = pm.InverseGamma(
-                    "noise_rows", half, half, shape=self.row_shape
-                )
-            seen = np.flatnonzero(self.seen)
-            sd = (self._variance(noise) ** 0.5 * np.ones(self.seen.shape)).ravel()[seen]
-            mean = self.specification.symbolic(structure, factors).ravel()[seen]
-            pm.Normal("y", mean, sd, observed=self.data.values.ravel()[seen])
-        return model
-
-    def _variance(self, noise: dict[str, Any]) -> Any:
+    def variance(self, noise: dict[str, Any]) -> Any:
+        """Of the noise, from arrays or from PyTensor's variables."""
         columns = self.prior.column_variance(noise["noise_level"], noise.get("noise_columns", 0.0))
         return columns * noise.get("noise_rows", 1.0)
 
@@ -123,7 +107,7 @@ class SynergyProblem(Problem):
         state = state if integrated else by_power(self.structure, state)
         advance(0.3)
         point = self._point(state)
-        variance = self._variance(point)
+        variance = self.variance(point)
         errors = (self.data.values - self.structure.combine(point)) ** 2
         log_likelihood = -0.5 * np.nansum(errors / variance + np.log(2 * np.pi * variance))
         return SynergyMode(
@@ -158,7 +142,8 @@ class SynergyProblem(Problem):
         """The three terms of `lap`, in the user's units."""
         log_likelihood, log_prior, log_volume = posterior.terms()
         log_likelihood += self.share * float(self.data.log_jacobian.sum())
-        return Evidence(log_likelihood, log_prior - posterior.redundancy, log_volume)
+        charge = redundancy(posterior.ascent, posterior.state)
+        return Evidence(log_likelihood, log_prior - charge, log_volume, charge)
 
     def laplace(self, mode: Mode, shape: tuple[int, int], rng: np.random.Generator) -> Inference:
         n_draws, size = math.prod(shape), sum(np.size(value) for value in mode.point.values())
@@ -174,22 +159,20 @@ class SynergyProblem(Problem):
         if self.structure.located:
             sds = np.sqrt(posterior.ascent.location_variances(state))
             draws["weight_location"] = rng.normal(state.locations, sds, (n_draws, len(sds)))
-        evidence = self.evidence(posterior)
-        statistics = {f"lap_{name}": value for name, value in evidence._asdict().items()} | {
-            "lap": evidence.lap,
-            "redundancy": posterior.redundancy,
-            "valid": True,
-            "converged": state.converged,
-        }
         unsettled = "The posterior of the synergies did not settle. Raise max_iterations."
-        inference = Inference(
+        return _Integrated(
             {name: draws[name].reshape(shape + np.shape(mode.point[name])) for name in mode.point},
-            statistics,
+            self.evidence(posterior).statistics() | {"converged": state.converged},
             [] if state.converged else [unsettled],
+            posterior=posterior,
         )
-        return (
-            adjusted(self, posterior, inference, rng) if self.specification.adjusts else inference
-        )
+
+    def adjusted(
+        self, mode: Mode, inference: Inference, rng: np.random.Generator
+    ) -> tuple[Point, dict[str, Any]] | None:
+        if not isinstance(inference, _Integrated):  # NUTS gives the model's own posterior
+            return None
+        return adjusted(self.trials, inference.posterior, inference.draws, rng)
 
     def sampling_form(self, mode: Mode) -> tuple["pm.Model", Point, Callable[[Point], Point]]:
         """NUTS starts at the posterior's mean, since the mode lies on the bounds."""
@@ -229,56 +212,13 @@ class SynergyProblem(Problem):
     def groups(self, mode: Mode, inference: Inference) -> dict[str, xr.Dataset]:
         """`primitives` keeps what trials share, as the fitter has it, to explain new trials by."""
         assert isinstance(mode, SynergyMode)
-        mean = {name: values.mean(axis=(0, 1)) for name, values in inference.draws.items()}
-        if inference.draws["weights"].shape[1] == 1:
-            mean |= self.search.typical(mode.state).means
-            if mode.integrated is None:  # a mode's residuals are smaller than the noise
-                spare = max(1 - mode.n_parameters / mode.n_observations, 1 / mode.n_observations)
-                mean["noise_level"] = mean["noise_level"] - math.log(spare)
-        shared = {
-            name: ([f"{name}_{axis}" for axis in range(np.ndim(value))], value)
-            for name, value in mean.items()
-            if name not in ("weights", "delays", "noise_rows")
-        }
-        groups = {"primitives": xr.Dataset(shared), "fit": xr.Dataset({"vaf": self.vaf(mode)})}
-        if isinstance(inference, Adjusted):
-            groups |= sample_groups("unadjusted_posterior", self, inference.draws)
-            groups["posterior"] = inference.posterior
-        return groups
+        shared = shared_group(self, mode, inference.draws)
+        return {"primitives": shared, "fit": xr.Dataset({"vaf": self.vaf(mode)})}
 
     def vaf(self, mode: Mode) -> float:
         """The uncentred share of the signals' power that the mode accounts for."""
         fitted = self.data.standardised(self.structure.combine(mode.point))
         return variance_accounted_for(self.data.signals, fitted)
-
-    def explain(self, shared: xr.Dataset, trials: xr.DataArray) -> xr.Dataset:
-        """Other trials, by the primitives in the group that `groups` made."""
-        fitted = self.data.signals
-        data = Envelopes(
-            Signals.from_trials(trials, fitted.scaling, fitted.n_frames), self.data.units
-        )
-        structure = self.specification.structure(fitted, len(data.values))
-        kept: dict[str, Floats] = {str(name): shared[name].values for name in shared}
-        level, columns = float(kept["noise_level"]), kept.get("noise_columns", 0.0)
-        noise = replace(self.search.noise, level=level, columns=columns)
-        search = replace(self.search, structure=structure, signals=data.values, noise=noise)
-        held = {
-            scale.factor: np.ascontiguousarray(kept[scale.factor]) for scale in structure.scales
-        }
-        locations = kept.get("weight_location", np.zeros(structure.shapes["weights"][1]))
-        (factors, log_likelihood), scored = search.explain(held, locations), data
-        if self.mirrored.size:  # score the channels that every family scores
-            values = data.signals.values.copy()
-            values[..., self.mirrored] = np.nan
-            scored = replace(data, signals=replace(data.signals, values=values))
-            log_likelihood = replace(search, signals=scored.values).explain(held, locations)[1]
-        draws = {name: value[None, None] for name, value in factors.items()}
-        labelled = self.specification.labelled(draws, structure, data).isel(chain=0, draw=0)
-        return labelled[[name for name in ("weights", "delays") if name in labelled]].assign(
-            observed=data.signals.labelled(data.signals.values),
-            reconstruction=data.signals.labelled(data.standardised(structure.combine(factors))),
-            log_likelihood=("trial", log_likelihood + self.share * scored.log_jacobian),
-        )
 
     def notes(self, mode: Mode) -> list[str]:
         notes = self.data.notes()
@@ -293,8 +233,7 @@ class SynergyProblem(Problem):
                 f"each as {self.share:.2f} of an independent one. NUTS counts them in full."
             )
         for scale in self.structure.scales:
-            power = np.bincount(scale.columns, np.mean(mode.point[scale.factor] ** 2, axis=0))
-            power *= np.bincount(scale.weight_columns, np.mean(mode.point["weights"] ** 2, axis=0))
+            power = powers(scale, mode.point)
             if n_unused := int(np.sum(power < _UNUSED)):
                 notes.append(f"The mode leaves {n_unused} of {len(power)} primitives unused.")
         return notes

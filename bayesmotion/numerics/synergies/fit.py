@@ -87,6 +87,10 @@ class Ascent:
         is_full = np.shape(precision) in ((), self.signals.shape)
         return precision if self.complete and is_full else precision * self.seen
 
+    def filled(self, state: State) -> Floats:
+        """The signals, with the fit at their gaps."""
+        return np.where(self.seen, self.values, self.structure.combine(state.means))
+
     def share(self, name: str, noise: NoiseState) -> float:
         """What each of a factor's blocks counts for: that of a frame, as much as the frame."""
         return noise.share if name == self.structure.timed else 1.0
@@ -146,7 +150,7 @@ class Ascent:
         return replace(state, objective=float(objective))
 
     def _errors(self, state: State) -> tuple[Floats, Floats]:
-        """Expected squared errors and their numbers: by value or, under constant noise, by trial."""
+        """Expected squared errors and their counts, summed by trial if the noise is constant."""
         errors = self.structure.combine(state.means)
         if self.integrate:
             doubt = self.structure.mean_square(Squares(state.means, state.covariances)) - errors**2

@@ -50,7 +50,15 @@ class NoiseState:
     @property
     def precision(self) -> Any:
         """The expected inverse variance."""
-        return self.row_shape / self.row_rate / self.prior.column_variance(self.level, self.columns)
+        return self.row_precision / self.column_variance
+
+    @property
+    def row_precision(self) -> Any:
+        return self.row_shape / self.row_rate
+
+    @property
+    def column_variance(self) -> Any:
+        return self.prior.column_variance(self.level, self.columns)
 
     @property
     def row_share(self) -> float:
@@ -65,7 +73,7 @@ class NoiseState:
         if not self.prior.column_sd:
             return self
         weight, axis = self.share / self.row_share / 2, self.column_axis
-        scaled = errors / self.prior.column_variance(self.level, self.columns)
+        scaled = errors / self.column_variance
         return replace(
             self,
             row_shape=self.prior.dof / 2 + weight * seen.sum(axis, keepdims=True),
@@ -76,7 +84,7 @@ class NoiseState:
         """The level and the columns' scales, by Newton's steps that never overshoot."""
         prior, level, columns = self.prior, self.level, self.columns
         axes = (0, 3 - self.column_axis) if prior.column_sd else None
-        total = (errors * (self.row_shape / self.row_rate)).sum(axes, keepdims=True)
+        total = (errors * self.row_precision).sum(axes, keepdims=True)
         count = seen.sum(axes, keepdims=True)
         for _ in range(_NEWTON_STEPS):
             variance = prior.column_variance(level, columns)
@@ -95,7 +103,7 @@ class NoiseState:
 
     def log_likelihood(self, errors: Floats, seen: Floats) -> Floats:
         """Each trial's expected log-likelihood."""
-        log_variance = np.log(2 * np.pi * self.prior.column_variance(self.level, self.columns))
+        log_variance = np.log(2 * np.pi * self.column_variance)
         if not self.prior.column_sd:
             terms = self.precision * errors.sum((1, 2)) + log_variance * seen.sum((1, 2))
             return -0.5 * self.share * terms

@@ -5,15 +5,12 @@ change of another, and these are the widest. They span few patterns in the signa
 coupling of the factors through those patterns is put back at little cost.
 """
 
-from functools import cached_property
-
 import numpy as np
 from scipy.linalg import block_diag, solve_triangular
 
 from bayesmotion.numerics.compiled import Floats
 from bayesmotion.numerics.parallel import stop_if_cancelled
 from bayesmotion.numerics.synergies.fit import TINY, Ascent, State
-from bayesmotion.numerics.synergies.redundancy import redundancy
 
 _NEGLIGIBLE = 1e-9  # share of the largest eigenvalue, below which a pattern is a repeat of others
 _VALUES_AT_ONCE = 2_000_000
@@ -70,11 +67,6 @@ class Posterior:
             float(log_prior + own_prior.sum()),
             float(volume + own_volume.sum()),
         )
-
-    @cached_property
-    def redundancy(self) -> float:
-        """The charge on primitives that add no direction of their own, in nats."""
-        return redundancy(self.ascent, self.state)
 
     def draws(self, n_draws: int, rng: np.random.Generator) -> dict[str, Floats]:
         """Of each factor. Gaussian draws are bent to gamma margins, which respect the bounds."""

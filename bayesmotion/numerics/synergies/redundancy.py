@@ -3,8 +3,8 @@
 Weights and noise are never distributed quite as the model has them. A surplus synergy can mend
 that: as a near copy of another it mimics noise that grows with the signal, and on one muscle it
 mimics clipping at zero. It gains in proportion to the number of weights, which outgrows any Occam
-factor. But independent noise of any shape adds only to the diagonal of the second moments. So factor
-analysis, which sees nothing else and leaves that diagonal free, tells which directions are real.
+factor. But independent noise of any shape adds only to the diagonal of the covariances. Factor
+analysis sees nothing but those and leaves the diagonal free, so it tells which directions are real.
 """
 
 import numpy as np
@@ -26,24 +26,24 @@ _WIDEST = 15.0  # bound on the log variances' parameters, against overflow
 def redundancy(ascent: Ascent, state: State) -> float:
     """The nats to take from the evidence of a posterior. Only NMF is charged.
 
-    Each direction's gain in factor analysis is taken less its number of loadings, which it would
-    gain by chance. The charge falls from `FULL_CHARGE` at no gain to nothing at `CLEAR_GAIN`.
+    A direction's gain in factor analysis counts beyond the half nat a loading that chance would
+    give. The charge falls from `FULL_CHARGE` at no gain to nothing at `CLEAR_GAIN`.
     """
     structure, noise = ascent.structure, state.noise
     if not isinstance(structure, Product):
         return 0.0
-    filled = np.where(ascent.seen, ascent.values, structure.combine(state.means))
-    rows = structure.matrix(filled)
-    precisions = structure.matrix(np.broadcast_to(noise.row_shape / noise.row_rate, filled.shape))
+    rows = structure.matrix(ascent.filled(state))
+    precisions = structure.matrix(np.broadcast_to(noise.row_precision, structure.shape))
     rows = (rows - np.average(rows, axis=0, weights=precisions)) * np.sqrt(precisions)
     root = np.linalg.qr(rows / np.sqrt(len(rows)), mode="r")
     seen, (n_columns, order) = structure.matrix(ascent.seen), structure.shapes["sources"]
     n_rows = noise.row_share * len(rows)
     # Copied channels are not fitted, so the order can exceed the number of directions.
     charge, order = FULL_CHARGE * n_rows * max(order - len(root), 0), min(order, len(root))
-    fuller = _factor_analysis(root, seen, noise, order)
+    start = _start(root, noise)
+    fuller = _factor_analysis(root, seen, noise, order, start)
     for rank in reversed(range(order)):
-        smaller = _factor_analysis(root, seen, noise, rank)
+        smaller = _factor_analysis(root, seen, noise, rank, start)
         gain = fuller - smaller - noise.column_share * (n_columns - rank) / 2
         if gain >= CLEAR_GAIN * n_rows:
             break
@@ -52,8 +52,10 @@ def redundancy(ascent: Ascent, state: State) -> float:
     return charge
 
 
-def _factor_analysis(root: Floats, seen: Floats, noise: NoiseState, rank: int) -> float:
-    """The best log density, up to a constant, of rows with second moments `root.T @ root`.
+def _factor_analysis(
+    root: Floats, seen: Floats, noise: NoiseState, rank: int, start: Floats
+) -> float:
+    """The best log density, up to a constant, of rows with the covariance `root.T @ root`.
 
     They are Gaussian with `rank` factors, and the columns' noise has its usual prior.
     """
@@ -74,7 +76,6 @@ def _factor_analysis(root: Floats, seen: Floats, noise: NoiseState, rank: int) -
         gradient = np.append(slopes.sum(), prior.column_sd * slopes + noise.column_share * columns)
         return weight * value + noise.column_share * columns @ columns / 2, gradient
 
-    start = _start(root, noise)
     bounds = [(-_WIDEST, _WIDEST)] * len(start)
     return -float(minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds).fun)
 
@@ -84,7 +85,7 @@ def _start(root: Floats, noise: NoiseState) -> Floats:
 
     The fit's own noise would not do: it is tiny in a muscle that has a synergy to itself.
     """
-    fitted = np.ravel(noise.prior.column_variance(noise.level, noise.columns))
+    fitted = np.ravel(noise.column_variance)
     _, lengths, axes = np.linalg.svd(root / np.sqrt(fitted), full_matrices=False)
     logs = np.log(fitted / 2 / (1 - lengths**2 / (1 + lengths**2) @ axes**2))
     return np.append(logs.mean(), (logs - logs.mean()) * noise.prior.column_sd)

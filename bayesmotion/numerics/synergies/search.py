@@ -1,4 +1,4 @@
-"""The searches that fit synergies, and the labels of the primitives that they find."""
+"""The searches that fit synergies: random starts, then the mode or the posterior."""
 
 import math
 from collections.abc import Callable
@@ -7,13 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesmotion.numerics.compiled import Floats, Integers
+from bayesmotion.numerics.compiled import Floats
 from bayesmotion.numerics.parallel import map_threads
-from bayesmotion.numerics.similarity import match
 from bayesmotion.numerics.synergies.fit import Ascent, State
 from bayesmotion.numerics.synergies.least_squares import factorise
 from bayesmotion.numerics.synergies.noise import NoiseState
-from bayesmotion.numerics.synergies.structures import Factors, Product, Scale, Structure
+from bayesmotion.numerics.synergies.structures import Factors, Product, Structure
 
 # Nats a value, gained in ten sweeps. The residual variance changes by twice that share.
 TOLERANCE = 1e-5
@@ -151,40 +150,3 @@ class Search:
         state = integration.run(replace(rough, locations=locations), *limits)
         best = replace(plain, learn_noise=False).run(self._fresh(rough.means, state.noise), *limits)
         return best.means, state.log_likelihood + sum(integration.trial_terms(state))
-
-
-def by_power(structure: Structure, state: State) -> State:
-    """With the primitives numbered from the one that contributes most."""
-    for scale in structure.scales:
-        power = np.bincount(scale.columns, np.sum(state.means[scale.factor] ** 2, axis=0))
-        power *= np.bincount(scale.weight_columns, np.sum(state.means["weights"] ** 2, axis=0))
-        moves = relabelling(structure, scale, np.argsort(-power, kind="stable"))
-        state = replace(
-            state,
-            means=_moved(state.means, moves, 1),
-            covariances=_moved(_moved(state.covariances, moves, 1), moves, 2),
-            sites=_moved(state.sites, moves, 1),
-            locations=state.locations[moves["weights"]],
-        )
-    return state
-
-
-def _moved(arrays: Factors, moves: dict[str, Integers], axis: int) -> dict[str, Floats]:
-    return {n: a.take(moves[n], axis) if n in moves else a for n, a in arrays.items()}
-
-
-def relabelling(structure: Structure, scale: Scale, order: Integers) -> dict[str, Integers]:
-    """By factor, the columns to take so that primitive `order[i]` becomes primitive `i`."""
-    moves = {}
-    for name, columns in ((scale.factor, scale.columns), ("weights", scale.weight_columns)):
-        moves[name] = np.empty_like(columns)
-        for new, old in enumerate(order):
-            moves[name][columns == new] = np.flatnonzero(columns == old)
-    return moves | ({"delays": moves["weights"]} if structure.delay_sd else {})
-
-
-def nearest_order(scale: Scale, reference: Floats, factor: Floats) -> Integers:
-    """Which primitive of `factor` is each of the reference's."""
-    order = int(scale.columns.max()) + 1
-    first, second = (values.T.reshape(order, -1) for values in (reference, factor))
-    return match(first, second, "none", centre=False).second

@@ -14,15 +14,19 @@ from scipy.special import ndtri, stdtrit
 
 from bayesmotion.numerics.compiled import Floats, Integers
 from bayesmotion.numerics.parallel import stop_if_cancelled
+from bayesmotion.numerics.synergies.errors import (
+    LEVEL,
+    MIN_UNITS,
+    missing_spread,
+    noise_sds,
+    student,
+)
 from bayesmotion.numerics.synergies.fit import TINY
 from bayesmotion.numerics.synergies.posterior import Posterior
 from bayesmotion.numerics.synergies.shifts import Shifted
-from bayesmotion.numerics.synergies.structures import Scale, Squares
+from bayesmotion.numerics.synergies.structures import Scale
 
-MIN_UNITS = 3
 _MOST_GROUPS = 64  # more units are pooled at random, which still gives each SD to 9%
-_LEVEL = 0.95  # the quantile at which the draws match Student's t: the end of a 90% interval
-_MOST_LEVERAGE = 0.8  # past this, a residual says too little of its noise to be scaled up
 _HALVINGS = 12  # of the search for a range's end
 
 
@@ -39,18 +43,19 @@ def widened(
     to have the same primitives.
     """
     structure, draws = posterior.ascent.structure, dict(draws)
-    n_draws, n_units = len(draws["weights"]), int(units.max()) + 1
-    if n_units >= MIN_UNITS:
-        groups = rng.permutation(n_units)[units] % _MOST_GROUPS
-        white = rng.normal(size=(n_draws, groups.max() + 1))
-        for scale in structure.scales:
-            steps = np.tensordot(white, _between_groups(posterior, scale.factor, groups), 1)
-            draws[scale.factor] = draws[scale.factor] + steps
+    n_draws, spreads = len(draws["weights"]), {}
+    groups = rng.permutation(units.max() + 1)[units] % _MOST_GROUPS
+    white = rng.normal(size=(n_draws, groups.max() + 2))
+    for name, *_ in structure.scales:
+        root = missing_spread(posterior, name, groups)
+        draws[name] = draws[name] + np.tensordot(white[:, : len(root)], root, 1)
+        spreads[name] = np.linalg.norm(root, axis=0)
     if isinstance(structure, Shifted):  # with delays of their own, primitives cannot be mixed
         draws |= _reanchored(structure, draws, units, rng)
     else:
         for scale in structure.scales:
-            mixing = _mixings(*_ranges(posterior, scale, people), n_draws, rng)
+            ranges = _ranges(posterior, scale, spreads[scale.factor], people)
+            mixing = _mixings(*ranges, n_draws, rng)
             draws[scale.factor] = draws[scale.factor] @ mixing
             columns = _by_primitive(scale)
             undoing = np.zeros((n_draws, columns.size, columns.size))
@@ -59,51 +64,14 @@ def widened(
     return draws | {name: np.maximum(draws[name], TINY) for name in structure.shapes}
 
 
-def _unbounded_covariance(posterior: Posterior, name: str) -> Floats:
-    """Of each block of a factor, given the others, if it had no bounds."""
-    ascent, state = posterior.ascent, posterior.state
-    return np.linalg.inv(ascent.curvature(name, state, ascent.precision(state.noise)))
-
-
-def _noise_sds(posterior: Posterior, name: str) -> Floats:
-    """Of a factor's values given the others, allowing for noise that grows with each value."""
-    ascent, state = posterior.ascent, posterior.state
-    structure, precision = ascent.structure, ascent.precision(state.noise)
-    fitted, seen = structure.combine(state.means), ascent.seen > 0
-    doubt = structure.mean_square(Squares(state.means, state.covariances)) - fitted**2
-    errors = (ascent.values - fitted) ** 2 / (1 - np.minimum(precision * doubt, _MOST_LEVERAGE))
-    design = np.column_stack([np.ones(seen.sum()), fitted[seen] ** 2])
-    base, slope = np.linalg.lstsq(design, errors[seen])[0]
-    surplus = np.maximum(precision * (base + slope * fitted**2), 1)
-    covariance = _unbounded_covariance(posterior, name)
-    sandwich = covariance @ ascent.curvature(name, state, precision * surplus) @ covariance
-    return np.sqrt(np.einsum("bii->bi", sandwich))
-
-
-def _between_groups(posterior: Posterior, name: str, groups: Integers) -> Floats:
-    """A root `(group, block, size)` of the sandwich covariance, less what the posterior has."""
-    ascent, state, n_groups = posterior.ascent, posterior.state, int(groups.max()) + 1
-    structure, share = ascent.structure, ascent.share(name, state.noise)
-    residuals = ascent.precision(state.noise) * (ascent.values - structure.combine(state.means))
-    scores = np.empty((n_groups, *state.means[name].shape))
-    for group in range(n_groups):
-        stop_if_cancelled()
-        scores[group] = structure.project(
-            name, state.means, residuals * (groups == group)[:, None, None]
-        )
-    scores = (scores - scores.mean(axis=0)) * state.noise.share / share
-    root = (_unbounded_covariance(posterior, name) @ scores[..., None])[..., 0]
-    root *= np.sqrt(n_groups / (n_groups - 1)) * stdtrit(n_groups - 1, _LEVEL) / ndtri(_LEVEL)
-    wanted, present = np.sum(root**2, axis=0), np.einsum("bii->bi", state.covariances[name])
-    return root * np.sqrt(1 - present / np.maximum(wanted, present))
-
-
 def _by_primitive(scale: Scale) -> Integers:
     """The weights' columns, as `(set, primitive)`: those of a set mix with each other."""
     return np.argsort(scale.weight_columns, kind="stable").reshape(scale.columns.max() + 1, -1).T
 
 
-def _ranges(posterior: Posterior, scale: Scale, people: Integers) -> tuple[Floats, Floats]:
+def _ranges(
+    posterior: Posterior, scale: Scale, spread: Floats, people: Integers
+) -> tuple[Floats, Floats]:
     """At `[j, i]`, how much of primitive `j` can be taken from primitive `i`, and added to it.
 
     Taking is limited by the primitive's own values, and adding by the weights of `j`. People's
@@ -111,7 +79,8 @@ def _ranges(posterior: Posterior, scale: Scale, people: Integers) -> tuple[Float
     """
     state, columns = posterior.state, _by_primitive(scale)
     sources, weights = state.means[scale.factor], state.means["weights"]
-    source_sds, weight_sds = (_noise_sds(posterior, name) for name in (scale.factor, "weights"))
+    source_sds = np.hypot(noise_sds(posterior, scale.factor), spread)
+    weight_sds = noise_sds(posterior, "weights")
     owners = np.repeat(people, len(weights) // len(people) * len(columns))
     weights, weight_sds = (a[:, columns].reshape(len(owners), -1) for a in (weights, weight_sds))
     sizes = np.linalg.norm(sources, axis=0)
@@ -127,7 +96,7 @@ def _ranges(posterior: Posterior, scale: Scale, people: Integers) -> tuple[Float
 def _room(values: Floats, other: Floats, sds: Floats, groups: Integers, most: float) -> float:
     """The multiple of `other`, up to `most`, that `values` can lose in the median group.
 
-    Noise puts true zeros below zero by one SD, in root mean square. That is how far these may go.
+    Errors put true zeros below zero by one SD, in root mean square. That is how far these may go.
     With enough groups, it is the upper confidence limit of that median.
     """
     values, other, step = values / sds, other / sds, most / 2
@@ -139,14 +108,14 @@ def _room(values: Floats, other: Floats, sds: Floats, groups: Integers, most: fl
     if len(room) < MIN_UNITS:
         return float(np.median(room))
     error = np.sqrt(np.pi / 2 / len(room)) * room.std(ddof=1)  # of a median
-    return float(min(np.median(room) + stdtrit(len(room) - 1, _LEVEL) * error, most))
+    return float(min(np.median(room) + stdtrit(len(room) - 1, LEVEL) * error, most))
 
 
 def _mixings(taken: Floats, added: Floats, n_draws: int, rng: np.random.Generator) -> Floats:
     """Products of shears, each with the fit as its median and its range as its 90% interval."""
     mixing = np.tile(np.eye(len(taken)), (n_draws, 1, 1))
     for j, i in permutations(range(len(taken)), 2):
-        places = rng.normal(size=n_draws) / ndtri(_LEVEL)
+        places = rng.normal(size=n_draws) / ndtri(LEVEL)
         shears = places * np.where(places > 0, added[j, i], taken[j, i])
         mixing[:, :, i] += shears[:, None] * mixing[:, :, j]
     return mixing
@@ -160,7 +129,7 @@ def _reanchored(
     by_unit = np.array([delays[:, units == unit].mean(axis=(0, 1)) for unit in range(n_units)])
     spread, size = structure.delay_sd, (len(delays), structure.order)
     if n_units >= MIN_UNITS:
-        spread = by_unit.std(axis=0, ddof=1) * stdtrit(n_units - 1, _LEVEL) / ndtri(_LEVEL)
+        spread = by_unit.std(axis=0, ddof=1) * student(n_units)
     shifts = rng.normal(by_unit.mean(axis=0), spread / np.sqrt(n_units), size)
     sources = structure.later(draws["sources"], shifts)
     return {"sources": sources, "delays": delays - shifts[:, None]}

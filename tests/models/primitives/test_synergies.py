@@ -129,6 +129,30 @@ def test_draws_keep_to_the_bounds_and_centre_on_the_truth():
     assert float(posterior["noise_sd"].mean()) == pytest.approx(0.02, rel=0.15)
 
 
+def best_order(values, orders):
+    return bm.select_model(values, "nmf", orders, method="map", **QUIET)["choices/order"][0, 0]
+
+
+@pytest.mark.parametrize("gaps", [0, 0.1])
+def test_noise_that_grows_with_each_value_is_not_taken_for_a_synergy(gaps):
+    rng = np.random.default_rng(0)
+    muscles = np.kron(np.eye(2), np.ones(4)) * rng.uniform(0.5, 1, 8)
+    values = rng.gamma(2, size=(10, 60, 2)) @ muscles * rng.normal(1, 0.2, (10, 60, 8))
+    assert best_order(np.where(rng.random(values.shape) < gaps, np.nan, values), [1, 2, 3]) == 2
+
+
+def test_the_clipped_noise_of_silent_muscles_is_not_taken_for_a_synergy():
+    rng = np.random.default_rng(0)
+    clean = rng.gamma(2, size=(10, 60, 3)) @ (rng.random((3, 10)) ** 2 * (np.arange(10) > 1))
+    assert best_order(np.maximum(rng.normal(clean, 0.1 * clean.std()), 0), [2, 3, 4, 5]) == 3
+
+
+def test_more_synergies_than_distinct_channels_are_charged_and_have_intervals():
+    values = np.concatenate([emg()[..., :2], 2 * emg()[..., :2]], axis=2)
+    fit = NMF(3).fit(values, "laplace", draws=20, **QUIET)
+    assert fit["fit/redundancy"] > 0 and np.isfinite(fit["posterior/sources"]).all()
+
+
 def covered(fit, group, truth):
     draws = fit[group]["sources"].values[0]
     order = bm.match_primitives(truth, draws.mean(axis=0), shifts="none", chance=0)["match"].values
