@@ -130,8 +130,11 @@ def _sample_model(
         "random_seed": seed,
     }
     trace = pm.sample(model=model, **arguments | problem.nuts_options() | options)
-    sample_stats = trace["sample_stats"].to_dataset()
-    return restore({name: trace["posterior"][name].values for name in start}), sample_stats
+    draws = {name: trace["posterior"][name].values for name in start}
+    # `pm.sample` swallows Ctrl-C, and returns chains that are cut short or padded with NaN.
+    if any(values.shape[:2] != shape or np.isnan(values).any() for values in draws.values()):
+        raise KeyboardInterrupt
+    return restore(draws), trace["sample_stats"].to_dataset()
 
 
 def convergence(

@@ -1,6 +1,11 @@
+import signal
+
 import numpy as np
+import pytest
 import xarray as xr
 
+import bayesmotion as bm
+from bayesmotion.inference.folding import Folded
 from bayesmotion.inference.nuts import convergence
 
 
@@ -19,3 +24,33 @@ def test_good_chains_pass_and_each_fault_is_named():
     assert not statistics["converged"] and statistics["r_hat"] > 1.2
     for text, cause in zip(problems, ["3 divergences", "r-hat", "effective sample"], strict=True):
         assert cause in text
+
+
+TRIALS = np.random.default_rng(0).normal(size=(4, 10, 1))
+
+
+def test_ctrl_c_stops_the_chains_and_is_not_swallowed(monkeypatch):
+    calls, log_density = [], Folded.log_density
+
+    def interrupting(form, white):
+        calls.append(None)
+        if len(calls) == 100:
+            signal.raise_signal(signal.SIGINT)
+        return log_density(form, white)
+
+    monkeypatch.setattr(Folded, "log_density", interrupting)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            bm.HMM(1).fit(TRIALS, "nuts", draws=10**6, chains=1, progressbar=False)
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert len(calls) < 10**6
+
+
+@pytest.mark.parametrize("draws", [np.ones((2, 7, 1, 1)), np.full((2, 20, 1, 1), np.nan)])
+def test_the_remains_of_an_interrupted_pm_sample_are_no_result(draws, monkeypatch):
+    cut = dict.fromkeys(["z_mean", "z_precision"], xr.DataArray(draws))
+    monkeypatch.setattr("pymc.sample", lambda **options: {"posterior": cut})
+    with pytest.raises(KeyboardInterrupt):
+        bm.HMM(1).fit(TRIALS, "nuts", draws=20, chains=2, nuts_sampler="pymc", progressbar=False)
