@@ -1,18 +1,26 @@
-"""Effective samples a second: the HMM's kernel beside the same model with a `scan` forward pass.
+"""Effective samples of `HMM.fit(method="nuts")` beside the same model in PyMC with a `scan`.
 
-Both are plain `pm.sample` with nutpie from the same start, on 25 lifts (3 channels, 8 states). The
-time is that of sampling, without compiling. The runs are short, because the `scan` is slow.
+The data are 25 lifts of 100 frames (3 channels, 8 states), and the effective sample size is the
+median bulk ESS of the state means. Our time is the whole call. The peer is given the mode as its
+start, runs nutpie with the better of its two mass matrices, and is not charged for compiling.
 """
+
+import time
 
 import arviz as az
 import numpy as np
+import nutpie
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+import timing
+import xarray as xr
 from hmm_calibration import CHANNELS, N_STATES
 
 import bayesmotion as bm
 
+CHAINS = 2
+DRAWS, TUNE = (20, 20) if timing.QUICK else (1000, 200)  # tuning is as short as ours
 UNREACHED = -1e30  # in place of log 0, whose gradient is NaN
 
 
@@ -49,36 +57,34 @@ def with_scan(values: np.ndarray, priors: bm.HMMPriors) -> pm.Model:
     return model
 
 
-if __name__ == "__main__":
+def effective(means: xr.DataArray) -> float:
+    return float(az.ess(means.to_dataset(name="mean"))["mean"].median())
+
+
+def main() -> None:
     lifts = bm.simulate.lifts(25, 1, strategy="squat", random_seed=4).sel(channel=CHANNELS)
-    hmm = bm.HMM(N_STATES)
-    problem = hmm.bind(bm.prepare.normalise_time(lifts, 100))
+    lifts, hmm, kept = bm.prepare.normalise_time(lifts, 100), bm.HMM(N_STATES), {}
+    options = {"chains": CHAINS, "draws": DRAWS, "tune": TUNE}
+    ours = timing.own(lambda: kept.update(fit=hmm.fit(lifts, "nuts", **options, **timing.QUIET)))
+    ours = ours.per(effective(kept["fit"]["unadjusted_posterior"]["state_mean"]) / 1000)
+
+    problem = hmm.bind(lifts)
     start = problem.sampling_form(problem.find_mode(np.random.default_rng(0), lambda _: None))[1]
-    models = {
-        "bayesmotion": problem.model,
-        "scan": with_scan(np.array(problem.sequences), hmm.priors),
-    }
-    print(
-        "| model | ms a gradient | median bulk ESS of the means | ESS a second |\n|---|---|---|---|"
-    )
-    for name, model in models.items():
-        trace = pm.sample(
-            200,
-            tune=200,
-            chains=2,
-            model=model,
-            initvals=start,
-            compile_kwargs={"jitter_rvs": set()},
-            nuts_sampler="nutpie",
-            discard_tuned_samples=False,
-            compute_convergence_checks=False,
-            quiet=True,
-            random_seed=0,
+    model = with_scan(np.array(problem.sequences), hmm.priors)
+    compiled = nutpie.compile_pymc_model(model, initial_points=start, jitter_rvs=set())
+    rivals = {}
+    for adaptation in ("diag", "low_rank"):
+        began = time.perf_counter()
+        trace = nutpie.sample(
+            compiled, **options, adaptation=adaptation, seed=0, progress_bar=False
         )
-        seconds = trace["posterior"].attrs["sampling_time"]
-        steps = sum(int(trace[g]["n_steps"].sum()) for g in ("sample_stats", "warmup_sample_stats"))
-        ess = float(az.ess(trace, var_names="z_mean")["z_mean"].median())
-        print(
-            f"| {name} | {1e3 * seconds / steps:.2f} | {ess:.0f} | {ess / seconds:.1f} |",
-            flush=True,
-        )
+        seconds = time.perf_counter() - began
+        rivals[adaptation] = seconds * 1000 / effective(trace["posterior"]["z_mean"])
+    for adaptation, seconds in rivals.items():
+        name, target = f"PyMC with `scan`, {adaptation}", "10" * (seconds == min(rivals.values()))
+        timing.row("HMM NUTS, 1,000 effective samples", ours, name, timing.Timing(seconds), target)
+
+
+if __name__ == "__main__":
+    print(timing.HEADER)
+    main()

@@ -42,7 +42,7 @@ def hmmlearn_iteration(values: np.ndarray, start: Chain) -> timing.Timing:
             model.fit(frames, lengths)
 
         try:
-            times.append(timing.peer(run, repeats=1).per(2))
+            times.append(timing.peer(run, repeats=3).per(2))
         except ValueError:
             continue
     return min(times, key=lambda result: result.median)
@@ -66,7 +66,8 @@ def dynamax_iteration(values: np.ndarray, start: Chain) -> timing.Timing:
 
 
 def main() -> None:
-    lifts = bm.prepare.normalise_time(bm.simulate.lifts(80, 6, random_seed=7), 100).values
+    n_subjects = 2 if timing.QUICK else 80
+    lifts = bm.prepare.normalise_time(bm.simulate.lifts(n_subjects, 6, random_seed=7), 100).values
     lifts = (lifts - lifts.mean(axis=(0, 1))) / lifts.std(axis=(0, 1))
     for values in (np.ascontiguousarray(lifts[..., :9:3]), lifts):
         data = Sequences(list(values))
@@ -77,9 +78,7 @@ def main() -> None:
         case = f"HMM EM iteration, {values.shape[2]} channels"
         timing.row(case, ours.per(ITERATIONS), "hmmlearn", hmmlearn_iteration(values, start), "20")
         timing.row(case, ours.per(ITERATIONS), "dynamax", dynamax_iteration(values, start), "3")
-        whole = timing.own(
-            lambda v=values: bm.HMM(N_STATES).fit(v, random_seed=0, progressbar=False), 1
-        )
+        whole = timing.own(lambda v=values: bm.HMM(N_STATES).fit(v, **timing.QUIET))
         timing.row(f"`HMM.fit` to convergence, with its search, {values.shape[2]} channels", whole)
 
 

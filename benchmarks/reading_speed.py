@@ -1,32 +1,17 @@
-"""Time `read` on the 400 UI-PRMD files beside `pandas.read_csv`. The aim is a ratio under 1.25.
-
-BAYESMOTION_DATA=... python benchmarks/reading_speed.py
-"""
+"""`read` on the 400 UI-PRMD files in BAYESMOTION_DATA, beside `pandas.read_csv`."""
 
 import os
-import time
 from pathlib import Path
 
 import pandas as pd
+import timing
 
-from bayesmotion import read
+import bayesmotion as bm
 
-ROUNDS = 3
-
-files = sorted(Path(os.environ["BAYESMOTION_DATA"], "uiprmd").glob("*.gz"))
-readers = {
-    "pandas.read_csv": lambda: [pd.read_csv(file, header=None) for file in files],
-    "bayesmotion.read": lambda: read(files),
-}
-wall, cpu = {name: [] for name in readers}, {name: [] for name in readers}
-for _ in range(ROUNDS):  # in turns, so that a busy moment slows both
-    for name, reader in readers.items():
-        started = time.perf_counter(), time.process_time()
-        reader()
-        wall[name].append(time.perf_counter() - started[0])
-        cpu[name].append(time.process_time() - started[1])
-
-print(f"{len(files)} files, best of {ROUNDS}\n{'':18} {'wall s':>7} {'CPU s':>7} {'ratio':>6}")
-for name in readers:
-    ratio = min(wall[name]) / min(wall["pandas.read_csv"])
-    print(f"{name:18} {min(wall[name]):7.2f} {min(cpu[name]):7.2f} {ratio:6.2f}")
+if __name__ == "__main__":
+    files = sorted(Path(os.environ["BAYESMOTION_DATA"], "uiprmd").glob("*.gz"))
+    files = files[:10] if timing.QUICK else files
+    print(timing.HEADER)
+    ours = timing.own(lambda: bm.read(files))
+    other = timing.peer(lambda: [pd.read_csv(file, header=None) for file in files], 3)
+    timing.row(f"`read`, {len(files)} gzipped files", ours, "`pandas.read_csv`", other, "0.8")
