@@ -33,7 +33,7 @@ def result_groups(
     weights = top.probability * usual[:, None]
     tree = _tree(nodes)
     profiles = with_ranges(profiled.profiler.profiles(profiled.rows), study.curves)
-    envelope = Envelope.fit(profiles[usual], top.labels[usual], study.people[usual])
+    envelope = Envelope.fit(profiles[usual], top.labels[usual], study.performers.people[usual])
     strategies = study.memberships(top, profiled.outlier).assign(
         typical_trial=("strategy", _typical_trials(profiled, top, weights)),
         strategy_node=("strategy", top_nodes),

@@ -31,13 +31,13 @@ def split_nodes(
     progressbar: bool,
 ) -> list[Node[NodeFit]]:
     """The motion tree, for checked arguments of `find_strategies`."""
-    people, bundles = study.people, study.bundles
+    performers = study.performers
 
     def examine(members: Integers, top: bool) -> NodeFit:
         given = n_strategies if top and n_strategies != 1 else None
         subjects = None if study.subjects is None else study.subjects[members]
         profiled = Profiled.of(study.curves[members], n_latent, None, given or 1, subjects)
-        split = divide(profiled, given, people[members], bundles[members], top)
+        split = divide(profiled, given, performers.among(members), top)
         if split is None and given:
             raise indivisible(given)
         if top and n_strategies is not None:

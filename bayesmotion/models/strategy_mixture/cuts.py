@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.distance import pdist, squareform
 
+from bayesmotion.models.strategy_mixture.performers import Performers
 from bayesmotion.numerics.compiled import Flags, Floats, Integers
 from bayesmotion.numerics.curves import RESOLUTION, discount_posture, group_means
 from bayesmotion.numerics.parallel import stop_if_cancelled
@@ -55,15 +56,16 @@ class Cutter:
 
     rows: Floats
     units: Floats  # (state, channel): what the leading features weigh in a distance
-    people: Integers
-    bundles: Integers
+    excursions: Floats  # (trial, feature): how far each channel moves, whatever the alignment
+    performers: Performers
     top: bool = True  # these are all the trials, not a branch of them
     smallest: int = SMALLEST
 
     def among(self, inside: Flags) -> Self:
         """The same for some of the trials."""
+        rows, excursions = self.rows[inside], self.excursions[inside]
         return replace(
-            self, rows=self.rows[inside], people=self.people[inside], bundles=self.bundles[inside]
+            self, rows=rows, excursions=excursions, performers=self.performers.among(inside)
         )
 
     def bisect(self) -> Partition | None:
@@ -75,7 +77,7 @@ class Cutter:
         if len(self.rows) < 2 * self.smallest:
             return None
         if shared := self.shared_cut():
-            return shared
+            return self._or_between_performers(shared)
         whole = self._whole_cut()
         if whole is not None and whole.gap >= PLAIN_GAP and not self.top:
             return whole
@@ -85,6 +87,8 @@ class Cutter:
         if whole.gap < PLAIN_GAP:
             return max(free, whole, key=lambda cut: cut.log_odds)
         larger = _COMPARABLE * self.explained(free.labels) > self.explained(whole.labels)
+        # Trials that were aligned in two ways have a gap too, but move equally far.
+        larger &= _share(self.excursions, free.labels) > _share(self.excursions, whole.labels)
         overrules = larger and free.gap > _CLEAN_GAP and self._crosses(free.labels)
         return free if overrules else whole
 
@@ -94,7 +98,8 @@ class Cutter:
         People differ from each other in every channel, which outweighs a choice that changes a
         few. So this looks among the differences from each person's own mean.
         """
-        people, counts = np.unique(self.people, return_inverse=True, return_counts=True)[1:]
+        people = self.performers.people
+        counts = np.bincount(people)
         if (counts > 1).sum() < _LEAST_PEOPLE or self.smallest < 2:
             return None
         within_people = self.rows - group_means(self.rows, people)
@@ -115,26 +120,55 @@ class Cutter:
             on_both = np.bincount(people, cut) % counts > 0
             if on_both.sum() < _LEAST_PEOPLE or np.bincount(cut).min() < self.smallest:
                 continue
-            carried = measure_gap(self.rows, cut == 1, people)
-            # In a branch, a choice with blurred edges would scatter each person over the tree.
-            if carried.size > _CARRIED_GAP and (
-                between
-                or _gap_within(carried.scores, cut, people) > PLAIN_GAP
-                or (self.top and carried.log_bayes_factor > 0)
-            ):
-                found = self.weigh(cut)
-                if found.log_odds > SEARCH_COST:
-                    return replace(found, shared=True, whole=between)
+            if found := self._as_choice(cut, between):
+                return found
         return None
 
-    def _whole_cut(self) -> Partition | None:
-        """The largest difference in movement between bundles, if it has a gap."""
-        cuts = whole_bisections(self._movement(self.rows), self.bundles)
-        cut = next((cut for cut in cuts if np.bincount(cut).min() >= self.smallest), None)
-        if cut is None:
+    def _as_choice(self, cut: Integers, between: bool) -> Partition | None:
+        """The cut as a shared one, if it carries over to people held out and has a gap."""
+        people = self.performers.people
+        carried = measure_gap(self.rows, cut == 1, people)
+        within = 0.0 if between else _gap_within(carried.scores, cut, people)
+        # People differ in where they make a choice and how strongly, which blurs their pooled
+        # scores. A gap that is clean in each person's own is no accident of the search.
+        clean = self.performers.named and within > _CLEAN_GAP
+        # In a branch, a choice with blurred edges would scatter each person over the tree.
+        sharp = between or within > PLAIN_GAP or (self.top and carried.log_bayes_factor > 0)
+        if not (clean or (sharp and carried.size > _CARRIED_GAP)):
             return None
-        found = self.weigh(self._carried(cut), SEARCH_COST)
-        return replace(found, whole=True) if found.log_odds > 0 else None
+        found = self.weigh(cut)
+        enough = found.log_odds > (0 if clean else SEARCH_COST)
+        return replace(found, shared=True, whole=between) if enough else None
+
+    def _or_between_performers(self, shared: Partition) -> Partition:
+        """In place of a blurred choice at the top, a clean cut between guessed performers.
+
+        A guess takes one person's two unlike movements for two people's, so such a cut can be a
+        shared choice too. It is one if it carries over to performers held out.
+        """
+        if self.performers.named or not self.top or shared.gap >= PLAIN_GAP:
+            return shared
+        whole, people = self._whole_cut(), self.performers.people
+        if whole is None or whole.gap <= _CLEAN_GAP or not _enough_people(whole.labels, people):
+            return shared
+        carries = measure_gap(self.rows, whole.labels == 1, people).size > _CARRIED_GAP
+        return whole if carries else shared
+
+    def _whole_cut(self) -> Partition | None:
+        """The largest difference in movement between bundles, if it has a gap.
+
+        Aligning unlike movements can make them look alike. So the top also looks among the
+        excursions, and takes the cut that explains the larger share of its own view.
+        """
+        options = []
+        for points in [self._movement(self.rows), self.excursions][: 1 + self.top]:
+            cuts = whole_bisections(points, self.performers.bundles)
+            for cut in [cut for cut in cuts if np.bincount(cut).min() >= self.smallest][:1]:
+                options.append((_share(points, cut), cut))
+        for _, cut in sorted(options, key=lambda option: -option[0]):
+            if (found := self.weigh(self._carried(cut), SEARCH_COST)).log_odds > 0:
+                return replace(found, whole=True)
+        return None
 
     def _free_cut(self) -> Partition | None:
         """The cut with the clearest gap among the larger differences."""
@@ -160,19 +194,19 @@ class Cutter:
 
         Someone who is unusual in many ways can lie nearer to the wrong side's mean.
         """
-        people, latest = np.unique(self.people, return_inverse=True)[1], cut
+        people, latest = self.performers.people, cut
         for _ in range(_MOST_MOVES):
-            if min(len(np.unique(people[latest == side])) for side in (0, 1)) < _LEAST_PEOPLE:
+            if not _enough_people(latest, people):
                 break
             scores = held_out_scores(self.rows, latest == 1, people)
-            moved = _sides(scores, self.bundles)
+            moved = _sides(scores, self.performers.bundles)
             if np.array_equal(moved, latest):
                 return latest
             latest = moved
         return cut
 
     def _crosses(self, cut: Integers) -> bool:
-        return bool((cut - group_means(cut, self.bundles)).var() > _CROSSING * cut.var())
+        return bool((cut - group_means(cut, self.performers.bundles)).var() > _CROSSING * cut.var())
 
     def explained(self, cut: Integers) -> float:
         """The sum of squares between the two sides of a cut."""
@@ -223,9 +257,20 @@ def _sides(scores: Floats, bundles: Integers) -> Integers:
     return np.where(divided, upper, means > 0).astype(np.int64)
 
 
+def _share(points: Floats, cut: Integers) -> float:
+    """Of the points' variance, what lies between the sides of a cut."""
+    return float(group_means(points, cut).var(axis=0).sum() / max(points.var(axis=0).sum(), 1e-12))
+
+
+def _enough_people(cut: Integers, people: Integers) -> bool:
+    """Whether each side keeps several people when one is held out."""
+    return min(len(np.unique(people[cut == side])) for side in (0, 1)) >= _LEAST_PEOPLE
+
+
 def _gap_within(scores: Floats, cut: Integers, people: Integers) -> float:
-    """How far apart a person's scores on the two sides lie, in SDs about that person's own."""
+    """How far apart a person's scores on the two sides lie, in SDs about their own on each."""
     own, side = (values - group_means(values, people) for values in (scores, cut))
-    step = own @ side / (side @ side)
-    variance = ((own - step * side) ** 2).sum() / max(len(cut) - int(people.max()) - 2, 1)
-    return float(step / np.sqrt(max(variance, 1e-12)))
+    cells = 2 * people + cut
+    squares = ((scores - group_means(scores, cells)) ** 2).sum()
+    variance = squares / max(len(cut) - len(np.unique(cells)) - 1, 1)
+    return float(own @ side / (side @ side) / np.sqrt(max(variance, 1e-12)))

@@ -100,7 +100,7 @@ class MixtureProblem(Problem):
         """The search's best partition, as `find_strategies` finds it."""
         if self.spec.n_strategies == 1:
             return undivided(self.profiled)
-        split = divide(self.profiled, self.spec.n_strategies, self.study.people, self.study.bundles)
+        split = divide(self.profiled, self.spec.n_strategies, self.study.performers)
         if split is None:
             raise indivisible(self.spec.n_strategies)
         return split

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesmotion.models.strategy_mixture.profiles import Profiler, channel_scale
 from bayesmotion.numerics.compiled import Flags, Floats, Integers
-from bayesmotion.numerics.curves import RESOLUTION, central_first, isolated
+from bayesmotion.numerics.curves import RESOLUTION, central_first, extents, isolated
 from bayesmotion.numerics.gpdm.fit import GPDMFit
 from bayesmotion.numerics.strategies.copies import first_copies
 from bayesmotion.numerics.strategies.factor_mixture import Mixture
@@ -27,6 +27,7 @@ class Profiled:
     typical: Integers  # the other trials, in an order that does not depend on the given one
     units: Floats  # (state, channel): turns the state means into their channel's SDs
     moving: Floats  # (channel,) the share of that SD that is movement within trials
+    excursions: Floats  # (trial, feature): the extents about each trial's own mean, as movement
     first: Integers  # (trial,) the trial that it duplicates, or else itself
 
     @classmethod
@@ -52,9 +53,9 @@ class Profiled:
         scale = channel_scale(curves[typical])
         units = profiler.spread / scale
         moving = np.hypot(np.sqrt(curves[typical].var(axis=1).mean(axis=0)), RESOLUTION) / scale
-        return cls(
-            profiler, gpdm, profiler.rows(curves), outlier[first], typical, units, moving, first
-        )
+        excursions = extents(curves - curves.mean(axis=1, keepdims=True)) * moving / scale
+        rows, excursions = profiler.rows(curves), excursions.reshape(len(curves), -1)
+        return cls(profiler, gpdm, rows, outlier[first], typical, units, moving, excursions, first)
 
     @property
     def state_rows(self) -> Floats:

@@ -9,6 +9,7 @@ from scipy.special import expit, logit, softmax
 
 from bayesmotion.models.strategy_mixture.classifier import Classifier, fit_classifier
 from bayesmotion.models.strategy_mixture.cuts import Cutter, Partition
+from bayesmotion.models.strategy_mixture.performers import Performers
 from bayesmotion.models.strategy_mixture.profiled import Profiled
 from bayesmotion.models.strategy_mixture.search import choose, choose_exactly
 from bayesmotion.numerics.compiled import Floats, Integers
@@ -50,11 +51,7 @@ def undivided(profiled: Profiled) -> Split:
 
 
 def divide(
-    profiled: Profiled,
-    n_strategies: int | None,
-    people: Integers,
-    bundles: Integers,
-    top: bool = True,
+    profiled: Profiled, n_strategies: int | None, performers: Performers, top: bool = True
 ) -> Split | None:
     """The best split, into `n_strategies` (2 or more) if given. None if the trials allow none."""
     rows = profiled.rows[profiled.typical]
@@ -64,13 +61,12 @@ def divide(
     chosen = profiled.typical[spaced(len(rows), _MOST_SEARCHED)]
     searched = profiled.rows[chosen]
     # A channel that hardly moves has a small SD, in which a slight difference would look large.
-    cutter = Cutter(
-        searched, profiled.units * profiled.moving, people[chosen], bundles[chosen], top
-    )
+    units = profiled.units * profiled.moving
+    cutter = Cutter(searched, units, profiled.excursions[chosen], performers.among(chosen), top)
     partition = choose_exactly(cutter, n_strategies) if n_strategies else choose(cutter)
     if partition is None:
         return None
-    labels = by_size(_assign(profiled, partition, chosen, bundles)[profiled.first])
+    labels = by_size(_assign(profiled, partition, chosen, performers.bundles)[profiled.first])
 
     held_out = _held_out_memberships(searched, labels[chosen])
     classifier = fit_classifier(

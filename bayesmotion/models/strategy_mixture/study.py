@@ -6,19 +6,17 @@ from functools import cached_property
 import numpy as np
 import xarray as xr
 
+from bayesmotion.models.strategy_mixture.performers import Performers
 from bayesmotion.models.strategy_mixture.profiles import curves_of
 from bayesmotion.models.strategy_mixture.split import Split
 from bayesmotion.numerics.compiled import Flags, Floats, Integers
 from bayesmotion.numerics.curves import fill_gaps
-from bayesmotion.numerics.strategies.bundles import find_bundles, find_performers
 from bayesmotion.numerics.strategies.copies import first_copies, first_near_copies
 from bayesmotion.trials.container import subjects_of
 from bayesmotion.trials.dead import without_dead
 from bayesmotion.trials.prepare import place
 from bayesmotion.trials.scaling import Scaling
 from bayesmotion.trials.spikes import without_spikes
-
-_LEAST_FOR_BUNDLES = 30  # trials; fewer cannot show the directions in which repetitions vary
 
 
 @dataclass(frozen=True)
@@ -56,23 +54,10 @@ class Study:
         )
 
     @cached_property
-    def _performers(self) -> Integers:
-        if len(self.originals) < _LEAST_FOR_BUNDLES:
-            return np.zeros(len(self.curves), dtype=np.int64)
-        return find_performers(self.curves[self.originals])[self.original]
-
-    @property
-    def people(self) -> Integers:
-        """Who performed each trial: its subject, or else a guess from its signature."""
-        return self._performers if self.subjects is None else self.subjects
-
-    @cached_property
-    def bundles(self) -> Integers:
-        """A number for each trial, the same for one person's repetitions of one movement."""
-        if len(self.originals) < _LEAST_FOR_BUNDLES:
-            return self._performers
-        performers = (self.people * len(self.curves) + self._performers)[self.originals]
-        return find_bundles(self.curves[self.originals], performers)[self.original]
+    def performers(self) -> Performers:
+        """Who performed each trial. A duplicate goes with its original."""
+        subjects = None if self.subjects is None else self.subjects[self.originals]
+        return Performers.of(self.curves[self.originals], subjects).among(self.original)
 
     def memberships(self, split: Split, outlier: Flags) -> xr.Dataset:
         """The `strategies` group of a result, without the trials' coordinates."""
