@@ -20,6 +20,7 @@ from bayesmotion.simulate import mixture
 SEED = 7100  # no seed from here on was used in designing the method
 FAMILIES = {"ppca": PPCA, "ica": ICA, "sim": SIM, "amm": AMM}
 N_PARTICLES, N_TEMPERATURES = 48, 700
+RATE = 2.93235  # gives the density sqrt(sech(RATE * x)) an SD of 1
 QUIET = {"random_seed": 0, "progressbar": False}
 
 
@@ -84,7 +85,7 @@ def metropolis(states, densities, power, y, functions, cycles, family, rng):
                 gain, first = old**4 - new**4, (k - first_delay) // 2
                 last = first + 1
             elif family == 1 and k < 2 * size:
-                gain = math.log(math.cosh(math.pi / 2 * old) / math.cosh(math.pi / 2 * new))
+                gain = math.log(math.cosh(RATE * old) / math.cosh(RATE * new)) / 2
             row_densities(state, y, functions, cycles, family, first, last, trial)
             if -rng.standard_exponential() < gain + power * (trial - density)[first:last].sum():
                 density[first:last] = trial[first:last]
@@ -99,7 +100,8 @@ def smc(design, family, rng):
     states = rng.standard_normal((N_PARTICLES, 2 * basis.size + 5 + y.shape[1]))
     if family == 1:
         shape = (N_PARTICLES, 2 * basis.size)
-        states[:, : shape[1]] = 2 / np.pi * np.log(np.tan(np.pi / 2 * rng.random(shape)))
+        states[:, : shape[1]] = np.log(rng.gamma(0.25, size=shape) / rng.gamma(0.25, size=shape))
+        states[:, : shape[1]] /= 2 * RATE
     if family == 3:
         shape = (N_PARTICLES, 2 * len(y))
         states = np.hstack(
@@ -170,10 +172,10 @@ def delays(n_data_sets):
         fitted = design.mixture(problem.search.solve(n_sources, rng).shared)
         if n_sources < 4:
             reference = quadrature(design, fitted, {2: 400, 3: 64}[n_sources])
-        else:  # beyond quadrature, so by the same sampler with 50,000 particles
-            reference = each_row.log_likelihoods(design, fitted, rng, 50_000).sum()
+        else:  # beyond quadrature, so by the same sampler with 1,000 passes
+            reference = each_row.log_likelihoods(design, fitted, rng, 1000).sum()
         errors = [
-            each_row.log_likelihoods(design, fitted, rng).sum() - reference for _ in range(10)
+            each_row.log_likelihoods(design, fitted, rng, 24).sum() - reference for _ in range(10)
         ]
         error = f"{np.mean(errors):5.1f} {np.std(errors):4.1f}"
         print(f"{n_sources:7} {noise:6} {reference:10.1f} {error}", flush=True)

@@ -19,6 +19,7 @@ SCORES = (
     "log_likelihood",
     "log_prior",
     "log_volume",
+    "redundancy",
     "max_log_likelihood",
     "n_parameters",
     "n_observations",

@@ -9,7 +9,14 @@ from scipy.special import logsumexp
 from bayesmotion.inference.curvature import negative_hessian
 from bayesmotion.numerics.mixtures import evidence, fada, instantaneous, printed, rotation, rows
 from bayesmotion.numerics.mixtures.basis import Basis
-from bayesmotion.numerics.mixtures.design import Design, Shared, draw_delays, draw_sparse
+from bayesmotion.numerics.mixtures.densities import (
+    SPARSE_INFORMATION,
+    SPARSE_SCALE_INFORMATION,
+    draw_delays,
+    draw_sparse,
+    sparse_log_density,
+)
+from bayesmotion.numerics.mixtures.design import Design, Shared
 from bayesmotion.numerics.mixtures.noise import NOISE
 from bayesmotion.numerics.mixtures.particles import Effort, integrate
 
@@ -52,7 +59,14 @@ def test_a_delay_moves_a_source_later():
 def test_priors_draw_from_their_densities():
     rng = np.random.default_rng(0)
     assert stats.kstest(draw_delays(0.2, rng, 5000), stats.gennorm(4, scale=0.2).cdf).pvalue > 0.01
-    assert stats.kstest(draw_sparse(rng, 5000), stats.hypsecant(scale=2 / np.pi).cdf).pvalue > 0.01
+    axis = np.linspace(-20, 20, 4001)
+    mass = np.exp(sparse_log_density(axis, 1.0)) / 100
+    assert (mass.sum(), mass @ axis**2) == pytest.approx((1, 1))
+    slope = np.gradient(sparse_log_density(axis, 1.0), axis)
+    information = mass @ slope**2, mass @ (1 + axis * slope) ** 2
+    assert information == pytest.approx((SPARSE_INFORMATION, SPARSE_SCALE_INFORMATION), rel=1e-3)
+    by_draws = stats.kstest(draw_sparse(rng, 5000), lambda x: np.interp(x, axis, mass.cumsum()))
+    assert by_draws.pvalue > 0.01
 
 
 @pytest.mark.parametrize("gaps", [False, True])
@@ -132,12 +146,14 @@ def test_non_gaussian_weights_match_quadrature(option):
     design, shared, rng = case(n_rows=1, offset_variance=0.0, **{option: True})
     mixture, axis = design.mixture(shared), (np.arange(-150, 150) + 0.5) / 25
     weights = np.array(list(product(axis[axis > 0] if "positive" in option else axis, repeat=2)))
-    prior = stats.halfnorm() if "positive" in option else stats.hypsecant(scale=2 / np.pi)
+    prior = (
+        stats.halfnorm.logpdf(weights) if "positive" in option else sparse_log_density(weights, 1)
+    )
     fitted, logs = weights @ design.basis.values(mixture.coefficients), np.linspace(-4, 4, 33)
     by_scale = [
         logsumexp(
             stats.norm.logpdf(design.rows, sd * fitted, sd * np.sqrt(mixture.variances)).sum(axis=1)
-            + prior.logpdf(weights).sum(axis=1)
+            + prior.sum(axis=1)
         )
         for sd in np.exp(logs / 2)
     ]

@@ -5,7 +5,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import xarray as xr
@@ -13,19 +13,7 @@ import xarray as xr
 from bayesmotion.inference.model import Model
 from bayesmotion.inference.problem import Mode
 from bayesmotion.models.primitives.signals import Signals
-
-
-class Evidence(NamedTuple):
-    """The three terms of the log evidence, for the data in the user's units."""
-
-    log_likelihood: float = math.nan
-    log_prior: float = math.nan
-    log_volume: float = math.nan  # of the posterior, with its symmetric copies
-
-    @property
-    def lap(self) -> float:
-        """Their sum. It is NaN where there is no valid approximation."""
-        return self.log_likelihood + self.log_prior + self.log_volume
+from bayesmotion.numerics.log_evidence import Evidence
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesmotion.numerics.compiled import Floats
-from bayesmotion.numerics.mixtures import design as priors
+from bayesmotion.numerics.mixtures import densities as priors
 from bayesmotion.numerics.mixtures.design import Design
 
 
@@ -59,7 +59,7 @@ def declare(design: Design, n_sources: int) -> pm.Model:
 def _shrunk(
     name: str, sd: Any, shape: tuple[int, int], *, sparse: bool, positive: bool = False
 ) -> Any:
-    """Independent Gaussian or hyperbolic secant values, folded if they are `positive`."""
+    """Independent Gaussian or sparse values, folded if they are `positive`."""
     if not sparse:
         return (pm.HalfNormal if positive else pm.Normal)(name, sigma=sd, shape=shape)
 

@@ -1,7 +1,7 @@
 """A mixture bound to its signals."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -12,11 +12,14 @@ from bayesmotion.inference.curvature import check_dense
 from bayesmotion.inference.problem import Inference, Mode, Problem, as_draws
 from bayesmotion.inference.supports import Point
 from bayesmotion.models.primitives import points
-from bayesmotion.models.primitives.base import Candidate, Evidence, variance_accounted_for
+from bayesmotion.models.primitives.base import Candidate, variance_accounted_for
 from bayesmotion.models.primitives.layout import Layout
 from bayesmotion.numerics.compiled import Floats
+from bayesmotion.numerics.log_evidence import Evidence
 from bayesmotion.numerics.mixtures import evidence, rows
-from bayesmotion.numerics.mixtures.design import SPREADS, Shared, bounded
+from bayesmotion.numerics.mixtures.densities import SPREADS, bounded
+from bayesmotion.numerics.mixtures.design import Shared
+from bayesmotion.numerics.mixtures.ladder import Ladder
 from bayesmotion.numerics.mixtures.printed import printed
 from bayesmotion.numerics.mixtures.search import Search, Solution
 from bayesmotion.numerics.parallel import map_threads
@@ -27,6 +30,7 @@ if TYPE_CHECKING:
     from bayesmotion.models.primitives.mixtures import MixtureModel
 
 _MAX_DRAWN = 200_000_000  # weights over all draws: 1.6 GB
+_CONTENDING = 20.0  # nats below the best order, past which a finer evidence could not matter
 _BATCH = 25  # draws with one random stream, so that threads do not change the result
 
 
@@ -106,15 +110,29 @@ class MixtureProblem(Problem):
         try:
             if self.specification.evidence == "printed":
                 own = rows.best_own(self.design, self.design.mixture(shared), rng)
-                log_likelihood, *rest = printed(self.design, shared, own)
+                terms = printed(self.design, shared, own)
             else:
-                log_likelihood, *rest = evidence.integrated(self.design, shared, rng, rough=rough)
+                terms = evidence.integrated(self.design, shared, rng, rough=rough)
         except np.linalg.LinAlgError:
             return Evidence()
-        return Evidence(log_likelihood + float(self.layout.thinned.log_jacobian.sum()), *rest)
+        log_jacobian = float(self.layout.thinned.log_jacobian.sum())
+        return terms._replace(log_likelihood=terms.log_likelihood + log_jacobian)
 
-    def candidate(self, solution: Solution, terms: Evidence, rng: np.random.Generator) -> Candidate:
-        """One rung of a ladder."""
+    def candidates(self, orders: Sequence[int], rng: np.random.Generator) -> dict[int, Candidate]:
+        """One for each order whose search ended. Only contenders get the finest evidence."""
+        ladder = Ladder(self.search, lambda shared: self.weigh(shared, rng, rough=True), rng)
+        rungs, found = ladder.climb(orders), {}
+        best = np.nanmax([-np.inf, *(rung.evidence.lap for rung in rungs.values())])
+        for order, (solution, terms) in rungs.items():
+            improvable = self.design.sampled or evidence.correctable(self.design, solution.shared)
+            if improvable and terms.lap > best - _CONTENDING:
+                terms = self.weigh(solution.shared, rng)
+            found[order] = self._candidate(solution, terms, rng)
+        return found
+
+    def _candidate(
+        self, solution: Solution, terms: Evidence, rng: np.random.Generator
+    ) -> Candidate:
         mode = self.mode_of(solution, rng, n_starts=2)
         shared, own = points.split(mode.point)
         mixture = self.design.mixture(shared)
@@ -145,8 +163,7 @@ class MixtureProblem(Problem):
             )
         self.check_size(len(shared.innovations))
         terms = self.weigh(shared, rng) if solved is None else solved.evidence
-        statistics = {f"lap_{name}": value for name, value in terms._asdict().items()}
-        statistics |= {"lap": terms.lap, "valid": math.isfinite(terms.lap)}
+        statistics = terms.statistics()
         if not statistics["valid"]:
             advice = (
                 "The Hessian is indefinite, so the result holds the mode alone. Use fewer sources."
@@ -170,7 +187,7 @@ class MixtureProblem(Problem):
 
     def pointwise(self, point: Point) -> Floats:
         mixture, rng = self.design.mixture(points.split(point)[0]), np.random.default_rng(0)
-        return self.layout.per_trial(rows.log_likelihoods(self.design, mixture, rng, 64))
+        return self.layout.per_trial(rows.log_likelihoods(self.design, mixture, rng, 2))
 
     def align(self, draws: Point, mode: Mode) -> Point:
         return points.aligned(self.design, draws, mode.point)

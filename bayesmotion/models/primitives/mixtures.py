@@ -9,21 +9,18 @@ import xarray as xr
 
 from bayesmotion.inference.model import check_choice, check_count
 from bayesmotion.io.results import group
-from bayesmotion.models.primitives.base import Candidate, Evidence, PrimitiveModel
+from bayesmotion.models.primitives.base import Candidate, PrimitiveModel
 from bayesmotion.models.primitives.layout import OPEN_PERIOD, Layout, band
 from bayesmotion.models.primitives.mixture_problem import MixtureProblem
 from bayesmotion.models.primitives.signals import Signals
 from bayesmotion.numerics.compiled import Floats
 from bayesmotion.numerics.mixtures import rows
 from bayesmotion.numerics.mixtures.design import Design, Mixture, Own
-from bayesmotion.numerics.mixtures.evidence import correctable
 from bayesmotion.numerics.mixtures.noise import NOISE, NoiseKind
-from bayesmotion.numerics.mixtures.search import Solution
 from bayesmotion.numerics.parallel import serial_blas
 from bayesmotion.trials.container import as_trials
 from bayesmotion.trials.scaling import Scaling
 
-_CONTENDING = 15.0  # nats below the best order, past which no correction of Laplace could matter
 _MOST_CYCLES = 64  # a trial, for smooth sources, unless the user asks for more
 _MOST_DELAYED_CYCLES = 24  # the search's cost grows with the square
 
@@ -106,31 +103,18 @@ class MixtureModel(PrimitiveModel):
     def ladder(
         self, signals: Signals, orders: Sequence[int], rng: np.random.Generator
     ) -> Iterator[Candidate]:
-        failures: dict[int, str] = {}
-
-        def weigh(solution: Solution) -> Evidence:
-            return problem.weigh(solution.shared, rng, rough=True)
-
         with serial_blas():
-            problem = MixtureProblem(self, self.layout(signals))
+            problem, failures = MixtureProblem(self, self.layout(signals)), {}
             for order in orders:
                 try:
                     problem.check_order(order)
                     problem.check_size(order)
                 except ValueError as error:
                     failures[order] = str(error)
-            found = problem.search.ladder([n for n in orders if n not in failures], weigh, rng)
-            best = np.nanmax([-np.inf, *(sum(terms) for _, terms in found.values())])
-            for order, (solution, terms) in found.items():
-                if sum(terms) > best - _CONTENDING and correctable(problem.design, solution.shared):
-                    found[order] = solution, problem.weigh(solution.shared, rng)
-            candidates = [
-                problem.candidate(found[n][0], Evidence(*found[n][1]), rng)
-                if n in found
-                else Candidate(self.with_order(n), failure=failures.get(n, "the search diverged"))
-                for n in orders
-            ]
-        yield from candidates
+            found = problem.candidates([n for n in orders if n not in failures], rng)
+        for n in orders:
+            failure = failures.get(n, "the search diverged")
+            yield found.get(n) or Candidate(self.with_order(n), failure=failure)
 
     def project(
         self, fit: xr.DataTree, trials: xr.DataArray, rng: np.random.Generator

@@ -7,15 +7,8 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from bayesmotion.numerics.compiled import Floats
-from bayesmotion.numerics.mixtures.design import (
-    DELAY_SHAPE,
-    SPREADS,
-    Design,
-    Mixture,
-    Shared,
-    bounded,
-    spread_slope,
-)
+from bayesmotion.numerics.mixtures.densities import DELAY_SHAPE, SPREADS, bounded, spread_slope
+from bayesmotion.numerics.mixtures.design import Design, Mixture, Shared
 from bayesmotion.numerics.mixtures.noise import FLOOR, LEVEL_SD
 from bayesmotion.numerics.mixtures.particles import Effort, Rows, grid_size, integrate
 from bayesmotion.numerics.parallel import stop_if_cancelled
@@ -53,7 +46,8 @@ def anneal(design: Design, shared: Shared, phase: Phase, rng: np.random.Generato
         heated = rows + heat * sizes * rng.standard_normal(rows.shape) if heat else rows
         width = float(bounded(spread[0], SPREADS)) if design.delayed else 0.0
         mixture = Mixture(design.constrained(latent), design.column_variances(noise), width)
-        effort = phase.effort._replace(n_grid=grid_size(design, mixture, phase.effort.n_grid))
+        n_grid = grid_size(design, mixture, phase.effort.n_grid)
+        effort = phase.effort._replace(n_grid=n_grid, offset=rng.random())
         drawn = integrate(design, mixture, heated, effort, rng)
         if len(design.seen) > 1:  # gaps are drawn too, so that all rows share their tables
             sd = np.sqrt(np.outer(drawn.variances, mixture.variances))

@@ -15,17 +15,21 @@ from scipy.special import expit, gammaln
 
 from bayesmotion.numerics.compiled import Flags, Floats
 from bayesmotion.numerics.mixtures.basis import Basis
+from bayesmotion.numerics.mixtures.densities import (
+    COMPLEX_STEP,
+    SPARSE_SCALE_INFORMATION,
+    SPREADS,
+    bounded,
+    sparse_derivatives,
+    sparse_log_density,
+)
 from bayesmotion.numerics.mixtures.noise import FLOOR, LEVEL_MEAN, LEVEL_SD, Noise
 
 AMPLITUDE = (-0.7, 1.0)  # mean and SD of the sources' log RMS, on channels of SD 1
 SLOWEST_CUTOFF = 0.5  # cycles a trial
 SLOPES = (4.0, 16.0)  # of the spectrum past the cutoff: Butterworth orders 2 to 8
-SPREADS = (0.01, 0.4)  # of delays, in trials. The lower end keeps the model apart from no delays
-DELAY_SHAPE = 4  # density exp(-|delay / spread|^4): nearly flat, like a range, but smooth
 SHARPNESS = 8.0  # of the softplus that keeps sources non-negative: linear above about 0.3 SD
-_LOG_ODDS_SD = 1.5  # makes a bounded hyperparameter nearly log-uniform between its bounds
 _TYPICAL_PRECISION = 2.0  # of a value about a source. It sets the coordinates, not the prior
-_COMPLEX_STEP = 1e-30
 
 
 class Shared(NamedTuple):
@@ -57,45 +61,6 @@ class Own(NamedTuple):
     delays: Floats  # (row, source), in trials
     offsets: Floats  # (row,)
     variances: Floats  # (row,): multiplies the variance of the noise, weights and offset
-
-
-def bounded(free: Any, bounds: tuple[float, float], xp: Any = np) -> Any:
-    """A standard normal as a number between `bounds`. `xp` is NumPy or `pytensor.tensor`."""
-    return bounds[0] * (bounds[1] / bounds[0]) ** (1 / (1 + xp.exp(-_LOG_ODDS_SD * free)))
-
-
-def unbounded(value: float, bounds: tuple[float, float]) -> float:
-    """The inverse of `bounded`, kept just inside the bounds."""
-    share = np.clip(math.log(value / bounds[0]) / math.log(bounds[1] / bounds[0]), 0.01, 0.99)
-    return float(np.log(share / (1 - share))) / _LOG_ODDS_SD
-
-
-def spread_slope(spread: Floats) -> float:
-    """The derivative of the delays' log spread in its standard normal."""
-    return float(np.log(bounded(spread[0] + 1j * _COMPLEX_STEP, SPREADS)).imag / _COMPLEX_STEP)
-
-
-def delay_log_density(delays: Any, spread: Any, xp: Any = np) -> Any:
-    """The prior of a delay."""
-    normaliser = 2 * math.gamma(1 + 1 / DELAY_SHAPE)
-    return -(xp.abs(delays / spread) ** DELAY_SHAPE) - xp.log(normaliser * spread)
-
-
-def draw_delays(spread: Any, rng: np.random.Generator, size: Any = None) -> Floats:
-    """Draws from `delay_log_density`."""
-    reach = rng.gamma(1 + 1 / DELAY_SHAPE, size=size) ** (1 / DELAY_SHAPE)
-    return spread * reach * rng.uniform(-1, 1, size)
-
-
-def draw_sparse(rng: np.random.Generator, size: Any) -> Floats:
-    """Draws from `sparse_log_density` with SD 1."""
-    return 2 / np.pi * np.log(np.abs(rng.standard_cauchy(size)))
-
-
-def sparse_log_density(values: Any, sd: Any, xp: Any = np) -> Any:
-    """The hyperbolic secant density: a Laplace density's tails, and a smooth peak."""
-    scaled = np.pi / 2 * values / sd
-    return -xp.logaddexp(scaled, -scaled) - xp.log(sd)
 
 
 @dataclass(frozen=True)
@@ -189,10 +154,10 @@ class Design:
 
     def scale_derivatives(self, spectrum: Floats) -> tuple[Floats, Floats]:
         """Of the logs of `scales`, as `(spectrum, coefficient)`, by the complex step."""
-        scale, prior_sd = self.scales(spectrum + 1j * _COMPLEX_STEP * np.eye(len(spectrum)))
+        scale, prior_sd = self.scales(spectrum + 1j * COMPLEX_STEP * np.eye(len(spectrum)))
         return (
-            scale.imag / scale.real / _COMPLEX_STEP,
-            prior_sd.imag / prior_sd.real / _COMPLEX_STEP,
+            scale.imag / scale.real / COMPLEX_STEP,
+            prior_sd.imag / prior_sd.real / COMPLEX_STEP,
         )
 
     def column_variances(self, noise: Any, xp: Any = np) -> Any:
@@ -250,7 +215,7 @@ class Design:
         """The log density of each innovation, and its derivative."""
         if self.sparse_sources:
             density = sparse_log_density(values, prior_sd)
-            slope = -np.pi / 2 * np.tanh(np.pi / 2 * values / prior_sd) / prior_sd
+            slope = sparse_derivatives(values, prior_sd)[0]
         else:
             density = -((values / prior_sd) ** 2 + math.log(math.tau)) / 2 - np.log(prior_sd)
             slope = -values / prior_sd**2
@@ -260,8 +225,7 @@ class Design:
         """The log density of weights in a row of scale 1, its slope, and minus its curvature."""
         folded = self.positive_weights * math.log(2)
         if self.sparse_weights:
-            slope = -np.pi / 2 * np.tanh(np.pi / 2 * values)
-            return sparse_log_density(values, 1.0) + folded, slope, np.pi**2 / 4 - slope**2
+            return sparse_log_density(values, 1.0) + folded, *sparse_derivatives(values, 1.0)
         return folded - (values**2 + math.log(math.tau)) / 2, -values, np.ones_like(values)
 
     def log_prior(self, shared: Shared) -> tuple[float, Floats]:
@@ -294,7 +258,7 @@ class Design:
     def spectrum_information(self, spectrum: Floats, n_sources: int) -> Floats:
         """The curvature of the prior in `spectrum`, as expected under that prior."""
         slopes = self.scale_derivatives(spectrum)[1]
-        per_value = 1.4 if self.sparse_sources else 2.0  # Fisher's information on a log scale
+        per_value = SPARSE_SCALE_INFORMATION if self.sparse_sources else 2.0
         return per_value * n_sources * slopes @ slopes.T + np.eye(len(slopes))
 
     def row_constant(self, n_seen: Any) -> Any:

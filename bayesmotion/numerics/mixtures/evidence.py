@@ -5,22 +5,24 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import block_diag, cholesky, solve_triangular
+from scipy.special import xlogy
 
 from bayesmotion.numerics.compiled import Floats
+from bayesmotion.numerics.log_evidence import Evidence
 from bayesmotion.numerics.mixtures import instantaneous, rotation
-from bayesmotion.numerics.mixtures.design import DELAY_SHAPE, Design, Mixture, Shared, spread_slope
-from bayesmotion.numerics.mixtures.particles import integrate
-from bayesmotion.numerics.mixtures.rows import effort_for, log_likelihoods, simulate
+from bayesmotion.numerics.mixtures.densities import DELAY_SHAPE, SPARSE_INFORMATION, spread_slope
+from bayesmotion.numerics.mixtures.design import Design, Mixture, Shared
+from bayesmotion.numerics.mixtures.particles import Rows, grid_size
+from bayesmotion.numerics.mixtures.rows import log_likelihoods, passes, pooled, simulate
 from bayesmotion.numerics.parallel import stop_if_cancelled
 
-type Terms = tuple[float, float, float]  # log-likelihood, log prior, log posterior volume
-
-_SPARSE_INFORMATION = math.pi**2 / 8  # of a hyperbolic secant density, over a Gaussian's
 _SIMULATED = 600  # rows at least, and `_PER_PARAMETER` for each coefficient that the data inform
 _PER_PARAMETER = 6
 _FEW_VALUES = 1500  # with no more, the posterior is too far from Gaussian to go uncorrected
-_FEW_GRID_POINTS = 128  # over all sources. Sharper delays would make that correction take minutes
+_FEW_GRID_POINTS = 96  # over all sources. Sharper delays would make that correction take minutes
 _TEMPERING = {False: (48, 400), True: (8, 250)}  # particles and steps, by whether rows are sampled
+_PASSES = {True: 3, False: 24}  # over the rows' delays, by whether the evidence may be rough
+_PLAIN_ORDER = 4  # up to which a surplus delayed source costs far more than it can gain
 _WIDER = 1.5  # than Laplace's Gaussian at the start, to take in the posterior's tails
 _MOVE = 0.2  # of a particle at the last step, in SDs of the Gaussian
 
@@ -76,7 +78,7 @@ def approximate(design: Design, shared: Shared, rng: np.random.Generator) -> Gau
     else:
         information = instantaneous.information(design, mixture, design.n_informed(shared.spectrum))
     precision = design.pull_back(shared, design.pull_back(shared, information).T)
-    by_prior = (_SPARSE_INFORMATION if design.sparse_sources else 1) / prior_sd**2
+    by_prior = (SPARSE_INFORMATION if design.sparse_sources else 1) / prior_sd**2
     size = shared.innovations.size
     spectrum = slice(size, size + len(shared.spectrum))
     precision[spectrum, spectrum] += design.spectrum_information(shared.spectrum, n_sources)
@@ -86,19 +88,44 @@ def approximate(design: Design, shared: Shared, rng: np.random.Generator) -> Gau
     return Gaussian(design, shared.innovations, prior_sd, precision)
 
 
-def integrated(design: Design, shared: Shared, rng: np.random.Generator, *, rough: bool) -> Terms:
+def integrated(
+    design: Design, shared: Shared, rng: np.random.Generator, *, rough: bool
+) -> Evidence:
     """The terms of the log evidence. On few data, and unless `rough`, tempering corrects them."""
-    gaussian = approximate(design, shared, rng)
-    log_likelihood = float(log_likelihoods(design, design.mixture(shared), rng).sum())
+    gaussian, mixture, charge = approximate(design, shared, rng), design.mixture(shared), 0.0
+    if design.sampled:
+        runs = passes(design, mixture, rng, _PASSES[rough])
+        log_likelihood, charge = float(pooled(runs).sum()), design.delayed * redundancy(runs)
+    else:
+        log_likelihood = float(log_likelihoods(design, mixture, rng).sum())
     log_prior, log_volume = design.log_prior(shared)[0], gaussian.log_volume
     if not rough and correctable(design, shared):
         log_volume += _tempered(design, shared, gaussian, rng) - log_likelihood - log_prior
-    return log_likelihood, log_prior, float(log_volume)
+    return Evidence(log_likelihood, log_prior - charge, float(log_volume), charge)
+
+
+def redundancy(runs: list[Rows]) -> float:
+    """The evidence that an order owes to the rows' having much the same ratio of signal to noise.
+
+    Under Gaussian weights that ratio is chi-square, and narrows with each source added. Where
+    noise grows with the signal it is narrower still, so a surplus source gains in every row.
+    This is how far the evidence falls if the ratio keeps the spread that it has at `_PLAIN_ORDER`.
+    """
+    n_sources = runs[0].weights.shape[1]
+    if n_sources <= _PLAIN_ORDER:
+        return 0.0
+    ratios = np.array([(run.weights**2).mean(axis=1) / run.variances for run in runs])
+    wide, narrow = (
+        xlogy(half, half * ratios) - half * ratios - math.lgamma(half)
+        for half in (_PLAIN_ORDER / 2, n_sources / 2)
+    )
+    factors = np.logaddexp.reduce(wide - narrow) - math.log(len(runs))
+    return max(-float(factors.sum()), 0.0)
 
 
 def correctable(design: Design, shared: Shared) -> bool:
     """Whether the problem is small enough to need tempering, and to afford it."""
-    n_points = len(shared.innovations) * effort_for(design, design.mixture(shared), 1).n_grid
+    n_points = len(shared.innovations) * grid_size(design, design.mixture(shared))
     return design.rows.size <= _FEW_VALUES and (n_points <= _FEW_GRID_POINTS or not design.delayed)
 
 
@@ -126,7 +153,7 @@ def _tempered(
         draws = design.split(vectors)
         if design.sampled:
             mixtures = [design.mixture(design.split(vector)) for vector in vectors]
-            values = np.array([log_likelihoods(design, m, rng, 64).sum() for m in mixtures])
+            values = np.array([log_likelihoods(design, m, rng, 1).sum() for m in mixtures])
         else:
             mixture = Mixture(design.coefficients(draws), design.column_variances(draws.noise), 0)
             values = instantaneous.regress(design, mixture).log_likelihood.sum(axis=1)
@@ -168,8 +195,7 @@ def _simulated_information(
     (n_rows, n_columns), n_sources = design.rows.shape, len(mixture.coefficients)
     informed = n_sources * design.n_informed(shared.spectrum)
     rows = simulate(design, mixture, max(_SIMULATED, int(_PER_PARAMETER * informed)), rng)
-    effort = effort_for(design, mixture, 64, 16)
-    drawn = integrate(replace(design, rows=rows), mixture, rows, effort, rng)
+    (drawn,) = passes(replace(design, rows=rows), mixture, rng, 1, n_draws=16)
     scores = drawn.gradients.reshape(len(rows), -1)
     size, share = scores.shape[1], design.seen.mean(axis=0)
     if design.delayed:

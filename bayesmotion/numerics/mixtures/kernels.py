@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from bayesmotion.numerics.compiled import Floats, Integers, kernel
+from bayesmotion.numerics.mixtures.densities import SPARSE_CONSTANT, SPARSE_POWER, SPARSE_RATE
 
 
 @kernel
@@ -240,10 +241,11 @@ def condition(
                 else:
                     noise = rng.standard_normal()
                 mean[j], draw[j] = centre * gram[j, j], (value + sd * noise) * gram[j, j]
-                if sparse:  # the hyperbolic secant density over the Gaussian one
+                if sparse:  # the sparse density over the Gaussian one
                     reach = abs(draw[j]) / sd
-                    log_share += (reach**2 + math.log(2 * math.pi) - math.pi * reach) / 2
-                    log_share -= math.log1p(math.exp(-math.pi * reach))
+                    fall = SPARSE_RATE * reach + math.log1p(math.exp(-2 * SPARSE_RATE * reach))
+                    log_share += SPARSE_CONSTANT - SPARSE_POWER * fall
+                    log_share += (reach**2 + math.log(2 * math.pi)) / 2
             if log_share > top:
                 fade = math.exp(top - log_share)
                 top, total = log_share, total * fade

@@ -6,11 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesmotion.numerics.compiled import Floats
-from bayesmotion.numerics.mixtures.design import Design, Mixture, Own, delay_log_density
+from bayesmotion.numerics.mixtures.densities import delay_log_density
+from bayesmotion.numerics.mixtures.design import Design, Mixture, Own
 from bayesmotion.numerics.mixtures.kernels import condition, sample_delays
 
-REACH = 1.6  # of the grid, in spreads: the prior has 1 part in 10,000 beyond
-FINEST_GRID = 256
+_REACH = 1.6  # of the grid, in spreads: the prior has 1 part in 10,000 beyond
+_FINEST_GRID = 256
+_GRID_STEP = 1.6  # posterior SDs of a typical delay: the sum over a Gaussian is then off by 0.1%
 _MOST_POINTS = 1024  # of the grids of all sources together: the tables grow with its square
 _LANES = 16  # vectors padded to a multiple of this leave the compiled loops no scalar tail
 
@@ -21,6 +23,7 @@ class Effort(NamedTuple):
     n_grid: int
     n_particles: int
     n_draws: int = 1  # over which gradients are averaged
+    offset: float = 0.5  # of the grid's points in their cells. A random one leaves no bias
 
 
 class Rows(NamedTuple):
@@ -72,12 +75,12 @@ def integrate(
     return Rows(*(np.concatenate(field)[back] for field in zip(*parts, strict=True)))
 
 
-def grid_size(design: Design, mixture: Mixture, enough: int = FINEST_GRID) -> int:
-    """Points for a step of one posterior SD of a typical delay, or up to three past `enough`."""
+def grid_size(design: Design, mixture: Mixture, enough: int = _FINEST_GRID) -> int:
+    """Points for a step of `_GRID_STEP`, or of up to twice that where it takes over `enough`."""
     slopes = design.basis.values(design.basis.slope(mixture.coefficients))
     sharpness = math.sqrt((slopes**2 / mixture.variances).sum(axis=1).max())
-    wanted = 2 * REACH * mixture.spread * sharpness
-    size = min(wanted, max(enough, wanted / 3), FINEST_GRID, _MOST_POINTS / len(slopes))
+    wanted = 2 * _REACH * mixture.spread * sharpness / _GRID_STEP
+    size = min(wanted, max(enough, wanted / 2), _FINEST_GRID, _MOST_POINTS / len(slopes))
     return _LANES * max(1, round(size / _LANES))
 
 
@@ -105,7 +108,7 @@ def _complete(
     value += (np.log(precision[precision > 0]).sum() - math.log(shrinkage)) / 2
 
     order = rng.permutation(n_sources)
-    grid, prior = _grid(mixture.spread, effort.n_grid)
+    grid, prior = _grid(mixture.spread, effort)
     shifted = np.zeros((n_sources, len(grid), size + padding))
     shifted[..., :size] = basis.delayed(mixture.coefficients[order, None], grid)
     flat = shifted.reshape(-1, size + padding)
@@ -136,10 +139,10 @@ def _complete(
     )
 
 
-def _grid(spread: float, n_grid: int) -> tuple[Floats, Floats]:
+def _grid(spread: float, effort: Effort) -> tuple[Floats, Floats]:
     if not spread:
         return np.zeros(1), np.ones(1)
-    grid = REACH * spread * (2 * np.arange(n_grid) + 1 - n_grid) / n_grid
+    grid = _REACH * spread * (2 * (np.arange(effort.n_grid) + effort.offset) / effort.n_grid - 1)
     prior = np.exp(delay_log_density(grid, spread))
     return grid, prior / prior.sum()
 

@@ -5,16 +5,18 @@ import math
 import numpy as np
 
 from bayesmotion.numerics.compiled import Floats
+from bayesmotion.numerics.log_evidence import Evidence
 from bayesmotion.numerics.mixtures import rows
+from bayesmotion.numerics.mixtures.densities import sparse_derivatives
 from bayesmotion.numerics.mixtures.design import Design, Own, Shared
-from bayesmotion.numerics.mixtures.evidence import Gaussian, Terms
+from bayesmotion.numerics.mixtures.evidence import Gaussian
 from bayesmotion.numerics.parallel import stop_if_cancelled
 
 _STEPS = 200
 _TOLERANCE = 1e-5  # nats
 
 
-def printed(design: Design, shared: Shared, own: Own) -> Terms:
+def printed(design: Design, shared: Shared, own: Own) -> Evidence:
     """The terms at the joint mode nearest the fit, with noise, smoothness and spread held.
 
     Raises `LinAlgError` if the Hessian there is indefinite.
@@ -44,7 +46,7 @@ def printed(design: Design, shared: Shared, own: Own) -> Terms:
     reduced = _eliminated(sources, cross, np.linalg.inv(blocks))[0]
     gaussian = Gaussian(design, shared.innovations, design.scales(shared.spectrum)[1], reduced)
     log_volume = gaussian.log_volume + factors.size * math.log(math.tau) / 2 - np.log(factors).sum()
-    return *_density(design, shared, own), float(log_volume)
+    return Evidence(*_density(design, shared, own), float(log_volume))
 
 
 def _density(design: Design, shared: Shared, own: Own) -> tuple[float, float]:
@@ -81,7 +83,11 @@ def _derivatives(design: Design, shared: Shared, own: Own) -> tuple[Floats, ...]
         pooled = np.einsum("ij,ik,it->jkt", own.weights, own.weights, precision, optimize=True)
         sources = np.block([[basis.gram(entry) for entry in line] for line in pooled])
     by_prior = design.source_prior(shared.innovations, prior_sd)[1]
-    bend = (np.pi / 2 / prior_sd) ** 2 - by_prior**2 if design.sparse_sources else prior_sd**-2.0
+    bend = (
+        sparse_derivatives(shared.innovations, prior_sd)[1]
+        if design.sparse_sources
+        else prior_sd**-2.0
+    )
     scales = np.tile(scale, n_sources)
     sources = sources * np.outer(scales, scales) + np.diag(
         np.broadcast_to(bend, by_prior.shape).ravel()

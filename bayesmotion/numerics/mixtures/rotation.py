@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import gammaln, logsumexp, softmax
 
 from bayesmotion.numerics.compiled import Floats
-from bayesmotion.numerics.mixtures.design import sparse_log_density
+from bayesmotion.numerics.mixtures.densities import sparse_log_density
 
 _ANGLES = np.linspace(-np.pi / 4, np.pi / 4, 32, endpoint=False)  # the rest repeat these
 _MOST_VALUES = 2000  # of a source, to find a start from

@@ -6,50 +6,57 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesmotion.numerics.compiled import Floats
-from bayesmotion.numerics.mixtures.design import (
+from bayesmotion.numerics.mixtures.densities import (
     DELAY_SHAPE,
-    Design,
-    Mixture,
-    Own,
     delay_log_density,
     draw_delays,
     draw_sparse,
 )
+from bayesmotion.numerics.mixtures.design import Design, Mixture, Own
 from bayesmotion.numerics.mixtures.instantaneous import regress
-from bayesmotion.numerics.mixtures.particles import REACH, Effort, grid_size, integrate
+from bayesmotion.numerics.mixtures.particles import Effort, Rows, grid_size, integrate
 from bayesmotion.numerics.parallel import stop_if_cancelled
 
 _NEWTON_STEPS = 6
+_PARTICLES = 40  # of one pass
 
 
-def effort_for(design: Design, mixture: Mixture, n_particles: int, n_draws: int = 1) -> Effort:
-    """A grid that resolves the delays, and draws enough for weights that are reweighed."""
-    if design.positive_weights or design.sparse_weights:
-        n_draws = max(n_draws, n_particles // 4)
-    return Effort(grid_size(design, mixture), n_particles, n_draws)
+def passes(
+    design: Design, mixture: Mixture, rng: np.random.Generator, n_passes: int, n_draws: int = 1
+) -> list[Rows]:
+    """Independent runs of `integrate`, whose grids interleave.
+
+    Each takes the sources in another order. A row's main mode can be lost in one order however
+    many particles there are, so several short runs are far more precise than one long one.
+    """
+    if design.positive_weights or design.sparse_weights:  # which are reweighed by their draws
+        n_draws = max(n_draws, _PARTICLES // 4)
+    effort = Effort(grid_size(design, mixture), _PARTICLES, n_draws)
+    offsets = (np.arange(n_passes) + rng.random()) / n_passes
+    return [
+        integrate(design, mixture, design.rows, effort._replace(offset=o), rng) for o in offsets
+    ]
+
+
+def pooled(runs: list[Rows]) -> Floats:
+    """Each row's log-likelihood, from all of `passes`."""
+    return np.logaddexp.reduce([run.log_likelihood for run in runs]) - math.log(len(runs))
 
 
 def log_likelihoods(
-    design: Design, mixture: Mixture, rng: np.random.Generator, n_particles: int = 384
+    design: Design, mixture: Mixture, rng: np.random.Generator, n_passes: int = 8
 ) -> Floats:
     """Each row's log-likelihood, with its own parameters integrated out."""
     if not design.sampled:
         return regress(design, mixture).log_likelihood
-    effort = effort_for(design, mixture, n_particles)
-    return integrate(design, mixture, design.rows, effort, rng).log_likelihood
+    return pooled(passes(design, mixture, rng, n_passes))
 
 
-def draw_own(
-    design: Design, mixture: Mixture, rng: np.random.Generator, n_particles: int = 32
-) -> tuple[Own, Floats]:
+def draw_own(design: Design, mixture: Mixture, rng: np.random.Generator) -> tuple[Own, Floats]:
     """A posterior draw for each row, and `log_likelihoods`."""
     if design.sampled:
-        effort = effort_for(design, mixture, n_particles)
-        drawn = integrate(design, mixture, design.rows, effort, rng)
-        within_cell = (
-            REACH * mixture.spread / effort.n_grid * rng.uniform(-1, 1, drawn.delays.shape)
-        )
-        return drawn.own._replace(delays=drawn.delays + within_cell), drawn.log_likelihood
+        (drawn,) = passes(design, mixture, rng, 1)
+        return drawn.own, drawn.log_likelihood
     fit = regress(design, mixture)
     variances = fit.misfit / rng.chisquare(fit.dof)
     white = rng.standard_normal(fit.mean.shape) * np.sqrt(variances)[:, None]
@@ -62,9 +69,7 @@ def best_own(design: Design, mixture: Mixture, rng: np.random.Generator, n_start
     if not design.sampled:
         fit = regress(design, mixture)
         return _from_regression(design, fit.mean, fit.misfit / fit.dof)
-    starts = [
-        draw_own(design, mixture, rng, 64)[0] for _ in range(n_starts if design.delayed else 1)
-    ]
+    starts = [run.own for run in passes(design, mixture, rng, n_starts if design.delayed else 1)]
     best = starts[0]
     for own in starts:
         own = polish(design, mixture, own)

@@ -7,7 +7,8 @@ import numpy as np
 from bayesmotion.numerics.compiled import Floats
 from bayesmotion.numerics.mixtures import fada
 from bayesmotion.numerics.mixtures.annealing import spectrum_step
-from bayesmotion.numerics.mixtures.design import SPREADS, Design, Own, Shared, unbounded
+from bayesmotion.numerics.mixtures.densities import SPREADS, unbounded
+from bayesmotion.numerics.mixtures.design import Design, Own, Shared
 from bayesmotion.numerics.mixtures.instantaneous import regress
 from bayesmotion.numerics.mixtures.rows import residuals
 
