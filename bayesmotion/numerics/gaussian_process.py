@@ -4,8 +4,7 @@ Column `c` of the targets is `Normal(0, noise[c]**2 * K)`, with
 
     K = amplitude**2 * exp(-|u - u'|**2 / 2) + l . l' + I
 
-over inputs `u`, already divided by their length scales, and linear features `l`. Nearly all the
-work is matrix products and one exponential, so NumPy runs it at full speed with nothing to compile.
+over inputs `u`, already divided by their length scales, and linear features `l`.
 """
 
 from dataclasses import dataclass
@@ -13,9 +12,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import blas, lapack
+from scipy.linalg import lapack
 
 from bayesmotion.numerics.compiled import Floats, Integers
+from bayesmotion.numerics.inducing_features import pull_back, whitened_features
 
 # The inducing values carry this share of the RBF variance as noise. That is part of their
 # definition and leaves the bound a bound, and it lets inducing points coincide.
@@ -73,7 +73,7 @@ class Regression(NamedTuple):
     function: PosteriorMean
 
 
-def rbf(left: Floats, right: Floats, out: Floats | None = None) -> Floats:
+def rbf(left: Floats, right: Floats) -> Floats:
     """`exp(-|left[i] - right[j]|**2 / 2)`, with the exponent from one matrix product."""
     first, second = (
         np.ones((left.shape[1] + 2, len(left))),
@@ -82,7 +82,7 @@ def rbf(left: Floats, right: Floats, out: Floats | None = None) -> Floats:
     first[:-2], second[:-2] = left.T, right.T
     first[-2] = -0.5 * np.einsum("kn,kn->n", first[:-2], first[:-2])
     second[-1] = -0.5 * np.einsum("kn,kn->n", second[:-2], second[:-2])
-    exponent = np.matmul(first.T, second, out=out)
+    exponent = first.T @ second
     return np.exp(exponent, out=exponent)
 
 
@@ -183,16 +183,15 @@ def _sparse(
     among = rbf(centres, centres)
     transform = whitening_transform(centres, amplitude, linear.shape[1])
     whitening = transform[:m, :m] / amplitude
-    # The allocator keeps one large block between calls, where it would page three in afresh.
-    basis, features, d_basis = np.empty((3, n_features, len(inputs)))
-    rbf(centres, inputs, out=basis[:m])
-    basis[m:] = linear.T
-    np.matmul(transform, basis, out=features)  # whitening before squaring keeps the precision
-    gram, projected = features @ features.T, features @ targets.values / noise
+    inputs, linear, values = map(np.ascontiguousarray, (inputs, linear, targets.values))
+    table, rbfs = whitened_features(inputs, linear, centres, transform)
+    features = table[:, : len(inputs)]  # whitening before squaring keeps the precision
+    gram, projected = features @ features.T, features @ values / noise
 
     weights, log_density = np.zeros_like(projected), 0.0
     shrinkage, moment = np.zeros_like(gram), np.zeros_like(gram)
-    corrections = []
+    has_gaps = any(len(missing) for _, missing in targets.groups)
+    corrections = np.zeros((n_features if has_gaps else 0, table.shape[1]))
     for columns, missing in targets.groups:
         absent = features[:, missing]
         observed = gram - absent @ absent.T
@@ -206,26 +205,26 @@ def _sparse(
         shrinkage += curvature
         moment -= observed @ curvature
         if len(missing):
-            corrections.append((missing, transform.T @ curvature @ absent))
+            corrections[:, missing] += transform.T @ curvature @ absent
     moment += projected @ weights.T  # features @ d_features.T
     misfit = targets.squares / noise**2 - np.einsum("fc,fc->c", projected, weights)
 
     basis_weights = transform.T @ weights
-    np.matmul(basis_weights / noise, targets.values.T, out=d_basis)
-    blas.dgemm(-1.0, features.T, shrinkage @ transform, 1.0, d_basis.T, overwrite_c=True)
-    for missing, correction in corrections:
-        d_basis[:, missing] += correction
-    d_exponent = np.multiply(d_basis[:m], basis[:m], out=d_basis[:m])
+    mixing = np.hstack([-transform.T @ shrinkage, basis_weights / noise])  # to the basis' gradient
+    if linear.size:  # and to that of the targets
+        mixing = np.vstack([mixing, np.hstack([(weights / noise).T, -np.diag(noise**-2)])])
+    d_inputs, d_centres, rest = pull_back(
+        inputs, centres, rbfs, table, values, np.ascontiguousarray(mixing), corrections
+    )
     d_among = whitening.T @ moment[:m, :m] @ whitening
-    d_centres = rbf_pull(d_exponent, centres, inputs)
     d_centres -= rbf_pull(0.5 * (d_among + d_among.T) * among, centres, centres)
     return Regression(
         log_density + _gaussian_terms(misfit, noise, targets),
-        rbf_pull(d_exponent.T, inputs, centres) + averaging.T @ d_centres,
-        d_basis[m:].T,
+        d_inputs + averaging.T @ d_centres,
+        rest[:, : linear.shape[1]],
         float(moment[:m, :m].trace() - amplitude**2 * targets.counts.sum()),
         misfit - targets.counts,
-        (features.T @ weights - targets.values / noise) / noise if linear.size else None,
+        rest[:, linear.shape[1] :] if linear.size else None,
         PosteriorMean(centres, basis_weights[:m], basis_weights[m:]),
     )
 

@@ -41,6 +41,13 @@ def serial_blas() -> Iterator[None]:
         _blas_users += 1
     try:
         yield
+    except SystemError as error:  # how Numba reports a Ctrl-C that arrives during a kernel
+        cause = error.__cause__
+        while isinstance(cause, SystemError):
+            cause = cause.__cause__
+        if isinstance(cause, KeyboardInterrupt):
+            raise cause from None
+        raise
     finally:
         with _blas_lock:
             _blas_users -= 1

@@ -1,6 +1,9 @@
+import signal
 import threading
 import time
 
+import numba
+import numpy as np
 import pytest
 from threadpoolctl import threadpool_info
 
@@ -47,3 +50,22 @@ def test_blas_threads_are_given_back():
     before = threads()
     parallel.map_threads(abs, range(3))
     assert threads() == before
+
+
+def test_ctrl_c_during_a_kernel_is_a_keyboard_interrupt():
+    @numba.njit(nogil=True)
+    def slow(n):
+        total = 0.0
+        for i in range(n):
+            total += np.sin(i)
+        return np.full(2, total), np.zeros(2)  # boxing each array calls into Python
+
+    slow(1)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt), parallel.serial_blas():
+            threading.Timer(0.02, signal.raise_signal, [signal.SIGINT]).start()
+            while True:
+                slow(10**7)
+    finally:
+        signal.signal(signal.SIGINT, previous)

@@ -10,7 +10,6 @@ from bayesmotion.numerics.compiled import Floats
 from bayesmotion.numerics.gpdm.fit import refine
 from bayesmotion.numerics.gpdm.hessian import GPDMGaussian
 from bayesmotion.numerics.gpdm.posterior import GPDMPosterior
-from bayesmotion.numerics.parallel import map_threads
 
 AT_MODE = 0.1  # posterior SDs left to the peak, in all directions together: 0.005 nats
 _TOLERANCES = (1e-5, 1e-8)  # of the climbs before each attempt; the Hessian needs a sharper mode
@@ -42,15 +41,11 @@ def evidence_statistics(
 ) -> dict[str, Any]:
     """`lap` in the user's units, and the diagnostics of the draws made from `white`."""
     white = white[: max(_WEIGHTED_FRAMES // len(gaussian.posterior.density.start), _FEWEST_WEIGHTS)]
-
-    def log_weight(z: Floats) -> float:
-        with np.errstate(all="ignore"):
-            return gaussian.log_density(z)[0] + (float(z @ z) + len(z) * math.log(math.tau)) / 2
-
-    log_weights = np.nan_to_num(map_threads(log_weight, white), nan=-np.inf) + log_jacobian
+    proposal = -(np.vecdot(white, white) + white.shape[1] * math.log(math.tau)) / 2
+    log_weights = np.nan_to_num(gaussian.log_densities(white) - proposal, nan=-np.inf)
     return {
         "lap": gaussian.log_evidence + log_jacobian,
         "lap_mcse": gaussian.log_evidence_error,
         "valid": True,
-        **importance_statistics(log_weights),
+        **importance_statistics(log_weights + log_jacobian),
     }

@@ -18,7 +18,7 @@ from bayesmotion.numerics.compiled import Floats
 from bayesmotion.numerics.gaussian_process import inverse_factor
 from bayesmotion.numerics.gpdm.curvature import factorise
 from bayesmotion.numerics.gpdm.posterior import GPDMPosterior
-from bayesmotion.numerics.parallel import stop_if_cancelled
+from bayesmotion.numerics.parallel import map_threads, stop_if_cancelled
 
 _RANK_PER_AXIS = 130  # eigenvalues that are found, for each latent dimension
 _N_PROBES, _PROBE_STEPS = 8, 8  # for the rest, whose eigenvalues are near 1
@@ -98,6 +98,16 @@ class GPDMGaussian:
         latent = self._solve(gradient[: self._n] - logs @ self._coupling, "N")
         return np.concatenate([self._stretched(latent), logs])
 
+    def log_densities(self, white: Floats) -> Floats:
+        """The values of `log_density` for `(draw, size)`, which share one pass over the axes."""
+        points = self.point + self.colour(white)
+
+        def value(i: int) -> float:
+            with np.errstate(all="ignore"):
+                return self.posterior(points[i])[0] + self._orbit(points[i], white[i])[0]
+
+        return np.array(map_threads(value, range(len(white))))
+
     def log_density(self, white: Floats) -> tuple[float, Floats]:
         """The joint density in white coordinates, whose integral is the evidence; its gradient.
 
@@ -105,16 +115,21 @@ class GPDMGaussian:
         """
         point = self.point + self.colour(white)
         value, gradient = self.posterior(point)
-        # How fast rotations carry this point through the plane: the Faddeev-Popov determinant.
-        moments = self.posterior.split(point)[0].T @ self._normals
-        crossing = (moments - moments.mT)[:, *self._pairs]
-        pulls = np.zeros_like(moments)
+        orbit, crossing, idle = self._orbit(point, white)
+        pulls = np.zeros((len(crossing), *[self._normals.shape[2]] * 2))
         pulls[:, *self._pairs] = np.linalg.inv(crossing).T
         gradient[: self._n] += (self._normals @ (pulls.mT - pulls)).sum(axis=0).ravel()
-        idle, gradient = self._gauge @ white[: self._n], self.whiten_gradient(gradient)
+        gradient = self.whiten_gradient(gradient)
         gradient[: self._n] -= idle @ self._gauge
-        value += np.linalg.slogdet(crossing)[1] - idle @ idle / 2 + self._log_volume
-        return float(value), gradient
+        return value + orbit, gradient
+
+    def _orbit(self, point: Floats, white: Floats) -> tuple[float, Floats, Floats]:
+        """What fixing the rotation adds to the log density, and the two things that it rests on."""
+        # How fast rotations carry this point through the plane: the Faddeev-Popov determinant.
+        moments = self.posterior.split(point)[0].T @ self._normals
+        crossing, idle = (moments - moments.mT)[:, *self._pairs], self._gauge @ white[: self._n]
+        value = np.linalg.slogdet(crossing)[1] - idle @ idle / 2 + self._log_volume
+        return float(value), crossing, idle
 
     def _rotations(self, latent: Floats) -> tuple[Floats, Floats]:
         """Orthonormal whitened directions of rotation, and the same as normals of the plane."""
@@ -166,7 +181,9 @@ def _lanczos(
     basis, projected = np.empty((steps, excluded.shape[1])), np.zeros((steps, steps))
 
     def outside(vector: Floats, known: Floats) -> Floats:
-        for _ in range(2):  # once leaves rounding errors that grow
+        length = np.inf
+        while np.linalg.norm(vector) < length / 2:  # where much cancels, rounding errors are left
+            length = np.linalg.norm(vector)
             vector = vector - (excluded @ vector) @ excluded - (known @ vector) @ known
         return vector
 
@@ -176,7 +193,7 @@ def _lanczos(
         product = operator(basis[i])
         near = slice(max(i - 1, 0), i + 1)
         projected[i, near] = basis[near] @ product
-        beyond = outside(product, basis[: i + 1])
+        beyond = outside(product - projected[i, near] @ basis[near], basis[: i + 1])
     return basis, projected, beyond
 
 

@@ -4,7 +4,7 @@ A Gaussian's log density is linear in the features `(1, y_i, y_i y_j)`. So the e
 states are one matrix product, and the expected features, which are all that EM and the gradient
 need, are another. NaN marks a missing value.
 
-A *table* has a column for each state, padded to whole vectors of `lanes`.
+A *table* is one of `lane_tables`, with a column for each state.
 """
 
 import math
@@ -12,7 +12,7 @@ import math
 import numpy as np
 
 from bayesmotion.numerics.compiled import Flags, Floats, Integers, kernel
-from bayesmotion.numerics.lanes import WIDTH, load, rows, store
+from bayesmotion.numerics.lane_tables import add_product, new_table
 
 _LOG_TAU = math.log(math.tau)
 _BLOCK = 248  # frames whose features are held at once; rows of 256 would collide in the cache
@@ -148,13 +148,6 @@ def _has_gaps(features: Floats) -> bool:
 
 
 @kernel
-def new_table(n_rows: int, n_states: int) -> Floats:
-    """A table of zeros."""
-    n_vectors = (n_states + WIDTH - 1) // WIDTH
-    return rows(n_rows * n_vectors).reshape(n_rows, n_vectors * WIDTH)
-
-
-@kernel
 def weight_table(
     means: Floats, precisions: Floats, log_determinants: Floats, pairs: Integers
 ) -> Floats:
@@ -168,27 +161,6 @@ def weight_table(
 
 
 @kernel
-def _add_product(left: Floats, right: Floats, out: Floats) -> None:
-    """`out += left @ right` for two tables. At these sizes BLAS spends its time on packing."""
-    n, step = len(left), out.shape[1] // WIDTH
-    for a in range(0, n, 4):
-        b, c, d = min(a + 1, n - 1), min(a + 2, n - 1), min(a + 3, n - 1)
-        for v in range(step):
-            first, second = load(out, a * step + v), load(out, b * step + v)
-            third, fourth = load(out, c * step + v), load(out, d * step + v)
-            for i in range(left.shape[1]):
-                row = load(right, i * step + v)
-                first += row * left[a, i]
-                second += row * left[b, i]
-                third += row * left[c, i]
-                fourth += row * left[d, i]
-            store(out, a * step + v, first)
-            store(out, b * step + v, second)
-            store(out, c * step + v, third)
-            store(out, d * step + v, fourth)
-
-
-@kernel
 def log_emissions(
     frames: Floats, means: Floats, precisions: Floats, weights: Floats, pairs: Integers
 ) -> tuple[Floats, Floats]:
@@ -198,7 +170,7 @@ def log_emissions(
         block = frames[start : start + _BLOCK]
         features = _features(block, pairs)
         if not _has_gaps(features):
-            _add_product(features.T, weights, densities[start:])
+            add_product(features.T, weights, densities[start:])
             continue
         own = np.empty(len(weights))
         for k in range(len(means)):
@@ -231,7 +203,7 @@ def accumulate(
         block, shares = frames[start : start + _BLOCK], occupancy[start:]
         if len(frames) > _BLOCK:
             features = _features(block, pairs)
-        _add_product(features, shares, sums)
+        add_product(features, shares, sums)
         for k in range(len(means) if _has_gaps(features) else 0):
             completed, _ = completed_features(block, means[k], precisions[k], pairs)
             for t in range(len(block)):

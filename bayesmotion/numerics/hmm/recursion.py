@@ -14,9 +14,9 @@ from bayesmotion.numerics.hmm.emissions import (
     accumulate,
     inverted,
     log_emissions,
-    new_table,
     weight_table,
 )
+from bayesmotion.numerics.lane_tables import new_table
 from bayesmotion.numerics.lanes import (
     WIDTH,
     exp,
