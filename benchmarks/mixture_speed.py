@@ -1,12 +1,10 @@
-"""`select_model` on 4 families x 8 orders x 250 signals, beside scikit-learn's FastICA and NMF.
+"""`select_model` on 4 families x 8 orders x 250 signals, beside scikit-learn's FastICA and NMF."""
 
-python benchmarks/mixture_speed.py
-"""
-
-import time
 import warnings
+from functools import partial
 from itertools import product
 
+import timing
 import xarray as xr
 from sklearn.decomposition import NMF, FastICA
 
@@ -23,24 +21,16 @@ def peer(trials: xr.DataArray) -> None:
         NMF(order, init="random", random_state=seed).fit(columns - columns.min())
 
 
-def ours(trials: xr.DataArray) -> None:
-    bm.select_model(trials, orders=ORDERS, random_seed=0, progressbar=False)
-
-
-def main() -> None:
-    warnings.simplefilter("ignore")
-    ours(bm.simulate.mixture(n_sources=1, n_trials=2, n_frames=20, random_seed=0))  # compiles
-    print("generator  select_model (s)  scikit-learn (s)  ratio  ratio of CPU time")
-    for family in ("amm", "sim", "ica"):
-        trials, seconds = bm.simulate.mixture(family, random_seed=7000), []
-        for run in (ours, peer):
-            wall, cpu = time.perf_counter(), time.process_time()
-            run(trials)
-            seconds.append((time.perf_counter() - wall, time.process_time() - cpu))
-        (wall, cpu), (peer_wall, peer_cpu) = seconds
-        ratios = f"{wall / peer_wall:6.1f} {cpu / peer_cpu:18.1f}"
-        print(f"{family:9} {wall:17.1f} {peer_wall:17.1f} {ratios}")
-
-
 if __name__ == "__main__":
-    main()
+    warnings.simplefilter("ignore")
+    print(timing.HEADER)
+    for family in ("amm", "ica"):
+        trials = bm.simulate.mixture(family, random_seed=8000)
+        ours = partial(bm.select_model, trials, orders=ORDERS, random_seed=0, progressbar=False)
+        timing.row(
+            f"`select_model`, 4 families x 8 orders, 250 signals of {family.upper()}",
+            timing.own(ours),
+            "scikit-learn's FastICA and NMF, 10 restarts",
+            timing.peer(partial(peer, trials)),
+            "1/30",
+        )

@@ -11,6 +11,7 @@ from scipy.interpolate import CubicSpline
 
 from bayesmotion.numerics.compiled import Floats
 from bayesmotion.trials.container import trial_coords, trial_name
+from bayesmotion.trials.dead import without_dead
 from bayesmotion.trials.scaling import Scaling
 
 MIN_FRAMES = 4
@@ -18,6 +19,7 @@ _FAINTEST_NOISE = 0.005  # share of variance: a white floor below it is rounding
 _MOST_NOISE = 0.6  # share of variance
 _WORTH_THINNING = 0.8  # share of frames: with more, neighbours are nearly independent
 _WHITE = 0.35  # of the plateau: the fastest quarter of a white spectrum is not this low by chance
+_MARGIN = 0.75  # of the noise's bandwidth. At all of it, neighbours share enough to add a source
 _FEWEST_KEPT = 16  # frames: fewer could not tell a handful of sources apart
 _SHORT = 0.1  # quantile of the trials' lengths, so that one stray trial does not thin all others
 _SEAM = 2.0  # a step from the last frame to the first this much larger, in power, is a break
@@ -32,6 +34,7 @@ class Signals:
     scaling: Scaling
     n_frames: int  # of the full grid, on which results are reported
     positions: Floats  # of the frames of `values` on that grid
+    dead: tuple[str, ...] = ()  # a note, if sensors that had stopped were left out
 
     @classmethod
     def from_trials(
@@ -44,10 +47,12 @@ class Signals:
                 f"{trial_name(trials, int(lengths.argmin()))} has {lengths.min()} frames, "
                 f"and primitives need at least {MIN_FRAMES}"
             )
-        scaling = scaling or Scaling.fit(trials)
+        live, dead = without_dead(trials)
+        scaling = scaling or Scaling.fit(live)
         n_frames = n_frames or int(np.median(lengths))
-        values = [at_frames(v, np.linspace(0, len(v) - 1, n_frames)) for v in scaling.apply(trials)]
-        return cls(np.stack(values), trials, scaling, n_frames, np.arange(n_frames, dtype=float))
+        values = [at_frames(v, np.linspace(0, len(v) - 1, n_frames)) for v in scaling.apply(live)]
+        positions = np.arange(n_frames, dtype=float)
+        return cls(np.stack(values), trials, scaling, n_frames, positions, tuple(dead))
 
     @property
     def baseline(self) -> Floats:
@@ -110,6 +115,8 @@ class Signals:
             count = np.max(starts + widths)
         if count > _WORTH_THINNING * length or power[-length // 4 :].mean() > _WHITE * level:
             return int(length)
+        if rest[start] <= _MOST_NOISE * rest[0]:
+            count = start + _MARGIN * (count - start)
         return max(math.ceil(count) + 1, _FEWEST_KEPT)
 
     def thinned(self, n_kept: int | None = None) -> "Signals":
@@ -133,7 +140,7 @@ class Signals:
 
     def notes(self) -> list[str]:
         """What was done to the trials."""
-        notes, lengths = self.scaling.notes(), self.trials["n_frames"].values
+        notes, lengths = [*self.dead, *self.scaling.notes()], self.trials["n_frames"].values
         if (lengths != self.n_frames).any():
             notes.append(
                 f"Trials of {lengths.min()} to {lengths.max()} frames were time-normalised to "

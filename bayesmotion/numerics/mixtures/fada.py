@@ -14,6 +14,9 @@ from bayesmotion.numerics.parallel import stop_if_cancelled
 type Spectra = NDArray[np.complex128]
 
 _LAGS_PER_CYCLE = 16  # of the fastest harmonic, before the peak is interpolated
+_FIRST_DELAY = (
+    0.02  # periods. From delays all over the cycle, the sources end no better than chance
+)
 _FACTOR_STEPS = 300
 _TOLERANCE = 1e-5  # share of the signals' power gained in one round
 _TINY = 1e-12
@@ -36,8 +39,9 @@ def demix(
     """Fit from one random start. Unless `free`, amplitudes stay as eq. 4 gives them."""
     harmonics, power = np.arange(1, signals.shape[1] + 1), float((np.abs(signals) ** 2).sum())
     squares, spectra = _factorise(np.abs(signals) ** 2, n_sources, rng)
-    weights, sources = np.sqrt(squares), np.sqrt(spectra).astype(complex)
-    delays, error = rng.uniform(-0.5, 0.5, weights.shape), np.inf
+    weights = np.sqrt(squares) * rng.choice([-1, 1], squares.shape)
+    sources = np.sqrt(spectra).astype(complex)
+    delays, error = rng.uniform(-_FIRST_DELAY, _FIRST_DELAY, weights.shape), np.inf
     iteration, converged = 0, False
     while iteration < max_iterations and not converged:
         stop_if_cancelled()

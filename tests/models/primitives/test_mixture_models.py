@@ -104,15 +104,21 @@ def test_stretched_short_trials_add_no_source():
     assert laps(SIM(), bm.as_trials(trials)).argmax() == 1
 
 
-STILL_SHARED = pytest.mark.xfail(reason="a fifth of the counted neighbours still share their noise")
-
-
-@pytest.mark.parametrize("n_frames", [pytest.param(199, marks=STILL_SHARED), 397])
-def test_interpolated_white_noise_adds_no_source(n_frames):
+@pytest.mark.parametrize(("degree", "n_frames"), [(0, 200), (1, 199), (1, 397), (3, 120)])
+def test_interpolated_white_noise_adds_no_source(degree, n_frames):
     values = simulated("sim", 3, n_trials=25, n_frames=100)[0].values
-    finer = make_interp_spline(range(100), values, 1, axis=1)(np.linspace(0, 99, n_frames))
+    finer = make_interp_spline(range(100), values, degree, axis=1)(np.linspace(0, 99, n_frames))
     assert Signals.from_trials(bm.as_trials(values)).n_independent == 100
     assert laps(SIM(), bm.as_trials(finer), (2, 3, 4, 5)).argmax() == 1
+
+
+@pytest.mark.parametrize("frames", [slice(40, None), slice(None)], ids=["partway", "throughout"])
+def test_a_sensor_that_sticks_adds_no_source(frames):
+    values = simulated("sim", 3, n_trials=25, n_frames=100)[0].values
+    values[::2, frames, 3] = values[::2, 40:41, 3]
+    assert laps(SIM(), bm.as_trials(values), (2, 3, 4, 5)).argmax() == 1
+    fit = SIM(3).fit(values, **QUIET)
+    assert "dead sensor" in bm.summary(fit)
 
 
 @pytest.mark.parametrize("model", [PPCA(), SIM()], ids=["ppca", "sim"])
