@@ -20,14 +20,15 @@ from bayesmotion.numerics.synergies.structures import Product
 # Both in nats for each independent row of weights.
 CLEAR_GAIN = 0.05  # of a direction whose signal has half the variance of its noise
 FULL_CHARGE = 0.5  # just above the 0.42 by which an exponential's entropy is below a Gaussian's
-_WIDEST = 15.0  # bound on the log variances' parameters, against overflow
+_LOUDEST = 15.0  # bound on a log variance, against overflow
 
 
 def redundancy(ascent: Ascent, state: State) -> float:
     """The nats to take from the evidence of a posterior. Only NMF is charged.
 
     A direction's gain in factor analysis counts beyond the half nat a loading that chance would
-    give. The charge falls from `FULL_CHARGE` at no gain to nothing at `CLEAR_GAIN`.
+    give. The charge falls from `FULL_CHARGE` at no gain to nothing at `CLEAR_GAIN`,
+    slowly at first, since luck gives a little more.
     """
     structure, noise = ascent.structure, state.noise
     if not isinstance(structure, Product):
@@ -47,7 +48,7 @@ def redundancy(ascent: Ascent, state: State) -> float:
         gain = fuller - smaller - noise.column_share * (n_columns - rank) / 2
         if gain >= CLEAR_GAIN * n_rows:
             break
-        charge += FULL_CHARGE * (n_rows - max(gain, 0) / CLEAR_GAIN)
+        charge += FULL_CHARGE * n_rows * (1 - (max(gain, 0) / (CLEAR_GAIN * n_rows)) ** 2)
         fuller = smaller
     return charge
 
@@ -55,37 +56,38 @@ def redundancy(ascent: Ascent, state: State) -> float:
 def _factor_analysis(
     root: Floats, seen: Floats, noise: NoiseState, rank: int, start: Floats
 ) -> float:
-    """The best log density, up to a constant, of rows with the covariance `root.T @ root`.
+    """The best log-likelihood, up to a constant, of rows with the covariance `root.T @ root`.
 
-    They are Gaussian with `rank` factors, and the columns' noise has its usual prior.
+    They are Gaussian with `rank` factors. `start` has the noise's log variance in each column, or
+    one for all. These have no prior, which a factor could escape by taking over a silent muscle.
     """
-    prior, weight = noise.prior, noise.share * len(seen) / 2
     powers, shares = np.sum(root**2, axis=0), seen.mean(axis=0)
 
-    def cost(free: Floats) -> tuple[float, Floats]:
+    def cost(logs: Floats) -> tuple[float, Floats]:
         stop_if_cancelled()
-        columns, variances = free[1:], prior.column_variance(free[0], free[1:])
+        variances = np.exp(logs) * np.ones(len(powers))
         white = root / np.sqrt(variances)
-        value, slopes = shares @ np.log(variances) + powers @ (1 / variances), powers / -variances
+        value = shares @ np.log(variances) + powers @ (1 / variances)
+        slopes = shares - powers / variances
         if rank:
             ratios, axes = eigh(white @ white.T, subset_by_index=(len(root) - rank, len(root) - 1))
             ratios = np.maximum(ratios, 1)
             value -= np.sum(ratios - 1 - np.log(ratios))
             slopes += (white.T @ axes) ** 2 @ (1 - 1 / ratios)
-        slopes = weight * (slopes + shares) * (1 - prior.floor / variances)
-        gradient = np.append(slopes.sum(), prior.column_sd * slopes + noise.column_share * columns)
-        return weight * value + noise.column_share * columns @ columns / 2, gradient
+        return value, slopes.reshape(len(logs), -1).sum(axis=1)
 
-    bounds = [(-_WIDEST, _WIDEST)] * len(start)
-    return -float(minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds).fun)
+    bounds = [(np.log(noise.prior.floor), _LOUDEST)] * len(start)
+    best = minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds)
+    return -float(best.fun) * noise.share * len(seen) / 2
 
 
 def _start(root: Floats, noise: NoiseState) -> Floats:
-    """The level and the columns' scales, from what the other columns leave unexplained in each.
+    """Log variances of the noise, from what the other columns leave unexplained in each.
 
-    The fit's own noise would not do: it is tiny in a muscle that has a synergy to itself.
+    The fit's own would not do: it is tiny in a muscle that has a synergy to itself.
     """
     fitted = np.ravel(noise.column_variance)
+    if not noise.prior.column_sd:
+        return np.log(fitted)
     _, lengths, axes = np.linalg.svd(root / np.sqrt(fitted), full_matrices=False)
-    logs = np.log(fitted / 2 / (1 - lengths**2 / (1 + lengths**2) @ axes**2))
-    return np.append(logs.mean(), (logs - logs.mean()) * noise.prior.column_sd)
+    return np.log(fitted / 2 / (1 - lengths**2 / (1 + lengths**2) @ axes**2))

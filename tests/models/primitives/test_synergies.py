@@ -319,7 +319,7 @@ def test_the_evidence_of_walking_does_not_depend_on_the_sampling(data_dir):
     laps = [
         [
             float(NMF(k).fit(cycle[::stride], "laplace", draws=2, **QUIET)["fit"]["lap"])
-            for k in (3, 6, 9)
+            for k in (2, 5, 9)
         ]
         for stride in (1, 2)
     ]
