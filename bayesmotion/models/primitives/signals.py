@@ -61,7 +61,7 @@ class Signals:
             self.scaling.kept
         ]
 
-    @property
+    @cached_property
     def log_jacobian(self) -> Floats:
         """What to add to each trial's log density to have it in the user's units."""
         return self.scaling.log_jacobian(list(self.values))

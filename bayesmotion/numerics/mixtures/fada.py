@@ -39,7 +39,7 @@ def demix(
     """Fit from one random start. Unless `free`, amplitudes stay as eq. 4 gives them."""
     harmonics, power = np.arange(1, signals.shape[1] + 1), float((np.abs(signals) ** 2).sum())
     squares, spectra = _factorise(np.abs(signals) ** 2, n_sources, rng)
-    weights = np.sqrt(squares) * rng.choice([-1, 1], squares.shape)
+    weights = np.sqrt(squares) * np.sign(rng.standard_normal(squares.shape))
     sources = np.sqrt(spectra).astype(complex)
     delays, error = rng.uniform(-_FIRST_DELAY, _FIRST_DELAY, weights.shape), np.inf
     iteration, converged = 0, False

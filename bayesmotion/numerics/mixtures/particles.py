@@ -23,7 +23,7 @@ class Effort(NamedTuple):
     n_grid: int
     n_particles: int
     n_draws: int = 1  # over which gradients are averaged
-    offset: float = 0.5  # of the grid's points in their cells. A random one leaves no bias
+    offset: float = 0.5  # of the grid's points in their cells. Varied, it evens out their error
 
 
 class Rows(NamedTuple):

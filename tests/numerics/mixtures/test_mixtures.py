@@ -1,5 +1,6 @@
 from dataclasses import replace
 from itertools import product
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -131,6 +132,30 @@ def test_particles_match_quadrature_over_delays_in_value_and_gradient():
     step = 1e-5 * rng.standard_normal(mixture.coefficients.shape)
     gain = exact(mixture.coefficients + step, design.rows[0]) - expected[0]
     assert (found.gradients[0] * step).sum() == pytest.approx(gain, rel=0.05)
+
+
+def test_passes_on_a_grid_too_coarse_for_one_match_a_fine_grid(monkeypatch):
+    design, shared, rng = case(n_rows=20, delayed=True)
+    sharp = design.mixture(shared)._replace(variances=np.full(N_COLUMNS, 1e-3), spread=0.3)
+    design = replace(design, rows=rows.simulate(design, sharp, 20, rng))
+    fine = integrate(design, sharp, design.rows, Effort(512, 2000), rng).log_likelihood
+    monkeypatch.setattr(rows, "grid_size", lambda *_: 8)
+    one, many = (
+        np.abs(rows.log_likelihoods(design, sharp, rng, n) - fine).mean() for n in (1, 400)
+    )
+    assert many < 0.1 < 0.3 < one
+
+
+@pytest.mark.parametrize(
+    ("n_sources", "dof", "charged"), [(6, 6, True), (8, 40, True), (6, 2, False), (4, 40, False)]
+)
+def test_only_narrow_ratios_of_signal_to_noise_are_charged(n_sources, dof, charged):
+    ratios = np.random.default_rng(0).chisquare(dof, 300) / dof
+    weights = np.outer(np.sqrt(3 * ratios), np.ones(n_sources))
+    run = SimpleNamespace(weights=weights, variances=np.full(300, 3.0))
+    own, plain = (stats.chi2(n, scale=1 / n).logpdf(ratios).sum() for n in (n_sources, 4))
+    assert evidence.redundancy([run, run]) == pytest.approx(charged * (own - plain))
+    assert (own > plain) == charged
 
 
 def test_few_particles_are_unbiased():
