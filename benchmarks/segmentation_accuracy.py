@@ -1,7 +1,7 @@
 """The accuracy of `segment` and `BayesianBinning`, as in docs/accuracy/segmentation.md.
 
-Usage: python benchmarks/segmentation_accuracy.py [moves null calibration activities held_out peers]
-The last three need BAYESMOTION_DATA, a folder with cmu/ and mocap6/.
+Usage: python benchmarks/segmentation_accuracy.py [STUDY ...]
+The studies activities, held_out and peers need BAYESMOTION_DATA, a folder with cmu/ and mocap6/.
 """
 
 import argparse
@@ -48,6 +48,33 @@ def moves(n, rng):
         row = {"order 5": result["method"]["order"].item() == 5, "error (frames)": error}
         rows.append({"noise": "6 Hz" if cutoff else "white", **scores(result, truth, 30), **row})
     return pd.DataFrame(rows).groupby("noise").mean()
+
+
+def faults(n, rng):
+    """Streams of ten moves, as recorded and with each fault."""
+
+    def occluded(values):
+        values = values.copy()
+        for marker, _ in product(range(0, values.shape[1], 3), range(2)):
+            first = rng.integers(len(values))
+            values[first : first + rng.integers(10, 60), marker : marker + 3] = np.nan
+        return values
+
+    changes = {
+        "none": (6, lambda values: values),
+        "each frame held for 4": (6, lambda values: values[np.arange(len(values)) // 4 * 4]),
+        "each frame held for 8": (6, lambda values: values[np.arange(len(values)) // 8 * 8]),
+        "rounded to 0.05": (6, lambda values: np.round(values / 0.05) * 0.05),
+        "rounded to 0.1": (6, lambda values: np.round(values / 0.1) * 0.1),
+        "rounded to 0.25": (6, lambda values: np.round(values / 0.25) * 0.25),
+        "20 markers, two gaps each": (60, occluded),
+    }
+    rows = []
+    for (fault, (n_channels, change)), i in product(changes.items(), range(n)):
+        trials = bm.simulate.minimum_jerk(10, n_channels, cutoff=(None, 6)[i % 2], random_seed=rng)
+        result = segment(bm.as_trials(change(trials.values[0]), rate=120))
+        rows.append({"fault": fault, **scores(result, trials.attrs["boundaries"], 30)})
+    return pd.DataFrame(rows).groupby("fault", sort=False).mean()
 
 
 def null(n, rng):
@@ -136,7 +163,9 @@ def peers(n, rng):
 
 
 if __name__ == "__main__":
-    studies = {f.__name__: f for f in (moves, null, calibration, activities, held_out, peers)}
+    studies = {
+        f.__name__: f for f in (moves, faults, null, calibration, activities, held_out, peers)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="*", choices=studies)
     parser.add_argument("--n", type=int, default=20, help="streams of each kind")

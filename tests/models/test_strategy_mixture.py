@@ -1,3 +1,5 @@
+from itertools import product
+
 import arviz as az
 import numpy as np
 import pymc as pm
@@ -111,12 +113,24 @@ def test_laplace_predicts_profiles_like_the_observed(trials):
 
 
 def test_switched_labels_and_signs_are_aligned(trials):
-    problem = bm.StrategyMixture(2).bind(trials)
+    problem = bm.StrategyMixture(2, sum_labels=True).bind(trials)
     mode = problem.find_mode(np.random.default_rng(0), lambda amount: None)
     switched = {n: -v if n == "loading" else v[::-1] for n, v in mode.point.items()}
     aligned = problem.align({name: value[None, None] for name, value in switched.items()}, mode)
     for name, value in mode.point.items():
         np.testing.assert_allclose(aligned[name][0, 0], value)
+
+
+@pytest.mark.parametrize("summed", [False, True])
+def test_the_evidence_counts_just_the_modes_of_equal_density(trials, summed):
+    problem = bm.StrategyMixture(2, sum_labels=summed).bind(trials)
+    point = problem.find_mode(np.random.default_rng(0), lambda amount: None).point
+    densities = []
+    for order, signs in product(([0, 1], [1, 0]), product((1, -1), repeat=problem.profiled.n_axes)):
+        moved = {name: value[order] for name, value in point.items() if name != "loading"}
+        moved["loading"] = (problem._loadings(point) * signs)[problem._free]
+        densities.append(problem.log_density(moved)[0])
+    assert np.isclose(densities, densities[0]).sum() == pytest.approx(np.exp(problem.log_orbit))
 
 
 @pytest.mark.parametrize("settings", [{"n_strategies": 0}, {"n_latent": 1.5}, {"n_states": 99}])

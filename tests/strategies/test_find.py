@@ -124,6 +124,43 @@ def test_constant_and_copied_channels_change_nothing(arm, arm_found):
     )
 
 
+@pytest.mark.parametrize("first", [0, 25])
+def test_a_dead_sensor_is_a_gap_and_no_strategy(first):
+    trials = np.array(bumps([0] * 40, np.random.default_rng(7)))
+    dead, missing = trials.copy(), trials.copy()
+    dead[::2, first:, 2], missing[::2, first:, 2] = 0, np.nan
+    found = find(dead)
+    assert not labels(found).any()
+    np.testing.assert_array_equal(found["tree/support"], find(missing)["tree/support"])
+    assert "dead sensor is, in 20 of the trials: channel_2" in bm.summary(found)
+    new = bm.classify(found, dead[:1])
+    assert "dead sensor" in new.attrs["notes"] and not new["unlike"].any()
+    known = bm.compare_groups(bm.as_trials(dead, condition=np.arange(40) % 2))
+    assert not known["differs"][:, 2].any()
+
+
+def test_near_copies_add_no_support():
+    once = bumps([0] * 12, np.random.default_rng(8))
+    found = find(once + [t.round(2) for t in once] + [t.astype(np.float32) for t in once])
+    np.testing.assert_allclose(found["tree/support"][0], find(once)["tree/support"][0], atol=1e-3)
+    np.testing.assert_array_equal(found["strategies/duplicate"], np.arange(36) >= 12)
+
+
+def test_a_second_choice_comes_before_the_people_in_a_small_branch():
+    lifts = bm.simulate.lifts(
+        8, 3, strategy="squat", stance="narrow", directions=True, random_seed=1
+    )
+    leaves = find(lifts, max_depth=2)["strategies/leaf"].values
+    assert adjusted_rand_score(leaves, lifts["direction"].values) == 1
+
+
+def test_real_exercises_part_first_whichever_trials_are_left_out(data_dir):
+    body = [first + axis for first in (21, 30, 45, 48, 57, 60, 69, 72) for axis in range(3)]
+    trials = bm.read(data_dir / "uiprmd").isel(channel=body).drop_vars("subject", errors="ignore")
+    for some in (trials, trials[3:]):
+        assert agreement(find(some), [name[:3] for name in some["file"].values]) > 0.95
+
+
 def test_a_wrapping_angle_changes_nothing():
     trials = [40 * t for t in bumps([0] * 30, np.random.default_rng(5))]
     wrapped = find(bm.as_trials([(t + 360) % 360 - 180 for t in trials], units="deg"))
