@@ -45,7 +45,9 @@ class Classifier:
     def from_dataset(cls, stored: xr.Dataset | xr.DataTree) -> "Classifier":
         """The inverse of `to_dataset`."""
         values = stored.variables
-        parts = (values[f"mixture_{n}"].values for n in ("share", "mean", "variance", "loading"))
+        # In one layout, so that a fresh result rounds as a loaded one does.
+        names = ("share", "mean", "variance", "loading")
+        parts = (np.ascontiguousarray(values[f"mixture_{name}"].values) for name in names)
         temperature = float(values["temperature"].values)
         return cls(
             Profiler.from_dataset(stored),
