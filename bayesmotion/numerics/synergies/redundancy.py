@@ -74,7 +74,7 @@ def _factor_analysis(
             ratios = np.maximum(ratios, 1)
             value -= np.sum(ratios - 1 - np.log(ratios))
             slopes += (white.T @ axes) ** 2 @ (1 - 1 / ratios)
-        return value, slopes.reshape(len(logs), -1).sum(axis=1)
+        return float(value), slopes.reshape(len(logs), -1).sum(axis=1)
 
     bounds = [(np.log(noise.prior.floor), _LOUDEST)] * len(start)
     best = minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds)

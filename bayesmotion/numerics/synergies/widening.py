@@ -127,9 +127,9 @@ def _reanchored(
     """Each pattern moved to where the mean delay of all such units may be, and its delays back."""
     delays, n_units = draws["delays"], int(units.max()) + 1
     by_unit = np.array([delays[:, units == unit].mean(axis=(0, 1)) for unit in range(n_units)])
-    spread, size = structure.delay_sd, (len(delays), structure.order)
+    spread: Floats = np.full(structure.order, structure.delay_sd)
     if n_units >= MIN_UNITS:
         spread = by_unit.std(axis=0, ddof=1) * student(n_units)
-    shifts = rng.normal(by_unit.mean(axis=0), spread / np.sqrt(n_units), size)
+    shifts = rng.normal(by_unit.mean(axis=0), spread / np.sqrt(n_units), delays[:, 0].shape)
     sources = structure.later(draws["sources"], shifts)
     return {"sources": sources, "delays": delays - shifts[:, None]}
