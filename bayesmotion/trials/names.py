@@ -14,7 +14,7 @@ _UNITS = {
     "deg": ("angle", 1.0, "degree degrees degs ° º"),
     "rad": ("angle", 180 / math.pi, "radian radians rads"),
     "m": ("length", 1.0, "meter meters metre metres"),
-    "cm": ("length", 1e-2, ""),
+    "cm": ("length", 1e-2, "centimeter centimeters centimetre centimetres"),
     "mm": ("length", 1e-3, "millimeter millimeters millimetre millimetres"),
     "s": ("time", 1.0, "sec secs second seconds"),
     "ms": ("time", 1e-3, "msec millis millisecond milliseconds"),

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from bayesmotion.io.formats import deeplabcut, nexus, opensim, qualisys, trc, visual3d
+from bayesmotion.io.formats import deeplabcut, motive, nexus, opensim, qualisys, trc, visual3d
 from bayesmotion.io.formats.acclaim import read_amc
 from bayesmotion.io.formats.bvh import read_bvh
 from bayesmotion.io.formats.c3d import read_c3d
@@ -47,6 +47,7 @@ FORMATS = {
     "nexus": Format(_of_lines(nexus.read_nexus), _TABLE_SUFFIXES, has_blocks=True),
     "qualisys": Format(_of_lines(qualisys.read_qualisys), _TABLE_SUFFIXES),
     "visual3d": Format(_of_lines(visual3d.read_visual3d), _TABLE_SUFFIXES, has_blocks=True),
+    "motive": Format(_of_lines(motive.read_motive), _TABLE_SUFFIXES, has_blocks=True),
     "deeplabcut": Format(_of_lines(deeplabcut.read_deeplabcut), _TABLE_SUFFIXES),
     "opensim": Format(opensim.read_opensim, (".mot", ".sto")),
     "trc": Format(_of_lines(trc.read_trc), (".trc",)),

@@ -50,9 +50,9 @@ def read(
     ----------
     source
         A file, a folder, a glob such as `"lifts/*.mot"`, or a list of these. The formats are
-        C3D, BVH, ASF/AMC, TRC, MOT and STO, the exports of Vicon Nexus, Qualisys, Visual3D and
-        DeepLabCut, delimited text, Excel, NumPy, MATLAB and netCDF. Text may be gzipped. A folder
-        or a glob is taken in natural order (`trial2` before `trial10`), and a list in its own.
+        C3D, BVH, ASF/AMC, TRC, MOT and STO, the exports of Vicon Nexus, Qualisys, Motive, Visual3D
+        and DeepLabCut, delimited text, Excel, NumPy, MATLAB and netCDF. Text may be gzipped. A
+        folder or a glob is taken in natural order (`trial2` before `trial10`), a list in its own.
     channels
         The channels to keep, by name, by joint or marker, or by position from 0. Time, frame and
         metadata columns do not count as positions.

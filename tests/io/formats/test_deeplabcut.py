@@ -37,3 +37,11 @@ def test_an_error_counts_lines_as_the_file_does(tmp_path):
     path.write_text(path.read_text().replace(str(VALUES[2, 0, 0, 1]), "oops"))
     with pytest.raises(ValueError, match="line 6, column 'nose_y'"):
         read(path)
+
+
+def test_frame_numbers_in_another_column_are_refused(tmp_path):
+    path = export(tmp_path / "a.csv", VALUES[:, 0], PARTS)
+    rows = [line.split(",") for line in path.read_text().splitlines()]
+    path.write_text("".join(",".join(row[1:] + row[:1]) + "\n" for row in rows))
+    with pytest.raises(ValueError, match="must come first"):
+        read(path)

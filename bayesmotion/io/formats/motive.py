@@ -1,0 +1,80 @@
+"""The CSV export of OptiTrack Motive: markers, rigid bodies and bones, under rows of headings."""
+
+import re
+from collections import defaultdict
+
+import numpy as np
+
+from bayesmotion.io.formats.channels import choose_block, other_blocks, point_recording
+from bayesmotion.io.formats.options import ReadOptions
+from bayesmotion.io.text.cells import padded, split_cells
+from bayesmotion.io.text.fixed import (
+    check_length,
+    delimiter_of,
+    filled_lines,
+    find_line,
+    header_number,
+    on_frames,
+    read_rows,
+)
+from bayesmotion.trials.clock import rate_from_times
+from bayesmotion.trials.recording import Recording
+from bayesmotion.trials.skeleton import AXES
+
+SIGNATURE = re.compile(r'\W*Format Version[ "]*[\t,;|].*Frame Rate', re.IGNORECASE)
+_AXES_ROW = re.compile(r'[\s"]*Frame[ "]*[\t,;|][\s"]*Time', re.IGNORECASE)
+_UNLABELLED = re.compile(r"Unlabeled\W*(?=\d+$)", re.IGNORECASE)
+_BLOCKS = {  # by an object's type and quantity. The others are a model's expected markers
+    ("marker", "position"): "markers",
+    ("rigid body", "position"): "bodies",
+    ("bone", "position"): "bodies",
+    ("rigid body", "rotation"): "angles",
+    ("bone", "rotation"): "angles",
+}
+
+
+def read_motive(lines: list[str], options: ReadOptions) -> list[Recording]:
+    """The one recording of an export with its header."""
+    top, last = find_line(lines, SIGNATURE), find_line(lines, _AXES_ROW)
+    above = [] if top is None or last is None else filled_lines(lines, top, last + 1)
+    if len(above) < 5:
+        raise ValueError("it lacks Motive's rows of headings, down to 'Frame' and 'Time'")
+    delimiter = delimiter_of(lines[above[0]])
+    details, *head = (split_cells(lines[i], delimiter) for i in above)
+    header = dict(zip(map(str.lower, details[::2]), details[1::2], strict=False))
+    head = [padded(row, len(head[-1])) for row in head]
+    blocks = _blocks(head)
+    block = choose_block(blocks, options.block)
+    labels, columns = zip(*blocks[block], strict=True)
+
+    rows, count = filled_lines(lines, above[-1] + 1), "Total Exported Frames"
+    notes = other_blocks(blocks, block, options.block)
+    if count.lower() in header:
+        notes += check_length(header_number(header[count.lower()], count), len(rows), count)
+    names = [f"{name} {axis}".strip() for name, axis in zip(head[1], head[-1], strict=True)]
+    kept = [0, 1, *np.ravel(columns)]
+    table = read_rows(lines, rows, delimiter, names, options.decimal, columns=kept)
+    values, _ = on_frames(table[:, 1:], table[:, 0])
+    frames = np.flatnonzero(~np.isnan(values[:, 0]))
+    rate = rate_from_times(values[frames, 0], frames) if len(frames) > 1 else np.nan
+    unit = "deg" if block == "angles" else header.get("length units", "")
+    points = values[:, 1:].reshape(len(values), -1, 3)
+    return [point_recording(points, labels, unit, rate).noted(*notes)]
+
+
+def _blocks(head: list[list[str]]) -> dict[str, list[tuple[str, list[int]]]]:
+    """Each block's objects, with their columns for x, y and z. Quaternions are in none."""
+    objects: dict[tuple[str, ...], dict[str, int]] = defaultdict(dict)
+    for i, (*identity, axis) in enumerate(zip(*head, strict=True)):
+        if objects[tuple(identity)].setdefault(axis.lower(), i) != i and axis.lower() in AXES:
+            raise ValueError(f"two of its columns are the {axis} of {identity[1]!r}")
+    blocks: dict[str, list[tuple[str, list[int]]]] = {name: [] for name in _BLOCKS.values()}
+    for (kind, name, *_, quantity), columns in objects.items():
+        block = _BLOCKS.get((kind.lower(), quantity.lower()))
+        if block and "w" not in columns:
+            if not columns.keys() >= set(AXES):
+                raise ValueError(f"{name!r} lacks an axis, so its headings are cut or damaged")
+            blocks[block].append((_UNLABELLED.sub("*", name), [columns[axis] for axis in AXES]))
+    # Stray reflections alone are not what was recorded.
+    order = sorted(blocks, key=lambda block: all(name[:1] == "*" for name, _ in blocks[block]))
+    return {block: blocks[block] for block in order if blocks[block]}
