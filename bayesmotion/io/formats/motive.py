@@ -42,7 +42,7 @@ def read_motive(lines: list[str], options: ReadOptions) -> list[Recording]:
     delimiter = delimiter_of(lines[above[0]])
     details, *head = (split_cells(lines[i], delimiter) for i in above)
     header = dict(zip(map(str.lower, details[::2]), details[1::2], strict=False))
-    head = [padded(row, len(head[-1])) for row in head]
+    head = [padded(row, len(head[-1])) for row in head if any(row[1:])]  # less any remarks
     blocks = _blocks(head)
     block = choose_block(blocks, options.block)
     labels, columns = zip(*blocks[block], strict=True)

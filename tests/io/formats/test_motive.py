@@ -52,6 +52,12 @@ def test_neither_quaternions_nor_reflections_are_the_default(tmp_path):
         read(path, block="angles")
 
 
+def test_a_remark_among_the_headings_is_passed_over(tmp_path):
+    path = export(tmp_path / "a.csv")
+    path.write_text(path.read_text().replace("\n\n", "\n\nSecond attempt,,,\n"))
+    np.testing.assert_allclose(read(path)[0, :, :3], VALUES + 4)
+
+
 def test_a_truncated_export_is_refused(tmp_path):
     with pytest.raises(ValueError, match="says 12 frames and it has 9"):
         read(export(tmp_path / "a.csv", n_rows=9))
