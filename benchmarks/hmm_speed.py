@@ -3,6 +3,8 @@
 All three start from the same left-to-right chain, with full covariances, in float64.
 """
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,7 +16,7 @@ import bayesmotion as bm
 from bayesmotion.numerics.hmm.em import Chain, Sequences
 from bayesmotion.numerics.hmm.priors import HMMPriors
 
-N_STATES, ITERATIONS = 15, 30
+N_STATES = 15
 jax.config.update("jax_enable_x64", True)
 
 
@@ -22,6 +24,13 @@ def matrices(chain: Chain) -> tuple[np.ndarray, ...]:
     transitions = np.diag(np.append(chain.stay, 1)) + np.diag(1 - chain.stay, 1)
     covariances = np.linalg.inv(chain.precisions)
     return np.eye(N_STATES)[0], transitions, chain.means, (covariances + covariances.mT) / 2
+
+
+def own_iteration(data: Sequences, start: Chain) -> float:
+    """Both steps, and the density by which convergence is judged."""
+    expected = data.expect(start)
+    data.maximise(expected, start.precisions, HMMPriors())
+    return expected.log_likelihoods.sum() + data.log_prior(start, HMMPriors())
 
 
 def hmmlearn_iteration(values: np.ndarray, start: Chain) -> timing.Timing:
@@ -72,12 +81,10 @@ def main() -> None:
     for values in (np.ascontiguousarray(lifts[..., :9:3]), lifts):
         data = Sequences(list(values))
         start = data.initial_chain(N_STATES, HMMPriors())
-        ours = timing.own(
-            lambda d=data, s=start: d.fit(s, tolerance=-np.inf, max_iterations=ITERATIONS)
-        )
+        ours = timing.own(partial(own_iteration, data, start), 30)
         case = f"HMM EM iteration, {values.shape[2]} channels"
-        timing.row(case, ours.per(ITERATIONS), "hmmlearn", hmmlearn_iteration(values, start), "20")
-        timing.row(case, ours.per(ITERATIONS), "dynamax", dynamax_iteration(values, start), "3")
+        timing.row(case, ours, "hmmlearn", hmmlearn_iteration(values, start), "20")
+        timing.row(case, ours, "dynamax", dynamax_iteration(values, start), "3")
         whole = timing.own(lambda v=values: bm.HMM(N_STATES).fit(v, **timing.QUIET))
         timing.row(f"`HMM.fit` to convergence, with its search, {values.shape[2]} channels", whole)
 

@@ -12,6 +12,10 @@ from bayesmotion.numerics.hmm.priors import HMMPriors, log_prior
 from bayesmotion.numerics.parallel import map_threads, stop_if_cancelled
 
 _CHUNK = 6_000  # frames in a thread's task; fixed, so that sums do not depend on the threads
+# Below this gain in nats a frame EM only creeps along a line, and leaps along it are tried. Earlier
+# steps still turn, and decide which mode a start leads to.
+_CREEPING = 1e-4
+_LONGEST_LEAP = 32.0  # each covers up to twice this many steps
 
 
 class Chain(NamedTuple):
@@ -169,16 +173,39 @@ class Sequences:
         """Run EM from a chain, or from that many equal parts.
 
         It stops when an iteration gains less than `tolerance` nats a frame. `floor` is the least
-        variance of a state in any direction.
+        variance of a state in any direction. A leap counts only if the step of EM that follows it
+        raises the density, so the result is always an M-step's, and keeps to the floor.
         """
         priors = priors or HMMPriors()
         chain = start if isinstance(start, Chain) else self.initial_chain(start, priors)
-        expected, previous, converged, iteration = self.expect(chain), -np.inf, False, 0
-        while not converged and iteration < max_iterations:
-            stop_if_cancelled()
+
+        def step(chain: Chain, expected: Expectations) -> tuple[Chain, Expectations, float]:
             chain = self.maximise(expected, chain.precisions, priors, floor)
             expected = self.expect(chain)
-            density = expected.log_likelihoods.sum() + self.log_prior(chain, priors)
-            converged = bool(density - previous < tolerance * len(self.frames))
-            previous, iteration = density, iteration + 1
-        return ChainFit(chain, expected.log_likelihoods, previous, converged, iteration)
+            return chain, expected, expected.log_likelihoods.sum() + self.log_prior(chain, priors)
+
+        expected, density, gain, iteration = self.expect(chain), -np.inf, np.inf, 0
+        recent: list[Chain] = []
+        while not gain < tolerance and iteration < max_iterations:
+            stop_if_cancelled()
+            if len(recent) == 3:
+                leap = _extrapolated(*recent)
+                if np.isfinite(self.log_prior(leap, priors)):  # it is a valid chain
+                    landed = step(leap, self.expect(leap))
+                    if landed[2] > density:
+                        chain, expected, density = landed
+                recent = [chain]
+            previous, (chain, expected, density) = density, step(chain, expected)
+            gain, iteration = (density - previous) / len(self.frames), iteration + 1
+            recent = [*recent, chain] if gain < _CREEPING else []
+        return ChainFit(chain, expected.log_likelihoods, density, bool(gain < tolerance), iteration)
+
+
+def _extrapolated(first: Chain, second: Chain, third: Chain) -> Chain:
+    """Where two successive steps of EM are heading (SQUAREM)."""
+    moves = [b - a for a, b in zip(first, second, strict=True)]
+    bends = [c - b - move for b, c, move in zip(second, third, moves, strict=True)]
+    with np.errstate(all="ignore"):  # by the means alone, since the parts differ in their units
+        reach = np.clip(np.linalg.norm(moves[0]) / np.linalg.norm(bends[0]), 1, _LONGEST_LEAP)
+    parts = zip(first, moves, bends, strict=True)
+    return Chain(*(part + 2 * reach * move + reach**2 * bend for part, move, bend in parts))

@@ -1,4 +1,5 @@
 import itertools
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -6,8 +7,9 @@ from hmmlearn.hmm import GaussianHMM
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal, wishart
 
+from bayesmotion.numerics.hmm import em
 from bayesmotion.numerics.hmm import paths as hmm_paths
-from bayesmotion.numerics.hmm.em import Chain, Sequences
+from bayesmotion.numerics.hmm.em import Chain, Sequences, _extrapolated
 from bayesmotion.numerics.hmm.emissions import pairs_for
 from bayesmotion.numerics.hmm.gradient import log_likelihood_and_gradients
 from bayesmotion.numerics.hmm.priors import HMMPriors
@@ -116,6 +118,44 @@ def test_the_floor_holds_and_is_the_constrained_optimum():
         moved = np.maximum(variances + 0.02 * rng.normal(size=variances.shape), 0.8)
         chain = fit.chain._replace(precisions=axes / moved[:, None, :] @ axes.mT)
         assert data.log_likelihoods(chain).sum() + data.log_prior(chain, priors) <= fit.log_density
+
+
+def ramps():
+    """States that overlap, on which EM creeps."""
+    rng = np.random.default_rng(6)
+    return Sequences(list(np.linspace(-2, 2, 40)[:, None] + rng.normal(size=(30, 40, 1))))
+
+
+def test_leaps_reach_the_mode_of_plain_em_in_fewer_passes(monkeypatch):
+    data = ramps()
+    data.expect = Mock(wraps=data.expect)
+    leaping = data.fit(5, tolerance=1e-11, max_iterations=5000)
+    n_passes = data.expect.call_count
+    monkeypatch.setattr(em, "_CREEPING", -np.inf)
+    plain = data.fit(5, tolerance=1e-11, max_iterations=5000)
+    assert plain.converged and n_passes < plain.n_iterations / 2
+    np.testing.assert_allclose(leaping.chain.means, plain.chain.means, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "leap",
+    [
+        _extrapolated,
+        lambda _, __, chain: chain._replace(precisions=1.1 * chain.precisions),
+        lambda _, __, chain: chain._replace(precisions=-chain.precisions),
+        lambda _, __, chain: chain._replace(stay=chain.stay + 0.5),
+        lambda _, __, chain: chain._replace(means=chain.means + 3),
+        lambda _, __, chain: _extrapolated(chain, chain, chain),
+    ],
+    ids=["as it is", "below the floor", "indefinite", "no probability", "downhill", "at rest"],
+)
+def test_no_leap_lowers_the_density_or_breaks_the_floor(leap, monkeypatch):
+    monkeypatch.setattr(em, "_extrapolated", spy := Mock(wraps=leap))
+    data = ramps()
+    fits = [data.fit(5, floor=1.2, tolerance=-np.inf, max_iterations=n) for n in range(1, 40)]
+    assert spy.called and np.diff([fit.log_density for fit in fits]).min() > -1e-9
+    for chain, *_ in fits:
+        assert (1 / chain.precisions > 1.2 - 1e-12).all() and (abs(chain.stay - 0.5) < 0.5).all()
 
 
 def test_distance_of_single_states_is_the_gaussians_divergence():
