@@ -30,6 +30,8 @@ from .plots.comparisons import plot_joint_differences as plot_joint_differences
 from .plots.embedding import plot_embedding as plot_embedding
 from .plots.exemplars import plot_exemplars as plot_exemplars
 from .plots.latent import plot_latent as plot_latent
+from .plots.motions import animate as animate
+from .plots.motions import plot_poses as plot_poses
 from .plots.primitives import plot_delays as plot_delays
 from .plots.primitives import plot_sources as plot_sources
 from .plots.primitives import plot_weights as plot_weights
@@ -42,8 +44,7 @@ from .plots.selection import plot_criteria as plot_criteria
 from .plots.selection import plot_probabilities as plot_probabilities
 from .plots.selection import plot_recovery as plot_recovery
 from .plots.states import plot_states as plot_states
-from .plots.stick_figures import animate as animate
-from .plots.stick_figures import plot_poses as plot_poses
+from .plots.subjects import plot_subjects as plot_subjects
 from .plots.tree import plot_tree as plot_tree
 from .primitives import extract_primitives as extract_primitives
 from .primitives import held_out_likelihood as held_out_likelihood
@@ -71,6 +72,7 @@ from .strategies.analysis import compare_groups as compare_groups
 from .strategies.analysis import compare_latent_spaces as compare_latent_spaces
 from .strategies.analysis import compare_nodes as compare_nodes
 from .strategies.analysis import compare_strategies as compare_strategies
+from .strategies.analysis import compare_subjects as compare_subjects
 from .strategies.analysis import correlate_latents as correlate_latents
 from .strategies.analysis import effects_model as effects_model
 from .strategies.analysis import exemplars as exemplars

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from bayesmotion.inference.model import check_choice, check_count
 from bayesmotion.plots import style
 from bayesmotion.plots.panels import channel_panels
+from bayesmotion.strategies.analysis.subjects import ranked
 
 
 def plot_joint_differences(
@@ -44,7 +45,7 @@ def plot_joint_differences(
         ax.set_xlim(left=0)
     interval = f"{comparison.attrs['ci_prob']:.0%} interval"
     key = {interval: alone.collections[-1], "all channels together": total}
-    style.label_panels(axes, _title(comparison, "against"), comparison.attrs, key)
+    style.label_panels(axes, _title(comparison, "against"), comparison, key)
     return axes
 
 
@@ -52,6 +53,7 @@ def plot_differences(
     comparison: xr.Dataset,
     channels: str | Sequence[str] | None = None,
     *,
+    subject: object = None,
     axes: style.Panels = None,
 ) -> np.ndarray:
     """Draw the difference over the movement, with its bands and where it is credible.
@@ -59,10 +61,13 @@ def plot_differences(
     Parameters
     ----------
     comparison
-        From `compare_strategies`, `compare_groups`, `compare_nodes` or `compare_extremes`.
+        From `compare_strategies`, `compare_groups`, `compare_nodes`, `compare_extremes` or
+        `compare_subjects`.
     channels
         By default, the six whose differences are largest beside their uncertainty, or as many
         as there are `axes`.
+    subject
+        Of `compare_subjects`, whom to draw against the others. By default, who stands out most.
     axes
         Axes for each channel to draw in, or an empty figure. By default, a new figure.
 
@@ -71,7 +76,14 @@ def plot_differences(
     numpy.ndarray
         The axes.
     """
-    _check(comparison, "comparison", "compare_strategies or compare_groups")
+    if getattr(comparison, "attrs", {}).get("kind") == "subjects":
+        comparison = _one_person(comparison, subject)
+        title = f"subject {comparison['subject'].item()} less the others"
+    else:
+        _check(comparison, "comparison", "compare_strategies or compare_groups")
+        if subject is not None:
+            raise ValueError("subject takes a result of compare_subjects")
+        title = _title(comparison, "less")
     difference, phase = comparison["difference"], comparison["phase"].values
     # The end away from zero, since the other may have been stretched to reach it.
     outer = comparison["difference_upper"].where(difference > 0, comparison["difference_lower"])
@@ -98,7 +110,7 @@ def plot_differences(
             antialiased=False,
         )
         ax.margins(y=0.1)
-    style.label_panels(axes, _title(comparison, "less"), comparison.attrs, key)
+    style.label_panels(axes, title, comparison, key)
     return axes
 
 
@@ -142,15 +154,25 @@ def plot_correlations(
         ax.axvline(0, color=style.MUTED, lw=0.8)
         ax.set(xlim=(-1.0 * signed, 1), xticks=np.linspace(-1.0 * signed, 1, 5))
         title = f"latent {dim}: {float(own['progress']):.0%} progress"
-        ax.set_title(title, loc="left", fontsize=style.SMALL + 1, color=style.INK)
+        style.set_panel_title(ax, title)
         ax.set_xlabel(f"{name} ({shown.attrs['ci_prob']:.0%} interval)", fontsize=style.SMALL)
-    style.label_panels(axes, f"Latent variables against {by}s", correlations.attrs)
+    style.label_panels(axes, f"Latent variables against {by}s", correlations)
     return axes
 
 
 def _check(data: xr.Dataset, kind: str, maker: str) -> None:
     if not isinstance(data, xr.Dataset) or data.attrs.get("kind") != kind:
         raise ValueError(f"this plot takes what {maker} returns, not this {type(data).__name__}")
+
+
+def _one_person(result: xr.Dataset, subject: object) -> xr.Dataset:
+    result = result if "subject" in result.dims else result.expand_dims("subject")
+    if subject is None:
+        return ranked(result).isel(subject=0)
+    names = result["subject"].values.tolist()
+    if subject not in names:
+        raise ValueError(f"subject must be one of {', '.join(map(repr, names))}, not {subject!r}")
+    return result.isel(subject=names.index(subject))
 
 
 def _title(comparison: xr.Dataset, relation: str) -> str:

@@ -3,16 +3,15 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 
 from bayesmotion.io.results import group, kind_of
 from bayesmotion.plots import style
+from bayesmotion.plots.groups import add_key, groups_of, is_scale
 from bayesmotion.plots.labels import trial_values
 
 _MARKERS = "os^D"  # for each round of the palette
-_MOST_GROUPS = len(style.PALETTE) * len(_MARKERS)
 _TITLES = {"jcv": "Joint contribution vectors", "kinematic_synergies": "Kinematic synergies"}
 
 
@@ -36,32 +35,21 @@ def plot_embedding(result: xr.DataTree, *, by: str | None = None, ax: Axes | Non
     strategies = group(result, "strategies")
     points = strategies["embedding"].values
     values = strategies["label"].values if by is None else trial_values(strategies, by)
-    codes, levels = pd.factorize(values, sort=True, use_na_sentinel=False)
     ax = style.styled_axes(ax)
     look: dict[str, Any] = {
         "s": 12 + 30 * style.opacity(len(points)),
         "edgecolors": "white",
         "linewidths": 0.4,
     }
-    most = len(style.PALETTE) if values.dtype.kind == "f" else _MOST_GROUPS
-    if by is not None and values.dtype.kind in "iuf" and len(levels) > most:
+    if by is not None and is_scale(values):
         dots = ax.scatter(points[:, 0], points[:, 1], c=values, cmap=style.COLORMAP, **look)
         ax.figure.colorbar(dots, ax=ax, label=style.literal(by))
     else:
-        handles, labels = [], []
-        for i, level in enumerate(levels):
-            own, marker = points[codes == i], _MARKERS[i // len(style.PALETTE) % len(_MARKERS)]
-            handles.append(ax.scatter(*own.T, color=style.color(i), marker=marker, **look))
-            name = f"{level:g}" if isinstance(level, float) else level
-            labels.append(style.literal(f"{'' if by else 'strategy '}{name} (n={len(own)})"))
-        title = by
-        if len(levels) > _MOST_GROUPS:
-            handles, labels, title = (
-                [],
-                [],
-                f"{by or 'strategy'} ({len(levels)} values:\ncolours repeat)",
-            )
-        style.side_legend(ax, handles, labels, title)
+        groups, handles = groups_of(values), []
+        for i, own in enumerate(groups.values()):
+            marker = _MARKERS[i // len(style.PALETTE) % len(_MARKERS)]
+            handles.append(ax.scatter(*points[own].T, color=style.color(i), marker=marker, **look))
+        add_key(ax, groups, handles, by or "strategy")
     ax.set_aspect("equal", adjustable="datalim")
     stress = float(np.asarray(strategies["stress"]))
     ax.set(

@@ -76,5 +76,5 @@ def plot_exemplars(
     key[band] = Patch(color=style.MUTED, alpha=0.3, lw=0)
     if typical:
         key["most typical trial"] = Line2D([], [], color=style.INK, lw=0.9, ls="dotted")
-    style.label_panels(axes, "Mean motions", recorded.attrs, key)
+    style.label_panels(axes, "Mean motions", recorded, key)
     return axes

@@ -1,15 +1,47 @@
-"""What plots call a result's nodes and trials."""
+"""What figures and summaries both call things: sources, probabilities and the trials' metadata."""
+
+import re
+import textwrap
+from collections.abc import Mapping
 
 import numpy as np
 import xarray as xr
 
 from bayesmotion.io.results import group
 
+type Sourced = xr.DataTree | xr.Dataset | xr.DataArray
 
-def node_name(found: xr.DataTree, node: int) -> str:
-    """``strategy 1`` for a node at the top level, and ``node 5`` for any other."""
-    strategies = group(found, "strategies")["strategy_node"].values.tolist()
-    return f"strategy {strategies.index(node)}" if node in strategies else f"node {node}"
+_LONGEST_CREDIT = 45  # characters
+
+
+def observed_trials(result: xr.DataTree) -> xr.DataArray | None:
+    """The trials that a result keeps."""
+    kept = group(result, "observed_data").data_vars.values() if "observed_data" in result else ()
+    return next((values for values in kept if "n_frames" in values.coords), None)
+
+
+def source_in(data: Sourced) -> str:
+    """Where the trials, or those behind a result, came from: simulated data always say so."""
+    holders: list[Mapping] = [data.attrs]
+    if isinstance(data, xr.DataTree):
+        for node in data.subtree:
+            if node.name == "observed_data":
+                holders += [node.attrs, *(values.attrs for values in node.data_vars.values())]
+    return next((str(attrs["source"]) for attrs in holders if "source" in attrs), "")
+
+
+def credited(text: str, data: Sourced) -> str:
+    """`text` with the source of `data`. Of a long credit it takes the name that comes first."""
+    source = source_in(data)
+    if len(source) > _LONGEST_CREDIT:
+        name = textwrap.wrap(re.split(r"[:;] | \(", source)[0], _LONGEST_CREDIT)
+        source = "".join(name[:1]) + "…" * (len(name) > 1)
+    return f"{text} ({source})" if source else text
+
+
+def probability(value: float) -> str:
+    """To two decimals, and never certain."""
+    return ">0.99" if value > 0.99 else "<0.01" if value < 0.01 else f"{value:.2f}"
 
 
 def trial_values(data: xr.Dataset, name: str) -> np.ndarray:

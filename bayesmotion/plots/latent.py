@@ -11,14 +11,13 @@ from matplotlib.lines import Line2D
 
 from bayesmotion.io.results import group, kind_of
 from bayesmotion.plots import style
-from bayesmotion.plots.labels import node_name, trial_values
+from bayesmotion.plots.groups import add_key, groups_of, is_scale
+from bayesmotion.plots.labels import observed_trials, trial_values
 from bayesmotion.plots.latent_view import draw_poses, draw_regions, separating_view
 from bayesmotion.plots.stick_figures import can_draw
 from bayesmotion.strategies.analysis.nodes import Tree
 from bayesmotion.trials.container import subjects_of
 from bayesmotion.trials.skeleton import Skeleton
-
-MOST_GROUPS = len(style.PALETTE) * len(style.LINE_STYLES)  # more cannot be told apart in a key
 
 
 def plot_latent(
@@ -61,7 +60,8 @@ def plot_latent(
     """
     is_tree = kind_of(result, "strategies", "gpdm") == "strategies"
     latent = _node_latent(result, node) if is_tree else _fitted_latent(result)
-    trials = next(v for v in group(result, "observed_data").values() if "n_frames" in v.coords)
+    trials = observed_trials(result)
+    assert trials is not None
     frame_trial, n_latent = latent["frame_trial"].values, latent.sizes["latent_dim"]
     positions = np.unique(frame_trial)
     paths, times = (
@@ -92,14 +92,12 @@ def plot_latent(
     ax = style.styled_axes(ax, (7.2, 5.6) if poses else (6.4, 4.8))
     if values is None:
         _draw_groups(ax, paths, children, None)
-    elif values.dtype.kind in "iuf" and len(np.unique(values)) > _most_levels(values):
+    elif is_scale(values):
         scale = ScalarMappable(cmap=style.COLORMAP)
         _draw(ax, paths, scale.to_rgba(values), ["solid"] * len(paths))
         ax.figure.colorbar(scale, ax=ax, label=style.literal(by))
     else:
-        names = np.array([f"{v:g}" if isinstance(v, float) else str(v) for v in values.tolist()])
-        order = np.argsort(values if values.dtype.kind in "iuf" else names)
-        _draw_groups(ax, paths, {name: names == name for name in names[order]}, by)
+        _draw_groups(ax, paths, groups_of(values), by)
     coloured = strategy if by is None else None
     if boundaries and coloured is not None:
         draw_regions(ax, paths, coloured)
@@ -108,13 +106,10 @@ def plot_latent(
     if is_tree and "\n" not in labels[1] and Tree.of(result).omits_postures(positions):
         labels[1] += "\nwithout each subject's mean posture"  # in which strategies may differ
     ax.set(xlabel=labels[0], ylabel=labels[1])
-    style.set_title(ax, "Latent space" + (f" of {node_name(result, node)}" if node else ""), result)
+    style.set_title(
+        ax, "Latent space" + (f" of {Tree.of(result).name(node)}" if node else ""), result
+    )
     return ax
-
-
-def _most_levels(values: np.ndarray) -> int:
-    """Numbers with more levels than this are a scale. Whole numbers are often identifiers."""
-    return len(style.PALETTE) if values.dtype.kind == "f" else MOST_GROUPS
 
 
 def _node_latent(found: xr.DataTree, node: int) -> xr.DataArray:
@@ -134,7 +129,7 @@ def _children(found: xr.DataTree, node: int, positions: np.ndarray) -> dict[str,
     tree = group(found, "tree")
     children = np.flatnonzero((tree["parent_node"].values == node) & tree["supported"].values)
     return {
-        node_name(found, child): tree["member"].values[child, positions]
+        Tree.of(found).name(child): tree["member"].values[child, positions]
         for child in children.tolist()
     }
 
@@ -145,15 +140,11 @@ def _draw_groups(
     groups = groups or {"all trials": np.ones(len(paths), dtype=bool)}
     group_of = np.argmax(list(groups.values()), axis=0)
     _draw(ax, paths, [style.color(g) for g in group_of], [style.line_style(g) for g in group_of])
-    handles, labels = [], []
-    if len(groups) <= MOST_GROUPS:
-        for i, (name, members) in enumerate(groups.items()):
-            handles.append(Line2D([], [], color=style.color(i), ls=style.line_style(i)))
-            labels.append(style.literal(f"{name} (n={members.sum()})"))
-    else:
-        title = f"{title} ({len(groups)} values:\ncolours repeat)"
+    handles = [
+        Line2D([], [], color=style.color(i), ls=style.line_style(i)) for i in range(len(groups))
+    ]
     start = Line2D([], [], color=style.INK, marker="o", markersize=4, linestyle="none")
-    style.side_legend(ax, handles, labels, title, extra={"start": start})
+    add_key(ax, groups, handles, title, extra={"start": start})
 
 
 def _draw(ax: Axes, paths: list[np.ndarray], colors: Any, line_styles: list[Any]) -> None:

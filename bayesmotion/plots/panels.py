@@ -31,7 +31,7 @@ def channel_panels(
     axes = style.styled_panels(axes, style.grid(len(shown), n_columns), size)
     for slot, (c, ax) in enumerate(zip(shown, axes, strict=True)):
         label = style.unit_label(names[c], data["unit"].values[c])
-        ax.set_title(label, loc="left", fontsize=style.SMALL + 1, color=style.INK)
+        style.set_panel_title(ax, label)
         ax.set_xlim(0, 1)
         ax.xaxis.set_major_formatter(PercentFormatter(1))
         if slot + n_columns >= len(shown):

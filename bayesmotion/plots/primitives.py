@@ -7,25 +7,16 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from bayesmotion.io.results import group
-from bayesmotion.plots.style import (
-    COLORMAP,
-    INK,
-    MUTED,
-    SMALL,
-    Panels,
-    color,
-    label_panels,
-    literal,
-    opacity,
-    styled_panels,
-)
+from bayesmotion.plots import style
 from bayesmotion.primitives.families import fit_in
 
 _MOST_ROWS = 5
 _MOST_LABELS = 30  # channel names that fit along an axis
 
 
-def plot_sources(result: xr.DataTree, *, prob: float = 0.9, axes: Panels = None) -> np.ndarray:
+def plot_sources(
+    result: xr.DataTree, *, prob: float = 0.9, axes: style.Panels = None
+) -> np.ndarray:
     """Each primitive's shape, with a pointwise interval if the fit has draws.
 
     Sources over time are curves, and over channels bars. Those over both are images of their
@@ -62,15 +53,15 @@ def plot_sources(result: xr.DataTree, *, prob: float = 0.9, axes: Panels = None)
         ax.set_ylabel(f"{dim} {i}")
         if is_image:
             image = ax.imshow(
-                band[1].T, aspect="auto", cmap=COLORMAP, vmin=0, vmax=float(bands[0][1].max())
+                band[1].T, aspect="auto", cmap=style.COLORMAP, vmin=0, vmax=float(bands[0][1].max())
             )
             _name_channels(ax, band, "y")
         elif "time" in band.dims:
-            ax.fill_between(band["time"], band[0], band[2], color=color(i), alpha=0.3, lw=0)
-            ax.plot(band["time"], band[1], color=color(i))
+            ax.fill_between(band["time"], band[0], band[2], color=style.color(i), alpha=0.3, lw=0)
+            ax.plot(band["time"], band[1], color=style.color(i))
         else:
-            ax.bar(range(band.shape[1]), band[1], color=color(i), alpha=0.8)
-            ax.vlines(range(band.shape[1]), band[0], band[2], color=INK, lw=1)
+            ax.bar(range(band.shape[1]), band[1], color=style.color(i), alpha=0.8)
+            ax.vlines(range(band.shape[1]), band[0], band[2], color=style.INK, lw=1)
             _name_channels(ax, band, "x")
         _finish(ax, "frame" if "time" in band.dims else "")
     if is_image:
@@ -78,7 +69,9 @@ def plot_sources(result: xr.DataTree, *, prob: float = 0.9, axes: Panels = None)
     return axes
 
 
-def plot_weights(result: xr.DataTree, *, prob: float = 0.9, axes: Panels = None) -> np.ndarray:
+def plot_weights(
+    result: xr.DataTree, *, prob: float = 0.9, axes: style.Panels = None
+) -> np.ndarray:
     """Each primitive's weights in every trial. The arguments are those of `plot_sources`.
 
     Weights over time are a line for each trial, under the mean of trials and its interval. Others
@@ -87,14 +80,16 @@ def plot_weights(result: xr.DataTree, *, prob: float = 0.9, axes: Panels = None)
     return _plot_own(result, "weights", "Weights", prob, axes)
 
 
-def plot_delays(result: xr.DataTree, *, prob: float = 0.9, axes: Panels = None) -> np.ndarray:
+def plot_delays(result: xr.DataTree, *, prob: float = 0.9, axes: style.Panels = None) -> np.ndarray:
     """Each primitive's delays in every trial, laid out as by `plot_weights`."""
     if "delays" not in group(fit_in(result), "posterior"):
         raise ValueError("this model has no delays; AMM and TimeVaryingSynergies do")
     return _plot_own(result, "delays", "Delays in frames", prob, axes)
 
 
-def _plot_own(result: xr.DataTree, name: str, title: str, prob: float, axes: Panels) -> np.ndarray:
+def _plot_own(
+    result: xr.DataTree, name: str, title: str, prob: float, axes: style.Panels
+) -> np.ndarray:
     posterior = group(fit_in(result), "posterior")
     values = posterior[name].transpose("chain", "draw", "source", "trial", ...)
     axes = _panels(result, _title(title, posterior, prob), values.sizes["source"], axes)
@@ -104,11 +99,13 @@ def _plot_own(result: xr.DataTree, name: str, title: str, prob: float, axes: Pan
         ax.set_ylabel(f"source {i}")
         if "time" in own.dims:
             band, each = _band(own.mean("trial"), prob), own.mean(("chain", "draw"))
-            ax.plot(own["time"], each.T, color=MUTED, lw=0.5, alpha=opacity(n_trials) / 2)
-            ax.fill_between(
-                own["time"], band[0], band[2], color=color(i), alpha=0.35, lw=0, zorder=3
+            ax.plot(
+                own["time"], each.T, color=style.MUTED, lw=0.5, alpha=style.opacity(n_trials) / 2
             )
-            ax.plot(own["time"], band[1], color=color(i), zorder=4)
+            ax.fill_between(
+                own["time"], band[0], band[2], color=style.color(i), alpha=0.35, lw=0, zorder=3
+            )
+            ax.plot(own["time"], band[1], color=style.color(i), zorder=4)
             _finish(ax, "frame")
             continue
         places = np.arange(n_trials, dtype=float)
@@ -120,9 +117,9 @@ def _plot_own(result: xr.DataTree, name: str, title: str, prob: float, axes: Pan
         else:
             ax.xaxis.get_major_locator().set_params(integer=True)
         low, middle, high = _band(own, prob).values.reshape(3, -1)
-        ax.vlines(places.ravel(), low, high, color=color(i), lw=0.8, alpha=0.5)
-        ax.plot(places.ravel(), middle, ".", color=color(i), ms=3 if places.size > 100 else 5)
-        ax.axhline(0, color=MUTED, lw=0.6, zorder=0)
+        ax.vlines(places.ravel(), low, high, color=style.color(i), lw=0.8, alpha=0.5)
+        ax.plot(places.ravel(), middle, ".", color=style.color(i), ms=3 if places.size > 100 else 5)
+        ax.axhline(0, color=style.MUTED, lw=0.6, zorder=0)
         _finish(ax, "" if "channel" in own.dims else "trial")
     return axes
 
@@ -144,7 +141,7 @@ def _panels(
     result: xr.DataTree,
     title: str,
     count: int,
-    axes: Panels,
+    axes: style.Panels,
     places: list[tuple[int, int]] | None = None,
     height: float = 1.5,
 ) -> np.ndarray:
@@ -153,17 +150,17 @@ def _panels(
         n_rows = math.ceil(count / math.ceil(count / _MOST_ROWS))
         places = [(i % n_rows, i // n_rows) for i in range(count)]
     n_rows, n_columns = np.max(places, axis=0) + 1
-    axes = styled_panels(axes, places, (2.4 + 4 * n_columns, 1 + height * n_rows), "x")
-    label_panels(axes, title, group(fit_in(result), "observed_data")["y"].attrs)
+    axes = style.styled_panels(axes, places, (2.4 + 4 * n_columns, 1 + height * n_rows), "x")
+    style.label_panels(axes, title, result)
     return axes
 
 
 def _name_channels(ax: Axes, values: xr.DataArray, axis: str) -> None:
-    names = [literal(name) for name in values["channel"].values]
+    names = [style.literal(name) for name in values["channel"].values]
     ticks = range(0, len(names), math.ceil(len(names) / (_MOST_LABELS if axis == "x" else 14)))
     labels = [names[i] for i in ticks]
     if axis == "y":
-        ax.set_yticks(ticks, labels, fontsize=SMALL - 2)
+        ax.set_yticks(ticks, labels, fontsize=style.SMALL - 2)
     elif sum(len(label) + 1 for label in labels) > 50:
         angle, va = (45, "top") if len(labels) <= _MOST_LABELS / 2 else (90, "center")
         ax.set_xticks(ticks, labels, rotation=angle, ha="right", va=va, rotation_mode="anchor")

@@ -113,7 +113,7 @@ def plot_segments(
             ax.vlines(start, 0, 1, lw=0.8, label="boundary, with 95% interval", **look)
     handles, labels = axes[0].get_legend_handles_labels()
     title = f"{len(start) + 1:,} segment{'s' * bool(len(start))}"
-    style.label_panels(axes, title, trials.attrs, dict(zip(labels, handles, strict=True)))
+    style.label_panels(axes, title, trials, dict(zip(labels, handles, strict=True)))
     return axes
 
 
@@ -145,7 +145,7 @@ def plot_segment_order(result: xr.DataTree, *, ax: Axes | None = None) -> Axes:
         labels = [f"{nats:,.0f}" if nats <= -1 else "" for nats in behind.values[:, k]]
         ax.bar_label(bars, labels, fontsize=style.SMALL, color=style.MUTED, rotation=90, padding=3)
     ax.set(xlabel="order", ylabel="probability", xticks=orders["order"].values, ylim=(0, 1.05))
-    ax.legend(title="covariance", frameon=False, fontsize=style.SMALL, title_fontsize=style.SMALL)
+    ax.legend(title="covariance", **style.LEGEND)
     style.set_title(ax, "Polynomial order", result)
     return ax
 
@@ -207,5 +207,5 @@ def plot_key_poses(
         title = f"frame {frame}" if np.isnan(seconds) else f"{seconds:.2f} s"
         ax.set_title(title, fontsize=style.SMALL, color=style.INK)
     part = "" if len(strip) == n_all else f": {len(strip)} of {n_all:,}"
-    style.label_panels(axes, f"Key poses{part}", trials.attrs)
+    style.label_panels(axes, f"Key poses{part}", trials)
     return axes

@@ -6,20 +6,7 @@ from matplotlib.axes import Axes
 
 from bayesmotion.inference.model import check_choice
 from bayesmotion.io.results import group, kind_of
-from bayesmotion.plots.style import (
-    INK,
-    MUTED,
-    SMALL,
-    Panels,
-    color,
-    grid,
-    label_panels,
-    line_style,
-    literal,
-    set_title,
-    styled_axes,
-    styled_panels,
-)
+from bayesmotion.plots import style
 
 _NAMES = {
     "lap": "log evidence (LAP)",
@@ -46,22 +33,30 @@ def plot_criteria(
     kind_of(selection, "selection")
     table = group(selection, "comparison")
     check_choice("criterion", criterion, [name for name in _NAMES if name in table])
-    ax, values = styled_axes(ax), table[criterion]
+    ax, values = style.styled_axes(ax), table[criterion]
     if criterion != "vaf":
         values = values.min() - values if criterion in ("aic", "bic") else values - values.max()
         ax.set_yscale("symlog", linthresh=_LINEAR_NATS)
         ax.yaxis.set_major_formatter(lambda value, _: f"{abs(value):,.0f}")
         ax.set_ylim(min(1.5 * float(values.fillna(0).min()), -_LINEAR_NATS), 0.2 * _LINEAR_NATS)
     for i, row in enumerate(values):
-        label = literal(row["family"].item()) + ("" if row.notnull().any() else " (failed)")
-        ax.plot(row["order"], row, marker="o", ms=4, color=color(i), ls=line_style(i), label=label)
+        label = style.literal(row["family"].item()) + ("" if row.notnull().any() else " (failed)")
+        ax.plot(
+            row["order"],
+            row,
+            marker="o",
+            ms=4,
+            color=style.color(i),
+            ls=style.line_style(i),
+            label=label,
+        )
         if criterion != "vaf" and row.notnull().any():
-            ax.plot(row.idxmax(), row.max(), "o", ms=11, mfc="none", color=color(i))
+            ax.plot(row.idxmax(), row.max(), "o", ms=11, mfc="none", color=style.color(i))
     name = _NAMES[criterion]
     ax.set(xlabel="number of primitives", xticks=table["order"].values)
     ax.set_ylabel(name if criterion == "vaf" else f"{name}: distance from the best")
-    ax.legend(frameon=False, fontsize=SMALL)
-    set_title(ax, "Model comparison", selection.children["best"])
+    ax.legend(**style.LEGEND)
+    style.set_title(ax, "Model comparison", selection)
     return ax
 
 
@@ -69,29 +64,31 @@ def plot_probabilities(selection: xr.DataTree, *, ax: Axes | None = None) -> Axe
     """Each model's posterior probability, over families and orders. A cross marks a failed fit."""
     kind_of(selection, "selection")
     table = group(selection, "comparison")
-    ax = styled_axes(ax, (6.4, 1.4 + 0.45 * table.sizes["family"]))
+    ax = style.styled_axes(ax, (6.4, 1.4 + 0.45 * table.sizes["family"]))
     _shares(ax, table["probability"].where(table["valid"]))
     ax.set_xlabel("number of primitives")
-    set_title(ax, "Model probabilities", selection.children["best"])
+    style.set_title(ax, "Model probabilities", selection)
     return ax
 
 
-def plot_confusion(study: xr.Dataset, *, axes: Panels = None) -> np.ndarray:
+def plot_confusion(study: xr.Dataset, *, axes: style.Panels = None) -> np.ndarray:
     """Which family each criterion chose for each generator: a row of axes a level of noise."""
     confusion = _study(study)["confusion"].transpose("noise", "criterion", "generator", "family")
     n_rows, n_columns, n_generators, n_families = confusion.shape
     size = n_columns * (1 + 0.55 * n_families), n_rows * (1 + 0.4 * n_generators) + 0.7
-    axes = styled_panels(axes, grid(n_rows * n_columns, n_columns), size).reshape(n_rows, -1)
+    axes = style.styled_panels(axes, style.grid(n_rows * n_columns, n_columns), size).reshape(
+        n_rows, -1
+    )
     for index, ax in np.ndenumerate(axes):
         panel = confusion[index]
         _shares(ax, panel)
         title = f"{panel['criterion'].item().upper()}, noise {panel['noise'].item():g}"
-        ax.set_title(title, loc="left", color=INK, fontsize=SMALL + 1)
+        style.set_panel_title(ax, title)
     for ax in axes[-1]:
-        ax.set_xlabel("chosen family", fontsize=SMALL + 1)
+        ax.set_xlabel("chosen family", fontsize=style.SMALL + 1)
     for ax in axes[:, 0]:
-        ax.set_ylabel("generator", fontsize=SMALL + 1)
-    label_panels(axes, "Shares of simulated data sets", {})
+        ax.set_ylabel("generator", fontsize=style.SMALL + 1)
+    style.label_panels(axes, "Shares of simulated data sets", study)
     return axes
 
 
@@ -111,7 +108,7 @@ def plot_recovery(
     generator = generator or str(values["generator"].values[-1])
     check_choice("generator", generator, values["generator"].values.tolist())
     values = values.sel(generator=generator).sortby("noise").stack(run=("n_sources", "repetition"))
-    ax, noise = styled_axes(ax), values["noise"].values
+    ax, noise = style.styled_axes(ax), values["noise"].values
     criteria = values["criterion"].values if what == "order_error" else [""]
     n_lines, span = len(criteria) * values.sizes["family"], np.ptp(noise) or 0.1
     for i, family in enumerate(values["family"].values):
@@ -122,17 +119,17 @@ def plot_recovery(
                 noise + 0.008 * span * (i * len(criteria) + j - (n_lines - 1) / 2),  # side by side
                 by_noise.mean(),
                 by_noise.sem(),
-                color=color(i),
+                color=style.color(i),
                 marker="os^"[j],
                 ls=("-", "--", ":")[j],
                 ms=4,
-                label=literal(f"{family} {criterion.upper()}".strip()),
+                label=style.literal(f"{family} {criterion.upper()}".strip()),
             )
-    ax.axhline(0, color=MUTED, lw=0.8, zorder=0)
+    ax.axhline(0, color=style.MUTED, lw=0.8, zorder=0)
     label = "normalised similarity" if what == "similarity" else "chosen less true order"
     ax.set(xlabel="noise (1 - R²)", xticks=noise, ylabel=label)
-    ax.legend(frameon=False, fontsize=SMALL, loc="upper left", bbox_to_anchor=(1, 1))
-    ax.set_title(literal(f"Simulated {generator} mixtures"), loc="left", color=INK)
+    ax.legend(loc="upper left", bbox_to_anchor=(1, 1), **style.LEGEND)
+    style.set_title(ax, f"Simulated {generator} mixtures", study)
     return ax
 
 
@@ -153,7 +150,7 @@ def _shares(ax: Axes, shares: xr.DataArray) -> None:
             if share >= 0.005
             else "·"
         )
-        ink = "white" if share > 0.6 else INK
-        ax.text(column, row, text, ha="center", va="center", color=ink, fontsize=SMALL)
+        ink = "white" if share > 0.6 else style.INK
+        ax.text(column, row, text, ha="center", va="center", color=ink, fontsize=style.SMALL)
     for set_ticks, dim in zip((ax.set_yticks, ax.set_xticks), shares.dims, strict=True):
-        set_ticks(range(shares.sizes[dim]), [literal(name) for name in shares[dim].values])
+        set_ticks(range(shares.sizes[dim]), [style.literal(name) for name in shares[dim].values])

@@ -54,5 +54,5 @@ def plot_states(
             key["90% interval"] = ax.stairs(
                 high[:, c], edges, baseline=low[:, c], fill=True, color=style.color(0), alpha=0.25
             )
-    style.label_panels(axes, "States", observed["y"].attrs, key)
+    style.label_panels(axes, "States", observed["y"], key)
     return axes

@@ -1,15 +1,14 @@
 """The look that all plots share. It is set on each axes, and never on Matplotlib's settings."""
 
-import re
-import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import matplotlib.pyplot as plt
 import numpy as np
-import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
+
+from bayesmotion.plots.labels import Sourced, credited
 
 # Where a plot of several panels draws: in these axes, in this empty figure, or in a new one.
 type Panels = Axes | Sequence[Axes] | np.ndarray | Figure | SubFigure | None
@@ -21,7 +20,7 @@ COLORMAP = "viridis"
 INK = "#333333"
 MUTED = "#858585"
 SMALL = 8.5  # points, for annotations and legends
-_LONGEST_CREDIT = 45  # characters in a title
+LEGEND: dict[str, Any] = {"frameon": False, "fontsize": SMALL, "title_fontsize": SMALL}
 
 
 def color(group: int) -> str:
@@ -85,28 +84,6 @@ def styled_panels(
     return np.array(list(made.values()))
 
 
-def side_legend(
-    ax: Axes,
-    handles: Sequence[Any],
-    labels: Sequence[str],
-    title: str | None,
-    extra: Mapping[str, Any] | None = None,
-) -> None:
-    """A legend of groups beside the axes, in as many columns as they need, and then `extra`."""
-    extra = extra or {}
-    ax.legend(
-        [*handles, *extra.values()],
-        [*labels, *extra],
-        title=title and literal(title),
-        loc="upper left",
-        bbox_to_anchor=(1, 1),
-        ncols=1 + len(labels) // 20,
-        frameon=False,
-        fontsize=SMALL,
-        title_fontsize=SMALL,
-    )
-
-
 def literal(name: object) -> str:
     """A user's name for something, escaped so that Matplotlib does not take it for a formula."""
     return str(name).replace("$", r"\$")
@@ -117,41 +94,33 @@ def unit_label(name: str, unit: str = "") -> str:
     return literal(f"{name} ({'°' if unit == 'deg' else unit})" if unit else name)
 
 
-def set_title(ax: Axes, title: str, result: xr.DataTree) -> None:
-    """Title a plot of `result`, with the source of its trials: simulated data always say so."""
-    observed = result.children["observed_data"].data_vars.values()
-    attrs = next((data.attrs for data in observed if "source" in data.attrs), {})
-    ax.set_title(_credited(title, attrs), loc="left", color=INK, wrap=True)
+def set_title(ax: Axes, title: str, data: Sourced) -> None:
+    """Title a plot, with the source of `data`."""
+    ax.set_title(literal(credited(title, data)), loc="left", color=INK, wrap=True)
+
+
+def set_panel_title(ax: Axes, title: str) -> None:
+    """Title one of several panels."""
+    ax.set_title(title, loc="left", fontsize=SMALL + 1, color=INK)
 
 
 def label_panels(
-    axes: np.ndarray, title: str, attrs: Mapping, key: Mapping[str, Any] | None = None
+    axes: np.ndarray, title: str, data: Sourced, key: Mapping[str, Any] | None = None
 ) -> None:
-    """Give panels a title with the source in `attrs`, and a legend of the handles in `key`.
+    """Give panels a title with the source of `data`, and a legend of the handles in `key`.
 
     Both go around the figure if the panels have it to themselves, and else stay with the panels.
     """
-    first, last, title = axes.flat[0], axes.flat[-1], _credited(title, attrs)
+    first, last, title = axes.flat[0], axes.flat[-1], literal(credited(title, data))
     figure = first.figure
     alone = len(figure.axes) == axes.size and not figure.get_suptitle()
     if alone:
         figure.suptitle(title, x=0.01, ha="left", color=INK, wrap=True)
     else:
-        title = f"{title}\n{first.get_title('left')}".strip()
-        first.set_title(title, loc="left", fontsize=SMALL + 1, color=INK)
+        set_panel_title(first, f"{title}\n{first.get_title('left')}".strip())
     if key:
         entries = list(key.values()), [literal(name) for name in key]
-        look: dict[str, Any] = {"frameon": False, "fontsize": SMALL}
         if alone and figure.get_figure(root=True).get_constrained_layout():
-            figure.legend(*entries, loc="outside lower center", ncols=min(len(key), 4), **look)
+            figure.legend(*entries, loc="outside lower center", ncols=min(len(key), 4), **LEGEND)
         else:
-            last.legend(*entries, **look)
-
-
-def _credited(title: str, attrs: Mapping) -> str:
-    """A title with its data's source. Of a long credit it takes the name that comes first."""
-    source = str(attrs.get("source", ""))
-    if len(source) > _LONGEST_CREDIT:
-        name = textwrap.wrap(re.split(r"[:;] | \(", source)[0], _LONGEST_CREDIT)
-        source = "".join(name[:1]) + "…" * (len(name) > 1)
-    return literal(f"{title} ({source})" if source else title)
+            last.legend(*entries, **LEGEND)

@@ -10,7 +10,8 @@ from matplotlib.lines import Line2D
 
 from bayesmotion.io.results import group, kind_of
 from bayesmotion.plots import style
-from bayesmotion.plots.labels import node_name, trial_values
+from bayesmotion.plots.labels import probability, trial_values
+from bayesmotion.strategies.analysis.nodes import Tree
 
 # Inches that a branch needs for its text to be legible.
 ROW = 0.3
@@ -87,14 +88,14 @@ def plot_tree(
             linewidth=1 + 3 * supported[branch] * n_trials / member[node].sum(),
             solid_capstyle="butt",
         )
-        name = f"{node_name(found, branch)} (n={n_trials})"
+        name = f"{Tree.of(found).name(branch)} (n={n_trials})"
         _write(ax, name, (x, y), (15 if branch != node else 0, 3), ink, va="bottom")
         if branch in children and np.isnan(tree["support"].values[branch]):
             continue  # the published method gives no probabilities
         if branch in children:
             ink = style.INK if supported[children[branch][0]] else style.MUTED
             box = {"boxstyle": "round,pad=0.25", "facecolor": "white", "edgecolor": ink}
-            support = _probability(tree["support"].values[branch])
+            support = probability(tree["support"].values[branch]).replace("0.", ".")
             _write(ax, support, (x + 1, y), (0, 0), ink, ha="center", va="center", bbox=box)
             continue
         note = "+ " if branch in folded else ""
@@ -164,11 +165,6 @@ def _color(found: xr.DataTree, node: int) -> str:
     return style.color(labels[0]) if len(labels) == 1 else style.INK
 
 
-def _probability(value: float) -> str:
-    """Two decimals that never round to certainty."""
-    return ">.99" if value > 0.99 else "<.01" if value < 0.01 else f"{value:.2f}"[1:]
-
-
 def _composition(values: np.ndarray) -> str:
     counts = Counter(f"{v:.3g}" if isinstance(v, float) else str(v) for v in values.tolist())
     text = ", ".join(f"{name} ({n})" for name, n in counts.most_common())
@@ -208,6 +204,5 @@ def _add_key(ax: Axes, has_support: bool, has_unsupported: bool, has_folded: boo
         bbox_to_anchor=(0, 0),
         ncols=2,
         columnspacing=1,
-        frameon=False,
-        fontsize=style.SMALL,
+        **style.LEGEND,
     )

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from bayesmotion.io.results import group, kind_of, settings_of
-from bayesmotion.reporting.fits import describe_data
+from bayesmotion.reporting.fits import describe_data, headline
 
 _MOST_NAMED = 3
 
@@ -29,17 +29,6 @@ def describe(result: xr.DataTree) -> str:
         lines += ["", "Largest differences between the clusters' means:", *_differences(result)]
     notes = [*describe_data(result)[1:], *strategies.attrs.get("notes", "").splitlines()]
     return "\n".join([*lines, "", *notes] if notes else lines)
-
-
-def headline(result: xr.DataTree) -> str:
-    """How many strategies there are, and in what."""
-    trials, count = group(result, "observed_data")["trials"], result["strategies"].sizes["strategy"]
-    given = ", as asked," if settings_of(result)["n_strategies"] else ""
-    source = f" ({trials.attrs['source']})" if "source" in trials.attrs else ""
-    return (
-        f"{count} {'strategy' if count == 1 else 'strategies'}{given} "
-        f"in {len(trials)} trials of {trials.sizes['channel']} channels{source}"
-    )
 
 
 def _jcv(result: xr.DataTree) -> Iterator[str]:

@@ -3,6 +3,8 @@
 import numpy as np
 import xarray as xr
 
+from bayesmotion.plots.labels import credited, probability
+from bayesmotion.reporting.text import first_few, interval, table
 from bayesmotion.trials.prepare.series import runs
 
 _MOST_ROWS = 8
@@ -13,10 +15,9 @@ def describe(comparison: xr.Dataset) -> str:
     """The joints or channels that differ most, by how much and when, and notes."""
     attrs, by = comparison.attrs, comparison.attrs["by"]
     (first, second), sizes = comparison["group"].values, comparison["n_trials"].values
-    source = f" ({attrs['source']})" if "source" in attrs else ""
     paired = "Paired within subjects, with" if attrs["design"] == "paired" else "With"
     lines = [
-        f"{second} ({sizes[1]} trials) less {first} ({sizes[0]} trials){source}",
+        credited(f"{second} ({sizes[1]} trials) less {first} ({sizes[0]} trials)", comparison),
         f"{paired} {attrs['independent_unit']}s as the units; {attrs['ci_prob']:.0%} intervals.",
     ]
     if "subject_trials" in comparison and attrs["design"] != "paired":
@@ -27,15 +28,7 @@ def describe(comparison: xr.Dataset) -> str:
     rows = [[by, "included (nats per frame)", "largest difference", "credible during"]]
     for i in np.argsort(-comparison["included"].values, kind="stable")[:_MOST_ROWS]:
         own = comparison.isel({by: i})
-        channel = comparison.sel(channel=own["peak_channel"].item())
-        peak = f"{interval(own, 'peak')} {channel['unit'].item()}".strip()
-        peak += f" at {float(own['peak_phase']):.0%}"
-        peak += f" in {own['peak_channel'].item()}" * (by == "joint")
-        differs = channel["differs"].values
-        spans = [
-            f"{100 * r.start / len(differs):.0f}-{r.stop / len(differs):.0%}" for r in runs(differs)
-        ]
-        rows.append([own[by].item(), interval(own, "included"), peak, ", ".join(spans) or "never"])
+        rows.append([own[by].item(), interval(own, "included"), *peak_cells(comparison, i)])
     lines += ["", *table(rows)]
     if comparison.sizes[by] > _MOST_ROWS:
         lines.append(f"and {comparison.sizes[by] - _MOST_ROWS} more")
@@ -43,10 +36,19 @@ def describe(comparison: xr.Dataset) -> str:
     return "\n".join(lines + [""] * bool(notes) + notes)
 
 
-def table(rows: list[list[str]]) -> list[str]:
-    """Lines of left-aligned columns."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+def peak_cells(comparison: xr.Dataset, part: int) -> list[str]:
+    """One joint's or channel's peak difference, and when that channel credibly differs."""
+    by = comparison.attrs["by"]
+    own = comparison.isel({by: part})
+    channel = comparison.sel(channel=own["peak_channel"].item())
+    peak = f"{interval(own, 'peak')} {channel['unit'].item()}".strip()
+    peak += f" at {float(own['peak_phase']):.0%}"
+    peak += f" in {own['peak_channel'].item()}" * (by == "joint")
+    differs = channel["differs"].values
+    spans = [
+        f"{100 * r.start / len(differs):.0f}-{r.stop / len(differs):.0%}" for r in runs(differs)
+    ]
+    return [peak, ", ".join(spans) or "never"]
 
 
 def _people(counts: xr.DataArray) -> list[str]:
@@ -58,18 +60,6 @@ def _people(counts: xr.DataArray) -> list[str]:
             for subject, n, total in zip(counts["subject"].values, row, totals, strict=True)
             if n
         ]
-        more = f" and {len(people) - _MOST_SUBJECTS} more" * (len(people) > _MOST_SUBJECTS)
         if not name.endswith(f"={','.join(people)}"):  # or the name says it
-            lines.append(f"Subjects in {name}: {', '.join(people[:_MOST_SUBJECTS])}{more}")
+            lines.append(f"Subjects in {name}: {first_few(people, _MOST_SUBJECTS)}")
     return lines if len(totals) > 1 else []
-
-
-def probability(value: float) -> str:
-    """To two decimals, and never certain."""
-    return ">0.99" if value > 0.99 else "<0.01" if value < 0.01 else f"{value:.2f}"
-
-
-def interval(data: xr.Dataset, name: str) -> str:
-    """The estimate `name`, with its lower and upper end."""
-    value, lower, upper = (float(data[name + end]) + 0.0 for end in ("", "_lower", "_upper"))
-    return f"{value:.3g} ({lower:.3g} to {upper:.3g})"

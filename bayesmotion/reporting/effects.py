@@ -4,8 +4,9 @@ import numpy as np
 import xarray as xr
 
 from bayesmotion.io.results import group, settings_of
-from bayesmotion.reporting.comparison import probability, table
-from bayesmotion.reporting.fits import counted, diagnostics
+from bayesmotion.plots.labels import credited, probability
+from bayesmotion.reporting.fits import diagnostics
+from bayesmotion.reporting.text import counted, table
 
 _METHODS = {"laplace": "nested Laplace approximations", "nuts": "NUTS"}
 _SCALES = {
@@ -23,8 +24,10 @@ def describe(result: xr.DataTree) -> str:
     outcome += f" in node {settings['node']}" if settings["node"] else ""
     size = counted(observed.sizes["trial"], "trial")
     size += f" by {posterior.sizes['subject']} subjects" if "subject" in posterior.dims else ""
-    source = f" ({observed.attrs['source']})" if "source" in observed.attrs else ""
-    lines = [f"Effects on {outcome}, in {size}{source}, by {_METHODS[settings['method']]}.", ""]
+    lines = [
+        f"Effects on {outcome}, in {credited(size, result)}, by {_METHODS[settings['method']]}.",
+        "",
+    ]
 
     if latent is None:
         changes = group(result, "predictions")["share_change"]

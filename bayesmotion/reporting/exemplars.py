@@ -3,18 +3,18 @@
 import xarray as xr
 
 from bayesmotion.io.results import group
-from bayesmotion.reporting.comparison import table
+from bayesmotion.plots.labels import credited
+from bayesmotion.reporting.text import table
 from bayesmotion.trials.container import trial_name
 
 
 def describe(result: xr.DataTree) -> str:
     """Each mean motion's size, and the most typical trial."""
     generated, recorded = group(result, "generated"), group(result, "observed_data")["trials"]
-    source = f" ({recorded.attrs['source']})" if "source" in recorded.attrs else ""
     rows = [["", "trials", "frames", "most typical"]]
     for i in range(len(recorded)):
         cells = (str(generated[name].values[i]) for name in ("name", "n_trials", "n_frames"))
         rows.append([*cells, trial_name(recorded, i)])
     return "\n".join(
-        [f"Mean motions{source}", *table(rows), *generated.attrs["notes"].splitlines()]
+        [credited("Mean motions", result), *table(rows), *generated.attrs["notes"].splitlines()]
     )

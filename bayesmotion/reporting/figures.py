@@ -19,6 +19,7 @@ from bayesmotion.plots.primitives import plot_delays, plot_sources, plot_weights
 from bayesmotion.plots.segments import plot_segment_count, plot_segment_order, plot_segments
 from bayesmotion.plots.selection import plot_confusion, plot_criteria, plot_probabilities
 from bayesmotion.plots.states import plot_states
+from bayesmotion.plots.subjects import plot_subjects
 from bayesmotion.plots.tree import plot_tree
 from bayesmotion.primitives.families import fit_in
 from bayesmotion.strategies.analysis import compare_strategies
@@ -35,6 +36,15 @@ def figures_of(result: Any) -> Figures:
         yield from _strategies(result)
     elif kind == "comparison":
         yield from _comparison(result, "the two groups")
+    elif kind == "subjects":
+        yield (
+            "Each person's largest distance from the others, in each part of the body.",
+            plot_subjects(result),
+        )
+        yield (
+            "Where in the movement the first of them differs, with credible bands.",
+            plot_differences(result),
+        )
     elif kind == "segments":
         yield from _segments(result)
     elif kind in ("selection", "primitives"):

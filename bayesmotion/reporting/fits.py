@@ -4,6 +4,8 @@ import numpy as np
 import xarray as xr
 
 from bayesmotion.io.results import group, settings_of
+from bayesmotion.plots.labels import credited, observed_trials
+from bayesmotion.reporting.text import counted
 
 _GOOD_K, _USABLE_K = 0.5, 0.7  # Pareto k, after Yao et al. (2018)
 _MOST_NOTES = 4
@@ -30,24 +32,29 @@ def describe(result: xr.DataTree) -> str:
 
 def describe_data(result: xr.DataTree) -> list[str]:
     """The size and the source of the trials that a result keeps."""
-    kept = group(result, "observed_data").data_vars.values() if "observed_data" in result else ()
-    trials = next((values for values in kept if "n_frames" in values.coords), None)
+    trials = observed_trials(result)
     if trials is None:
         return []
     shortest, longest = int(trials["n_frames"].min()), int(trials["n_frames"].max())
     frames = f"{shortest:,}" if shortest == longest else f"{shortest:,} to {longest:,}"
-    source = f" ({trials.attrs['source']})" if "source" in trials.attrs else ""
     size = f"{counted(trials.sizes['trial'], 'trial')} of {frames} frames"
+    size += f", {counted(trials.sizes['channel'], 'channel')}"
     notes = trials.attrs.get("notes", "").splitlines()
     if len(notes) > _MOST_NOTES:
         rest = f"{len(notes) - _MOST_NOTES} more notes are in the attributes of the observed data."
         notes = [*notes[:_MOST_NOTES], rest]
-    return [f"Data: {size}, {counted(trials.sizes['channel'], 'channel')}{source}.", *notes]
+    return [f"Data: {credited(size, result)}.", *notes]
 
 
-def counted(number: int, noun: str) -> str:
-    """`1 trial`, `2 trials`."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def headline(result: xr.DataTree) -> str:
+    """How many strategies there are, and in what."""
+    trials, count = group(result, "observed_data")["trials"], result["strategies"].sizes["strategy"]
+    given = ", as asked," if settings_of(result)["n_strategies"] else ""
+    return credited(
+        f"{count} {'strategy' if count == 1 else 'strategies'}{given} "
+        f"in {len(trials)} trials of {trials.sizes['channel']} channels",
+        result,
+    )
 
 
 def diagnostics(fit: xr.Dataset) -> list[str]:

@@ -3,7 +3,8 @@
 import numpy as np
 import xarray as xr
 
-from bayesmotion.reporting.comparison import interval, table
+from bayesmotion.plots.labels import credited
+from bayesmotion.reporting.text import interval, table
 
 _STRONGEST = 3  # joints or channels named for each latent variable
 
@@ -13,8 +14,7 @@ def describe(result: xr.Dataset) -> str:
     attrs = result.attrs
     parts = {"correlations": _correlations, "coherence": _coherence, "latent_spaces": _spaces}
     heading, rows = parts[attrs["kind"]](result)
-    source = f" ({attrs['source']})" if "source" in attrs else ""
-    heading = f"{heading}, with {attrs['ci_prob']:.0%} intervals{source}"
+    heading = credited(f"{heading}, with {attrs['ci_prob']:.0%} intervals", result)
     return "\n".join([heading, "", *table(rows), *attrs.get("notes", "").splitlines()])
 
 

@@ -20,6 +20,7 @@ from matplotlib.figure import Figure
 
 from bayesmotion.io.atomic import atomic_write, check_writable
 from bayesmotion.io.results import kind_of
+from bayesmotion.plots.labels import source_in
 from bayesmotion.reporting.figures import figures_of
 from bayesmotion.reporting.summary import summary
 
@@ -31,6 +32,7 @@ _TITLES = {
     "selection": "Movement primitives",
     "primitives": "Movement primitives",
     "comparison": "How two groups of movements differ",
+    "subjects": "Who moves differently",
     "effects": "What shifts a strategy",
 }
 _WARNING = "Warning: "
@@ -78,6 +80,7 @@ def report(
         title=escape(title or _TITLES.get(kind, "A fitted model")),
         finding=_finding(summary(result)),
         figures="\n".join(_figure(*drawn) for drawn in figures_of(result)),
+        data=_table("Data", [("source", source)] if (source := source_in(result)) else []),
         diagnostics=_table("Diagnostics", _diagnostics(result)),
         settings=_table("Settings", _flattened(json.loads(result.attrs.get("settings", "{}")))),
         versions=_table("Versions", _versions(result)),

@@ -5,7 +5,9 @@ import pandas as pd
 import xarray as xr
 
 from bayesmotion.io.results import group
-from bayesmotion.reporting.fits import counted, describe_data, diagnostics
+from bayesmotion.plots.labels import probability
+from bayesmotion.reporting.fits import describe_data, diagnostics
+from bayesmotion.reporting.text import counted
 
 _RULES = {
     "lap": "LAP",
@@ -31,7 +33,7 @@ def describe(result: xr.DataTree | xr.Dataset) -> str:
     )
     lines = [
         f"Best of {counted(len(ranked), 'model')}: {family} with {counted(order, 'primitive')}"
-        f"{cutoff} (probability {_probability(top['probability'])}, VAF {top['vaf']:.1%})."
+        f"{cutoff} (probability {probability(top['probability'])}, VAF {top['vaf']:.1%})."
     ]
     if len(ranked) > 1:
         behind = top["lap"] - ranked["lap"].iloc[1]
@@ -43,7 +45,7 @@ def describe(result: xr.DataTree | xr.Dataset) -> str:
     gaps = top["lap"] - table["lap"].max("order").values
     shown.insert(0, "nats behind", ["-" if np.isnan(gap) else f"{gap:,.1f}" for gap in gaps])
     shown.insert(
-        0, "probability", [_probability(p) for p in table["probability"].sum("order").values]
+        0, "probability", [probability(p) for p in table["probability"].sum("order").values]
     )
     lines += ["", "Each family, and the order that each rule chooses in it:", _text(shown), ""]
     lines += diagnostics(group(best, "fit"))
@@ -74,10 +76,6 @@ def _describe_study(study: xr.Dataset) -> str:
             f"Warning: {counted(n_failed, 'fit')} of a family failed at some order; see failure.",
         ]
     return "\n".join(lines)
-
-
-def _probability(value: float) -> str:
-    return ">0.99" if value >= 0.995 else "<0.01" if value < 0.005 else f"{value:.2f}"
 
 
 def _by_rule(values: xr.DataArray) -> pd.DataFrame:

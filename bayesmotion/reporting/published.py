@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from bayesmotion.io.results import group, settings_of
-from bayesmotion.reporting.baselines import headline
+from bayesmotion.reporting.fits import headline
 from bayesmotion.trials.container import trial_name
 
 _MOST_LEVELS = 2

@@ -5,7 +5,8 @@ import pandas as pd
 import xarray as xr
 
 from bayesmotion.io.results import group, settings_of
-from bayesmotion.reporting.fits import counted, describe_data
+from bayesmotion.reporting.fits import describe_data
+from bayesmotion.reporting.text import counted
 
 _MOST_ROWS = 12
 _UNSURE = 0.9  # a boundary less probable than this is counted as uncertain

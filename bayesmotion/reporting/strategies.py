@@ -6,14 +6,17 @@ import numpy as np
 import xarray as xr
 
 from bayesmotion.io.results import settings_of
-from bayesmotion.reporting.fits import describe_data
+from bayesmotion.plots.labels import probability
+from bayesmotion.reporting.fits import describe_data, headline
+from bayesmotion.reporting.outline import outline, people_in
 from bayesmotion.reporting.published import describe_published
-from bayesmotion.strategies.tree import SUPPORTED
-from bayesmotion.trials.container import subjects_of, trial_name
+from bayesmotion.reporting.text import first_few
+from bayesmotion.strategies.analysis.distinct import between_people
+from bayesmotion.strategies.analysis.nodes import Tree
+from bayesmotion.trials.container import trial_name
 
 _UNSURE = 0.9  # a trial whose best strategy is less probable than this is counted as uncertain
-_MOST_LEVELS, _MOST_NAMED, _MOST_CHANNELS = 3, 5, 3
-_LOYAL = 0.9  # of trials lie with their person's others, in a split that separates people
+_MOST_NAMED, _MOST_CHANNELS = 5, 3
 
 
 def describe(result: xr.DataTree) -> str:
@@ -22,35 +25,26 @@ def describe(result: xr.DataTree) -> str:
         return describe_published(result)
     trials = result["observed_data"].to_dataset()["trials"]
     strategies, tree = result["strategies"].to_dataset(), result["tree"].to_dataset()
-    source = f" ({trials.attrs['source']})" if "source" in trials.attrs else ""
-    n_strategies, support = strategies.sizes["strategy"], float(tree["support"][0])
-    count = "1 strategy" if n_strategies == 1 else f"{n_strategies} strategies"
-    given = ", as asked," if settings_of(result)["n_strategies"] else ""
-    lines = [
-        f"{count}{given} in {len(trials)} trials of {trials.sizes['channel']} channels{source}"
-    ]
+    lines = [headline(result)]
     if np.isnan(tree["gap"][0]):
         lines.append("The trials are too few or too alike to test for distinct strategies.")
     else:
         lines.append(
             "Probability of distinct strategies, against one that varies continuously: "
-            + _probability(support)
+            + probability(float(tree["support"][0]))
         )
+        lines += _by_person(result, tree)
     lines += ["", *_table(result, trials), "", *_differences(result)]
     if tree["supported"].sum() > 1:
         lines += [
             "",
             "Motion tree",
-            *_branch(tree, strategies["strategy_node"].values.tolist(), 0, "", ""),
+            *outline(tree, strategies["strategy_node"].values.tolist()),
         ]
     notes = [*describe_data(result)[1:], *strategies.attrs.get("notes", "").splitlines()]
     if notes := [*_doubts(strategies, trials), *notes]:
         lines += ["", *notes]
     return "\n".join(lines)
-
-
-def _probability(value: float) -> str:
-    return ">0.99" if value > 0.99 else "<0.01" if value < 0.01 else f"{value:.2f}"
 
 
 def _table(result: xr.DataTree, trials: xr.DataArray) -> Iterator[str]:
@@ -87,88 +81,26 @@ def _differences(result: xr.DataTree) -> Iterator[str]:
         yield f"  {scaling['channel'].values[c]}: {amount}, {when:.0%} through the movement"
 
 
-def _branch(tree: xr.Dataset, top: list[int], node: int, own: str, below: str) -> Iterator[str]:
-    children = np.flatnonzero((tree["parent_node"].values == node) & tree["supported"].values)
-    name = f"strategy {top.index(node)} (node {node})" if node in top else f"node {node}"
-    text = f"{own}{name}: {tree['n_trials'].values[node]} trials"
-    support, gap = tree["support"].values[node], tree["gap"].values[node]
-    if len(children):
-        text += f", split with probability {_probability(support)}"
-        text += "" if np.isnan(gap) else f" (gap {gap:.1f} SD)"
-        if _separates_people(tree, children):
-            yield f"{text}, which merely separates people: {_people(tree, children)}"
-            if node:
-                return
-            text = ""
-    elif support > SUPPORTED:
-        reason = "not followed" if node in tree["parent_node"].values else "beyond max_depth"
-        text += f", would split with probability {_probability(support)} ({reason})"
-    elif not np.isnan(gap):
-        text += f", one strategy with probability {_probability(1 - support)}"
-    if len(children) and tree["depth"].values[node] == _MOST_LEVELS:
-        yield f"{text} ..."
-        return
-    if text:
-        yield text
-    for child in children:
-        last = child == children[-1]
-        yield from _branch(
-            tree,
-            top,
-            int(child),
-            below + ("`- " if last else "|- "),
-            below + ("   " if last else "|  "),
-        )
-
-
-def _separates_people(tree: xr.Dataset, children: np.ndarray) -> bool:
-    people = subjects_of(tree)
-    if people is None:
-        return False
-    counts = np.array(
-        [
-            np.bincount(people[m], minlength=people.max() + 1)
-            for m in tree["member"].values[children]
-        ]
-    )
-    repeated = counts[:, counts.sum(axis=0) > 1]  # one trial each would agree with any split
-    return (
-        len(np.unique(repeated.argmax(axis=0))) > 1
-        and repeated.max(axis=0).sum() >= _LOYAL * repeated.sum()
-    )
-
-
-def _people(tree: xr.Dataset, children: np.ndarray) -> str:
-    """Each child's people: those who have most of their trials in it."""
-    people, coords = subjects_of(tree), tree["trial"].coords
-    assert people is not None
-    names = next(
-        np.asarray(coords[name])
-        for name in sorted(coords, key=lambda name: name != "subject")
-        if subjects_of(tree.drop_vars(set(coords) - {name, "trial"})) is not None
-    )
-    member = tree["member"].values[children]
-    sides: list[list[str]] = [[] for _ in children]
-    for person in np.unique(people[member.any(axis=0)]):
-        own = people == person
-        sides[member[:, own].sum(axis=1).argmax()].append(str(names[own][0]))
-    return " | ".join(_listed(side) for side in sides if side)
-
-
-def _listed(names: list[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
+def _by_person(result: xr.DataTree, tree: xr.Dataset) -> list[str]:
+    """The support counts trials, which says little of strategies that are different people's."""
+    top = Tree.of(result)
+    if not people_in(tree, top.strategies(None)) or not (pairs := between_people(top)):
+        return []
+    span = " to ".join(dict.fromkeys(map(probability, (min(pairs), max(pairs)))))
+    return [
+        f"They are different people's. With each person counted once, it is {span}"
+        + " for pairs of them" * (len(pairs) > 1)
+        + "; compare_subjects says who stands out."
+    ]
 
 
 def _doubts(strategies: xr.Dataset, trials: xr.DataArray) -> Iterator[str]:
+    unsure = strategies["probability"].values.max(axis=1) < _UNSURE
     doubts = {
-        f"Uncertain of their strategy (probability under {_UNSURE})": strategies[
-            "probability"
-        ].values.max(axis=1)
-        < _UNSURE,
+        f"Uncertain of their strategy (probability under {_UNSURE})": unsure,
         "Outlying, and left out of the fit": strategies["outlier"].values,
     }
     for what, which in doubts.items():
         if which.any():
             names = [trial_name(trials, int(i)) for i in np.flatnonzero(which)]
-            yield f"{what}: {_listed(names)}."
+            yield f"{what}: {first_few(names, _MOST_NAMED)}."

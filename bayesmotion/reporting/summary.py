@@ -18,6 +18,7 @@ _DESCRIBED_BY = {
     "coherence": "latents",
     "latent_spaces": "latents",
     "comparison": "comparison",
+    "subjects": "subjects",
     "effects": "effects",
     "exemplars": "exemplars",
 }

@@ -9,7 +9,7 @@ from bayesmotion.plots.comparisons import (
     plot_joint_differences,
 )
 from bayesmotion.plots.exemplars import plot_exemplars
-from bayesmotion.plots.stick_figures import animate, plot_poses
+from bayesmotion.plots.motions import animate, plot_poses
 from bayesmotion.strategies.analysis import compare_strategies, correlate_latents, exemplars
 
 

@@ -22,7 +22,7 @@ def test_each_cluster_is_drawn_at_its_embedding(result):
     points, labels = result["strategies/embedding"].values, result["strategies/label"].values
     for k, dots in enumerate(ax.collections):
         np.testing.assert_array_equal(dots.get_offsets(), points[labels == k])
-    assert key(ax) == ["strategy 0 (n=15)", "strategy 1 (n=15)"]
+    assert key(ax) == ["0 (n=15)", "1 (n=15)"]
     assert "simulated" in ax.get_title("left")
 
 

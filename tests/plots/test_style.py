@@ -1,5 +1,6 @@
 import matplotlib.pyplot as plt
 import pytest
+import xarray as xr
 from matplotlib.figure import Figure
 
 from bayesmotion.plots import style
@@ -26,7 +27,7 @@ def test_panels_fill_an_empty_figure_and_too_few_axes_are_refused():
 )
 def test_a_credit_stays_inside_the_figure(source, shown):
     axes = style.styled_panels(None, [(0, 0)], (4, 3))
-    style.label_panels(axes, "Number of segments", {"source": source})
+    style.label_panels(axes, "Number of segments", xr.Dataset(attrs={"source": source}))
     figure = axes[0].figure
     figure.draw_without_rendering()
     assert figure.get_suptitle().endswith(f"{shown})")

@@ -18,7 +18,7 @@ from bayesmotion.trials.names import listed
 type Some[T] = T | Iterable[T] | None
 
 _CMU = (
-    "CMU Graphics Lab Motion Capture Database (mocap.cs.cmu.edu), funded by NSF EIA-0196217; "
+    "mocap.cs.cmu.edu; the CMU Graphics Lab Motion Capture Database, funded by NSF EIA-0196217; "
     "free to use, not to resell"
 )
 _EXERCISES = {"deep_squat": "m01", "hurdle_step": "m02"}
@@ -106,8 +106,8 @@ def uiprmd(
     )
     return _credited(
         trials.assign_coords({name: ("trial", list(values)) for name, values in labels}),
-        "UI-PRMD: Vakanski, Jun, Paul and Baker (2018), doi:10.3390/data3010002; "
-        "public domain (PDDL)",
+        "UI-PRMD, Vakanski et al. 2018; by Vakanski, Jun, Paul and Baker, "
+        "doi:10.3390/data3010002; public domain (PDDL)",
     )
 
 
@@ -201,7 +201,9 @@ def mocap6(*, progressbar: bool = True) -> xr.DataArray:
         recording=recordings,
         events=events,
     )
-    return _credited(trials, f"Fox, Hughes, Sudderth and Jordan (2014), BSD-2; from the {_CMU}")
+    return _credited(
+        trials, f"mocap6, Fox et al. 2014; by Fox, Hughes, Sudderth and Jordan, BSD-2; from {_CMU}"
+    )
 
 
 def emg_sit_to_stand(*, progressbar: bool = True) -> xr.DataArray:
@@ -222,7 +224,7 @@ def emg_sit_to_stand(*, progressbar: bool = True) -> xr.DataArray:
     )
     return _credited(
         trials,
-        "Gait120: Boo et al. (2025), doi:10.1038/s41597-025-05391-0; "
+        "Gait120, Boo et al. 2025; doi:10.1038/s41597-025-05391-0; "
         "processed by Yu-Hsin Chang (MIT)",
     )
 
@@ -245,5 +247,6 @@ def _among[T](wanted: Some[T], known: Collection[T], name: str) -> list[T]:
 
 
 def _credited(trials: xr.DataArray, source: str) -> xr.DataArray:
+    """Titles and summaries cite `source` up to its first semicolon, and reports in full."""
     trials.attrs.pop("notes", None)  # on how the files were read, which is known to be right
     return trials.assign_attrs(source=source)

@@ -10,6 +10,7 @@ from bayesmotion.strategies.analysis.effects import effects_model, strategy_effe
 from bayesmotion.strategies.analysis.exemplary import exemplars
 from bayesmotion.strategies.analysis.latents import correlate_latents
 from bayesmotion.strategies.analysis.quality import cluster_coherence, compare_latent_spaces
+from bayesmotion.strategies.analysis.subjects import compare_subjects
 
 __all__ = [
     "cluster_coherence",
@@ -18,6 +19,7 @@ __all__ = [
     "compare_latent_spaces",
     "compare_nodes",
     "compare_strategies",
+    "compare_subjects",
     "correlate_latents",
     "effects_model",
     "exemplars",

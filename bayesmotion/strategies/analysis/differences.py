@@ -44,7 +44,7 @@ def measure_differences(
 ) -> xr.Dataset:
     """The distances by joint or by channel, and the difference over the movement."""
     check_probability(ci_prob)
-    names, blocks = sample.blocks(by)
+    _, blocks = sample.blocks(by)
     rng = np.random.default_rng(random_seed)
     # A shuffle that does not depend on the given order, since folds are dealt out in turn.
     order = np.argsort((sample.curves**2).sum(axis=(1, 2)), kind="stable")
@@ -65,27 +65,17 @@ def measure_differences(
         # One strategy, cut in two, holds enough of the posterior to reach the interval's end.
         maybe_one = 1 - distinct > (1 - ci_prob) / 2
         apart = distances(curves, second, contrast, blocks, rng)
-        variables = _distances(apart, by, ci_prob, maybe_one)
-        variables |= _difference(sample, contrast.estimate(curves), ci_prob, maybe_one, rng)
+        unseen = sample.unseen(np.stack([~groups.second, groups.second]))
+        comparison = difference_curves(
+            sample, contrast.estimate(curves), unseen, by, ci_prob, maybe_one, rng
+        )
 
-    scaling, n_phases = sample.scaling, curves.shape[1]
-    comparison = xr.Dataset(
-        variables | {"n_trials": ("group", member.sum(axis=1))},
-        {
-            "phase": (np.arange(n_phases) + 0.5) / n_phases,
-            "channel": scaling.channel,
-            "joint" if by == "channel" else "channel_joint": ("channel", scaling.joint),
-            "unit": ("channel", scaling.unit),
-            "group": list(groups.names),
-        },
-    ).assign_coords({by: names})
+    comparison = comparison.assign(_distances(apart, by, ci_prob, maybe_one)).assign(
+        n_trials=("group", member.sum(axis=1)), group=list(groups.names)
+    )
     notes = [*groups.notes, *_design_notes(contrast, groups, people, people_are_units)]
-    unseen = sample.unseen(np.stack([~groups.second, groups.second]))
-    for name in ("difference", "difference_lower", "difference_upper", "band_lower", "band_upper"):
-        comparison[name].values[unseen] = np.nan
-    comparison["differs"].values[unseen] = False
     if unseen.any():
-        listed = ", ".join(scaling.channel[unseen.any(axis=0)])
+        listed = ", ".join(sample.scaling.channel[unseen.any(axis=0)])
         notes.append(f"No difference is given where a whole group has a gap: {listed}.")
     if groups.distinct is not None:
         comparison["probability_distinct"] = distinct
@@ -131,24 +121,41 @@ def _distances(apart: Distances, by: str, ci_prob: float, maybe_one: bool) -> di
     }
 
 
-def _difference(
-    sample: Sample, estimate: Estimate, ci_prob: float, maybe_one: bool, rng: np.random.Generator
-) -> dict[str, tuple]:
+def difference_curves(
+    sample: Sample,
+    estimate: Estimate,
+    unseen: Flags,
+    by: str,
+    ci_prob: float,
+    maybe_one: bool,
+    rng: np.random.Generator,
+) -> xr.Dataset:
+    """A `(phase, kept channel)` difference in the user's units, with NaN where it is `unseen`."""
+    scaling = sample.scaling
+
     def restored(values: Floats) -> Floats:
-        return sample.scaling.scale * values[:, sample.scaling.source]
+        return scaling.scale * values[:, scaling.source]
 
     def limits(ends: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
         values = [restored(end) for end in ends]  # a mirrored channel's ends swap
         values += [np.zeros_like(values[0])] * maybe_one
         return np.min(values, axis=0), np.max(values, axis=0)
 
-    dims, pointwise = ("phase", "channel"), limits(estimate.interval(ci_prob))
-    lower, upper = limits(estimate.band(ci_prob, rng))
-    return with_interval("difference", dims, restored(estimate.value), *pointwise) | {
+    ends = *limits(estimate.interval(ci_prob)), *limits(estimate.band(ci_prob, rng))
+    value, *pointwise, lower, upper = np.where(unseen, np.nan, [restored(estimate.value), *ends])
+    dims = "phase", "channel"
+    variables = with_interval("difference", dims, value, *pointwise) | {
         "band_lower": (dims, lower),
         "band_upper": (dims, upper),
         "differs": (dims, (lower > 0) | (upper < 0)),
     }
+    coords = {
+        "phase": (np.arange(len(value)) + 0.5) / len(value),
+        "channel": scaling.channel,
+        "joint" if by == "channel" else "channel_joint": ("channel", scaling.joint),
+        "unit": ("channel", scaling.unit),
+    }
+    return xr.Dataset(variables, coords).assign_coords({by: sample.blocks(by)[0]})
 
 
 def _peaks(comparison: xr.Dataset, sample: Sample, by: str) -> dict[str, tuple]:
@@ -165,13 +172,20 @@ def _peaks(comparison: xr.Dataset, sample: Sample, by: str) -> dict[str, tuple]:
         phase, channel = np.unravel_index(relative.argmax(), relative.shape)
         phases.append(phase)
         channels.append(own[channel])
+    return at_peaks(comparison, by, np.array(phases), np.array(channels))
+
+
+def at_peaks(
+    comparison: xr.Dataset, by: str, phases: Integers, channels: Integers
+) -> dict[str, tuple]:
+    """The difference and its band at one phase and channel for each joint or channel."""
     at_peak = (
         comparison[name].values[phases, channels]
         for name in ("difference", "band_lower", "band_upper")
     )
     return with_interval("peak", by, *at_peak) | {
         "peak_phase": (by, comparison["phase"].values[phases]),
-        "peak_channel": (by, scaling.channel[channels]),
+        "peak_channel": (by, comparison["channel"].values[channels]),
     }
 
 

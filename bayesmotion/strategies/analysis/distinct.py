@@ -8,8 +8,9 @@ from scipy.special import expit, logit, stdtr
 from bayesmotion.numerics.compiled import Flags, Floats, Integers
 from bayesmotion.numerics.curves import RESOLUTION, spaced
 from bayesmotion.numerics.strategies.gap import SEARCH_COST, measure_gap
+from bayesmotion.strategies.analysis.metadata import people_of
 from bayesmotion.strategies.analysis.nodes import Tree, at_phases
-from bayesmotion.strategies.analysis.sample import Sample
+from bayesmotion.strategies.analysis.sample import Sample, trials_of
 
 _GAP_PHASES = 12  # of a curve, in the test for a gap
 _MOST_TESTED = 600
@@ -51,6 +52,26 @@ def between_children(tree: Tree, node: int) -> Floats:
         pairs = np.minimum(pairs, np.maximum.outer(pairs[via], pairs[via]))
     charged = expit(logit(pairs) - SEARCH_COST)
     return np.maximum(itself, np.fmax(charged, np.minimum(pairs, support)))
+
+
+def between_people(tree: Tree) -> list[float]:
+    """For each pair of top-level strategies, the probability with each person counted once.
+
+    It is empty where the people are too few to be the units.
+    """
+    nodes = tree.strategies(None)
+    member = tree.members(nodes)[0]
+    used = member.any(axis=0)
+    people, people_are_units = people_of(trials_of(tree.found)["trial"][used])
+    if not people_are_units:
+        return []
+    curves, member, pairs = Sample.within(tree.found, used).curves, member[:, used], []
+    by_trial = between_children(tree, 0)
+    for a, b in combinations(range(len(nodes)), 2):
+        either = member[a] | member[b]
+        by_person = gap_probability(curves[either], member[b, either], people[either])
+        pairs.append(min(by_person, by_trial[a, b]))
+    return pairs
 
 
 def gap_probability(curves: Floats, second: Flags, people: Integers | None = None) -> float:
