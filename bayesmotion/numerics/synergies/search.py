@@ -20,6 +20,7 @@ MAX_POSTERIOR_VALUES = 100_000_000  # in each of about four arrays: 3 GB
 _SCOUTING = 1e-3  # enough to tell one basin from another
 _SCOUTING_SWEEPS = 60
 _POSTERIOR_STARTS = 3
+_FEW_VALUES = 5000  # up to this size there is a raw start for each scout, and then ever fewer
 _FLAT = 1e-6  # share of the weights' prior precision that leaves least squares one answer
 
 
@@ -113,10 +114,16 @@ class Search:
         return self.integration.run(state, 2 * self.tolerance, self.max_iterations)
 
     def best_posterior(self, scouts: list[State], rng: np.random.Generator) -> State:
-        """The best from several starts: noise scales bring optima that least squares lacks."""
+        """The best from several starts: noise scales bring optima that least squares lacks.
+
+        Scouts mostly share one basin, so synchronous NMF also starts from random factors as they
+        are. That is for small data, where it is cheap and a few nats decide the order.
+        """
         starts = scouts[:: math.ceil(len(scouts) / _POSTERIOR_STARTS)]
         if self.noise.column_axis == 2:
             starts[_POSTERIOR_STARTS - 1 :] = [self._whitened_start(len(starts), rng)]
+            n_raw = int(len(scouts) * min(_FEW_VALUES / self.signals.size, 1))
+            starts += [self._fresh(self._random(rng), self.noise) for _ in range(n_raw)]
         return max(map_threads(self.posterior, starts), key=lambda state: state.objective)
 
     def _whitened_start(self, n_starts: int, rng: np.random.Generator) -> State:
