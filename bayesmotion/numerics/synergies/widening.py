@@ -12,6 +12,7 @@ from itertools import permutations
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
+from bayesmotion.numerics import orthant
 from bayesmotion.numerics.compiled import Floats, Integers
 from bayesmotion.numerics.parallel import stop_if_cancelled
 from bayesmotion.numerics.synergies.errors import (
@@ -24,10 +25,11 @@ from bayesmotion.numerics.synergies.errors import (
 from bayesmotion.numerics.synergies.fit import TINY
 from bayesmotion.numerics.synergies.posterior import Posterior
 from bayesmotion.numerics.synergies.shifts import Shifted
-from bayesmotion.numerics.synergies.structures import Scale
+from bayesmotion.numerics.synergies.structures import Scale, Squares, Structure
 
 _MOST_GROUPS = 64  # more units are pooled at random, which still gives each SD to 9%
 _HALVINGS = 12  # of the search for a range's end
+_REFITTING_SWEEPS = 10  # they start near their goal, from the weights that undo the mixing
 
 
 def widened(
@@ -42,7 +44,7 @@ def widened(
     `units` numbers the independent unit of each trial. Trials with one number in `people` are taken
     to have the same primitives.
     """
-    structure, draws = posterior.ascent.structure, dict(draws)
+    structure, plain, draws = posterior.ascent.structure, draws, dict(draws)
     n_draws, spreads = len(draws["weights"]), {}
     groups = rng.permutation(units.max() + 1)[units] % _MOST_GROUPS
     white = rng.normal(size=(n_draws, groups.max() + 2))
@@ -61,7 +63,26 @@ def widened(
             undoing = np.zeros((n_draws, columns.size, columns.size))
             undoing[:, columns[:, :, None], columns[:, None, :]] = np.linalg.inv(mixing).mT[:, None]
             draws["weights"] = draws["weights"] @ undoing
-    return draws | {name: np.maximum(draws[name], TINY) for name in structure.shapes}
+    draws |= {name: np.maximum(draws[name], TINY) for name in structure.shapes}
+    if not isinstance(structure, Shifted):
+        _refit_weights(structure, plain, draws)
+    return draws
+
+
+def _refit_weights(
+    structure: Structure, plain: dict[str, Floats], draws: dict[str, Floats]
+) -> None:
+    """Move each draw's weights, in place, to those that best give its `plain` draw's signals.
+
+    Weights that undo a mixing can fall below zero. Merely cut off there, they would overshoot.
+    """
+    for i, weights in enumerate(draws["weights"]):
+        stop_if_cancelled()
+        old, new = ({name: d[name][i] for name in structure.shapes} for d in (plain, draws))
+        gram = np.ascontiguousarray(structure.gram("weights", Squares(new, {}), 1.0))
+        linear = np.ascontiguousarray(structure.project("weights", new, structure.combine(old)))
+        moved = orthant.climb(gram, linear, np.ascontiguousarray(weights), _REFITTING_SWEEPS)
+        np.maximum(moved, TINY, out=weights)
 
 
 def _by_primitive(scale: Scale) -> Integers:

@@ -176,6 +176,15 @@ def test_intervals_cover_synergies_whose_rotation_the_data_leave_open():
     assert plain < 0.6 and adjusted > 0.8
 
 
+def test_each_adjusted_draw_is_a_factorisation_of_the_signals(data_dir):
+    cycles = np.load(data_dir / "emg-sit-to-stand/V_cycles.npy")
+    subjects = pd.read_csv(data_dir / "emg-sit-to-stand/cycle_metadata.csv")["subject_id"]
+    trials = bm.as_trials(cycles).assign_coords(subject=("trial", subjects.to_numpy()))
+    posterior = NMF(4).fit(trials, "laplace", draws=30, **QUIET)["posterior"]
+    fitted = posterior["weights"].values[0] @ posterior["sources"].values[0, :, None]
+    assert np.mean((fitted - cycles) ** 2) < 0.2 * np.mean(cycles**2)  # at the mode, 0.07
+
+
 def test_the_spread_between_people_is_the_standard_error_of_their_mean():
     rng = np.random.default_rng(0)
     loadings = rng.normal(1, 0.1, (12, 1, 6))
@@ -325,3 +334,15 @@ def test_the_evidence_of_walking_does_not_depend_on_the_sampling(data_dir):
     ]
     np.testing.assert_allclose(*np.diff(laps), atol=25)  # surplus synergies have many optima
     assert np.argmax(laps[0]) == 1
+
+
+def test_the_search_finds_optima_that_least_squares_does_not_lead_to(data_dir):
+    table = pd.read_csv(data_dir / "emg-walking/envelopes.csv")
+    gains, rng = [], np.random.default_rng(0)
+    for cycle in table.iloc[:, 2:].to_numpy().reshape(15, 200, 13)[[3, 7]]:
+        for order in (3, 4, 5):
+            search = NMF(order, noise="signal_dependent").bind(bm.as_trials(cycle)).search
+            scouts = search.scout(6, rng, lambda: None)
+            plain = max(search.posterior(scout).objective for scout in scouts)
+            gains.append(search.best_posterior(scouts, rng).objective - plain)
+    assert sum(gains) > 10
