@@ -6,7 +6,7 @@ import xarray as xr
 from scipy.special import stdtr, stdtrit
 
 from bayesmotion.inference.running import RandomSeed
-from bayesmotion.numerics.compiled import Flags, Floats, Integers
+from bayesmotion.numerics.compiled import Flags, Floats
 from bayesmotion.numerics.contrasts import Contrast
 from bayesmotion.numerics.curves import RESOLUTION
 from bayesmotion.numerics.parallel import serial_blas
@@ -63,7 +63,8 @@ def compare_subjects(
     -----
     People's mean curves are taken as normal at each phase and channel. Under the reference prior,
     the others then predict a person's mean as Student's t. `chance` is its two tails, times the
-    number of people, channels and phases searched. Two people who share a habit hide each other:
+    number of people, channels and phases searched. The SD is widened for a person whose trials are
+    fewer or more erratic than the others'. Two people who share a habit hide each other:
     `find_strategies` looks for such groups.
     """
     check_probability(ci_prob)
@@ -74,7 +75,7 @@ def compare_subjects(
     scaling, rng = sample.scaling, np.random.default_rng(random_seed)
     scores, tails = (
         np.where(scaling.scale != 0, values[..., scaling.source], np.nan)
-        for values in _standing_out(sample, people, own)
+        for values in _standing_out(sample, own)
     )
     n_searched = len(own) * sample.curves[0, _SEARCHED].size
 
@@ -127,23 +128,30 @@ def _sample(trials: TrialsLike | xr.DataTree, remove_place: bool) -> tuple[Sampl
     return Sample.of(trials), unknown + dead + spikes
 
 
-def _standing_out(sample: Sample, people: Integers, own: Flags) -> tuple[Floats, Floats]:
+def _standing_out(sample: Sample, own: Flags) -> tuple[Floats, Floats]:
     """`(subject, phase, kept channel)` scores and their two tails. NaN is not searched."""
     curves, sizes = sample.curves[:, _SEARCHED], own.sum(axis=1)
     means = np.array([curves[theirs].mean(axis=0) for theirs in own])
     seen = np.array([~sample.filled[theirs, _SEARCHED].all(axis=0) for theirs in own])
-    within = ((curves - means[people]) ** 2).sum(axis=0) / max(len(people) - len(own), 1)
+    squares = np.array(
+        [
+            ((curves[theirs] - mean) ** 2).sum(axis=0)
+            for theirs, mean in zip(own, means, strict=True)
+        ]
+    )
+    within = squares.sum(axis=0) / max((sizes - 1).sum(), 1)
     scores, tails = np.full((2, len(own), *sample.curves.shape[1:]), np.nan)
     for i, others in enumerate(~np.eye(len(own), dtype=bool)):
         rest, n = np.ma.array(means[others], mask=~seen[others]), seen[others].sum(axis=0)
         variance = rest.var(axis=0, ddof=1).filled(np.nan) + RESOLUTION**2
         variance[~seen[i] | (n < _LEAST_SUBJECTS - 1)] = np.nan
-        # The mean of fewer trials than the others have is noisier than their spread shows.
-        excess = within * max(1 / sizes[i] - np.mean(1 / sizes[others]), 0)
-        apart = np.abs(means[i] - rest.mean(axis=0).filled(np.nan))
-        t = apart / np.sqrt(variance * (1 + 1 / np.maximum(n, 1)) + excess)
-        scores[i, _SEARCHED] = apart / np.sqrt(variance)
-        tails[i, _SEARCHED] = 2 * stdtr(n - 1, -t)
+        # A mean of fewer or more erratic trials than the others have is noisier than their spread
+        # shows. This also keeps one faulty trial from making its person stand out.
+        noise = np.maximum(squares[i] / max(sizes[i] - 1, 1), within) / sizes[i]
+        variance += np.maximum(noise - within * np.mean(1 / sizes[others]), 0)
+        score = np.abs(means[i] - rest.mean(axis=0).filled(np.nan)) / np.sqrt(variance)
+        scores[i, _SEARCHED] = score
+        tails[i, _SEARCHED] = 2 * stdtr(n - 1, -score * np.sqrt(n / (n + 1)))
     return scores, tails
 
 
