@@ -89,6 +89,9 @@ def plot_differences(
     outer = comparison["difference_upper"].where(difference > 0, comparison["difference_lower"])
     reach = abs(outer - difference).mean("phase")
     interest = abs(difference).max("phase") / reach.where(reach > 0)
+    if "score" in comparison:  # first the channel that the summary names
+        leading = comparison["peak_channel"].values[comparison["score"].fillna(0).values.argmax()]
+        interest = interest.where(interest["channel"] != leading, interest.max() + 1)
     shown, axes = channel_panels(comparison, channels, interest.values, axes)
     level, color = f"{comparison.attrs['ci_prob']:.0%}", style.color(0)
     for c, ax in zip(shown, axes, strict=True):
@@ -187,7 +190,7 @@ def _rows(names: np.ndarray, total: int, n_panels: int, axes: style.Panels) -> n
     axes = style.styled_panels(axes, style.grid(n_panels, n_panels), size, "y")
     for ax in axes:
         ax.grid(axis="y", color="0.93")
-        ax.set_yticks(range(len(names)), [style.literal(name) for name in names])
+        style.name_ticks(ax.yaxis, names)
         ax.set(axisbelow=True, ylim=(len(names) - 0.5, -0.5))
     if total > len(names):
         axes[0].set_ylabel(f"{len(names)} of {total}", fontsize=style.SMALL)

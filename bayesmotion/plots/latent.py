@@ -59,7 +59,7 @@ def plot_latent(
     matplotlib.axes.Axes
     """
     is_tree = kind_of(result, "strategies", "gpdm") == "strategies"
-    latent = _node_latent(result, node) if is_tree else _fitted_latent(result)
+    latent = Tree.of(result).latent_frames(node) if is_tree else _fitted_latent(result)
     trials = observed_trials(result)
     assert trials is not None
     frame_trial, n_latent = latent["frame_trial"].values, latent.sizes["latent_dim"]
@@ -110,14 +110,6 @@ def plot_latent(
         ax, "Latent space" + (f" of {Tree.of(result).name(node)}" if node else ""), result
     )
     return ax
-
-
-def _node_latent(found: xr.DataTree, node: int) -> xr.DataArray:
-    fitted = [name for name, fit in found["nodes"].children.items() if "latent" in fit]
-    if str(node) not in fitted:
-        others = f"these have: {', '.join(fitted)}" if fitted else "find_strategies fitted none"
-        raise ValueError(f"node {node!r} has no latent space; {others}")
-    return group(found, f"nodes/{node}")["latent"]
 
 
 def _fitted_latent(fit: xr.DataTree) -> xr.DataArray:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from matplotlib.figure import FigureBase
 from matplotlib.ticker import PercentFormatter
@@ -20,7 +21,10 @@ def channel_panels(
     names = data["channel"].values.tolist()
     if channels is None:
         most = _SHOWN if axes is None or isinstance(axes, FigureBase) else np.asarray(axes).size
-        shown = np.argsort(-np.nan_to_num(interest), kind="stable")[: most or 1].tolist()
+        # A channel that copies or mirrors another ties with it, and would fill a second panel.
+        interest = np.nan_to_num(interest)
+        copies = pd.Index([f"{value:.9g}" for value in interest]).duplicated()
+        shown = np.lexsort([-interest, copies])[: most or 1].tolist()
     else:
         wanted = [channels] if isinstance(channels, str) else list(dict.fromkeys(channels))
         if not wanted or any(name not in names for name in wanted):

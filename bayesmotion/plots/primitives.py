@@ -11,7 +11,8 @@ from bayesmotion.plots import style
 from bayesmotion.primitives.families import fit_in
 
 _MOST_ROWS = 5
-_MOST_LABELS = 30  # channel names that fit along an axis
+_MOST_BELOW, _MOST_BESIDE = 30, 10  # channel names that fit along an axis
+_MOST_POINTS = 1500  # in a panel: more merge into a blot
 
 
 def plot_sources(
@@ -40,10 +41,11 @@ def plot_sources(
     names = (
         ["temporal_modules", "spatial_modules"] if "spatial_modules" in posterior else ["sources"]
     )
+    title = _title("Primitives", posterior, prob)
     bands = [_band(posterior[name], prob) for name in names]
     parts = [(band.dims[1], i, band[:, i]) for band in bands for i in range(band.shape[1])]
     is_image = bands[0].ndim == 4
-    title = _title("Primitives", posterior, None if is_image else prob)
+    title = "Primitives" if is_image else title
     n_rows = max(band.shape[1] for band in bands) if len(bands) > 1 else None
     places = (
         [(i, j) for j, band in enumerate(bands) for i in range(band.shape[1])] if n_rows else None
@@ -55,15 +57,15 @@ def plot_sources(
             image = ax.imshow(
                 band[1].T, aspect="auto", cmap=style.COLORMAP, vmin=0, vmax=float(bands[0][1].max())
             )
-            _name_channels(ax, band, "y")
+            style.name_ticks(ax.yaxis, band["channel"].values, _MOST_BESIDE)
         elif "time" in band.dims:
             ax.fill_between(band["time"], band[0], band[2], color=style.color(i), alpha=0.3, lw=0)
             ax.plot(band["time"], band[1], color=style.color(i))
         else:
             ax.bar(range(band.shape[1]), band[1], color=style.color(i), alpha=0.8)
             ax.vlines(range(band.shape[1]), band[0], band[2], color=style.INK, lw=1)
-            _name_channels(ax, band, "x")
-        _finish(ax, "frame" if "time" in band.dims else "")
+            style.name_ticks(ax.xaxis, band["channel"].values, _MOST_BELOW)
+        _label_x(ax, band)
     if is_image:
         axes[0].figure.colorbar(image, ax=list(axes), shrink=0.6, label="activity (RMS 1)")
     return axes
@@ -75,7 +77,8 @@ def plot_weights(
     """Each primitive's weights in every trial. The arguments are those of `plot_sources`.
 
     Weights over time are a line for each trial, under the mean of trials and its interval. Others
-    are points with their intervals, by trial or, within each channel, side by side.
+    are points with their intervals, by trial or, within each channel, side by side. Where they
+    are too many for that, each channel shows the median and the range of its trials.
     """
     return _plot_own(result, "weights", "Weights", prob, axes)
 
@@ -92,49 +95,60 @@ def _plot_own(
 ) -> np.ndarray:
     posterior = group(fit_in(result), "posterior")
     values = posterior[name].transpose("chain", "draw", "source", "trial", ...)
-    axes = _panels(result, _title(title, posterior, prob), values.sizes["source"], axes)
-    n_trials = values.sizes["trial"]
+    by_channel = "channel" in values.dims
+    crowded = by_channel and values[0, 0, 0].size > _MOST_POINTS
+    title = _title(title, posterior, prob, crowded)
+    axes = _panels(result, title, values.sizes["source"], axes)
     for i, ax in enumerate(axes):
         own = values.isel(source=i)
-        ax.set_ylabel(f"source {i}")
         if "time" in own.dims:
-            band, each = _band(own.mean("trial"), prob), own.mean(("chain", "draw"))
-            ax.plot(
-                own["time"], each.T, color=style.MUTED, lw=0.5, alpha=style.opacity(n_trials) / 2
-            )
-            ax.fill_between(
-                own["time"], band[0], band[2], color=style.color(i), alpha=0.35, lw=0, zorder=3
-            )
-            ax.plot(own["time"], band[1], color=style.color(i), zorder=4)
-            _finish(ax, "frame")
-            continue
-        places = np.arange(n_trials, dtype=float)
-        if "channel" in own.dims:
-            places = np.arange(own.sizes["channel"]) + 0.7 * (
-                (places[:, None] + 0.5) / n_trials - 0.5
-            )
-            _name_channels(ax, own, "x")
+            _draw_courses(ax, own, prob, style.color(i))
+        elif crowded:
+            ends = [(1 - prob) / 2, 0.5, (1 + prob) / 2]
+            spread = own.mean(("chain", "draw")).quantile(ends, "trial", skipna=False)
+            _draw_points(ax, np.arange(own.sizes["channel"]), spread, style.color(i))
+        else:
+            places = np.arange(own.sizes["trial"], dtype=float)
+            if by_channel:
+                offsets = (places - places.mean()) * min(0.7 / len(places), 0.12)
+                places = np.arange(own.sizes["channel"]) + offsets[:, None]
+            _draw_points(ax, places.ravel(), _band(own, prob), style.color(i))
+        if by_channel:
+            style.name_ticks(ax.xaxis, own["channel"].values, _MOST_BELOW)
         else:
             ax.xaxis.get_major_locator().set_params(integer=True)
-        low, middle, high = _band(own, prob).values.reshape(3, -1)
-        ax.vlines(places.ravel(), low, high, color=style.color(i), lw=0.8, alpha=0.5)
-        ax.plot(places.ravel(), middle, ".", color=style.color(i), ms=3 if places.size > 100 else 5)
-        ax.axhline(0, color=style.MUTED, lw=0.6, zorder=0)
-        _finish(ax, "" if "channel" in own.dims else "trial")
+        ax.set_ylabel(f"source {i}")
+        _label_x(ax, own)
     return axes
+
+
+def _draw_courses(ax: Axes, draws: xr.DataArray, prob: float, color: str) -> None:
+    band, each = _band(draws.mean("trial"), prob), draws.mean(("chain", "draw"))
+    ax.plot(draws["time"], each.T, color=style.MUTED, lw=0.5, alpha=style.opacity(len(each)) / 2)
+    ax.fill_between(draws["time"], band[0], band[2], color=color, alpha=0.35, lw=0, zorder=3)
+    ax.plot(draws["time"], band[1], color=color, zorder=4)
+
+
+def _draw_points(ax: Axes, places: np.ndarray, band: xr.DataArray, color: str) -> None:
+    low, middle, high = band.values.reshape(3, -1)
+    ax.vlines(places, low, high, color=color, lw=0.8, alpha=0.5)
+    ax.plot(places, middle, ".", color=color, ms=3 if places.size > 100 else 6)
+    ax.axhline(0, color=style.MUTED, lw=0.6, zorder=0)
 
 
 def _band(draws: xr.DataArray, prob: float) -> xr.DataArray:
     """The interval's lower end, the mean and the upper end, along a new first axis."""
-    if not 0 < prob < 1:
-        raise ValueError(f"prob must be between 0 and 1, not {prob}")
     band = draws.quantile([(1 - prob) / 2, 0.5, (1 + prob) / 2], ("chain", "draw"), skipna=False)
     band.values[1] = draws.values.mean(axis=(0, 1))
     return band
 
 
-def _title(what: str, posterior: xr.Dataset, prob: float | None) -> str:
-    return f"{what}, with {prob:.0%} intervals" if prob and posterior.sizes["draw"] > 1 else what
+def _title(what: str, posterior: xr.Dataset, prob: float, crowded: bool = False) -> str:
+    if not 0 < prob < 1:
+        raise ValueError(f"prob must be between 0 and 1, not {prob}")
+    if crowded:
+        return f"{what}: the median and {prob:.0%} of the trials"
+    return f"{what}, with {prob:.0%} intervals" if posterior.sizes["draw"] > 1 else what
 
 
 def _panels(
@@ -155,19 +169,10 @@ def _panels(
     return axes
 
 
-def _name_channels(ax: Axes, values: xr.DataArray, axis: str) -> None:
-    names = [style.literal(name) for name in values["channel"].values]
-    ticks = range(0, len(names), math.ceil(len(names) / (_MOST_LABELS if axis == "x" else 14)))
-    labels = [names[i] for i in ticks]
-    if axis == "y":
-        ax.set_yticks(ticks, labels, fontsize=style.SMALL - 2)
-    elif sum(len(label) + 1 for label in labels) > 50:
-        angle, va = (45, "top") if len(labels) <= _MOST_LABELS / 2 else (90, "center")
-        ax.set_xticks(ticks, labels, rotation=angle, ha="right", va=va, rotation_mode="anchor")
-    else:
-        ax.set_xticks(ticks, labels)
-
-
-def _finish(ax: Axes, xlabel: str) -> None:
+def _label_x(ax: Axes, values: xr.DataArray) -> None:
+    label = "frame" if "time" in values.dims else "trial"
+    if "channel" in values.dims and "time" not in values.dims:
+        count = values.sizes["channel"]
+        label = f"{count} channels, of which some are named" * (count > _MOST_BELOW)
     if ax.xaxis.get_tick_params().get("labelbottom"):
-        ax.set_xlabel(xlabel)
+        ax.set_xlabel(label)

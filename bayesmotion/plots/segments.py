@@ -1,4 +1,4 @@
-"""Segmentations: the signals with their boundaries, the posteriors, and the key poses."""
+"""Segmentations: the signals with their boundaries, and the posteriors."""
 
 from collections.abc import Sequence
 
@@ -9,21 +9,19 @@ from matplotlib.ticker import MaxNLocator
 
 from bayesmotion.inference.model import check_count
 from bayesmotion.io.results import group
-from bayesmotion.plots import stick_figures, style
-from bayesmotion.segmentation.description import key_poses
+from bayesmotion.plots import style
 from bayesmotion.segmentation.tables import recordings_of
 from bayesmotion.trials.prepare.series import continuous
-from bayesmotion.trials.skeleton import Skeleton
 
-MOST_CHANNELS, MOST_POSES = 24, 60
-_DEFAULT_CHANNELS, _POSES_PER_ROW = 6, 10
+MOST_CHANNELS, _DEFAULT_CHANNELS = 24, 6
 _BAND = 1.96  # SDs
 _VISIBLE = 1e-3  # the least probability of a count that its axis shows
 _LEAST_TOP = 0.05  # of the probability's axis, so that no boundary at all looks flat
 _MOST_POINTS = 20_000  # of a curve, which is several to a pixel
 
 
-def _recording(result: xr.DataTree, recording: int) -> xr.DataArray:
+def one_recording(result: xr.DataTree, recording: int) -> xr.DataArray:
+    """That recording of a segmentation, as one trial without padding."""
     trials = recordings_of(result)
     check_count("recording", recording, least=0)
     if recording >= len(trials):
@@ -59,13 +57,12 @@ def plot_segments(
     numpy.ndarray
         The axes.
     """
-    trials = _recording(result, recording)
+    trials = one_recording(result, recording)
     values, names = continuous(trials)[0], list(trials["channel"].values)
     if channels is None:
         varying = np.flatnonzero(np.fmax.reduce(values) > np.fmin.reduce(values))
-        columns = [part[0] for part in np.array_split(varying, _DEFAULT_CHANNELS) if len(part)] or [
-            0
-        ]
+        parts = np.array_split(varying, _DEFAULT_CHANNELS)
+        columns = [part[0] for part in parts if len(part)] or [0]
     else:
         channels = [channels] if isinstance(channels, str) else list(channels)
         if unknown := [name for name in channels if name not in names]:
@@ -119,10 +116,10 @@ def plot_segments(
 
 def plot_segment_count(result: xr.DataTree, recording: int = 0, *, ax: Axes | None = None) -> Axes:
     """Draw the posterior of one recording's number of segments."""
-    _recording(result, recording)
+    one_recording(result, recording)
     probability = group(result, "counts")["probability"].isel(trial=recording)
     shown = probability[probability > _VISIBLE * probability.max()]
-    counts, ax = shown["n_segments"].values, style.styled_axes(ax, (4.8, 3.2))
+    counts, ax = shown["n_segments"].values, style.styled_axes(ax, (5.6, 3.2))
     ax.bar(counts, shown.values, color=style.color(0))
     ax.set(xlabel="segments", ylabel="probability", xlim=(counts[0] - 1.5, counts[-1] + 1.5))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -148,64 +145,3 @@ def plot_segment_order(result: xr.DataTree, *, ax: Axes | None = None) -> Axes:
     ax.legend(title="covariance", **style.LEGEND)
     style.set_title(ax, "Polynomial order", result)
     return ax
-
-
-def plot_key_poses(
-    result: xr.DataTree,
-    recording: int = 0,
-    *,
-    poses: slice | None = None,
-    azimuth: float | None = None,
-    axes: style.Panels = None,
-) -> np.ndarray:
-    """Draw the strip of key poses: stick figures or, without a skeleton, each channel's level.
-
-    Parameters
-    ----------
-    result
-        Of `segment` or `BayesianBinning`.
-    recording
-        Its position.
-    poses
-        Which of its key poses, up to 60. By default the first 60.
-    azimuth
-        Degrees around the vertical. By default, the view in which the poses differ most.
-    axes
-        Axes for each pose to draw in, or an empty figure. By default, a new figure.
-
-    Returns
-    -------
-    numpy.ndarray
-        The axes.
-    """
-    trials, strip = _recording(result, recording), key_poses(result)
-    strip = strip.isel(pose=strip["recording"] == recording)
-    n_all, strip = len(strip), strip.isel(pose=poses or slice(MOST_POSES))
-    if not 0 < len(strip) <= MOST_POSES:
-        raise ValueError(f"poses must choose 1 to {MOST_POSES} of the {n_all} key poses")
-    n_rows, n_columns = -(-len(strip) // _POSES_PER_ROW), min(len(strip), _POSES_PER_ROW)
-    size = (max(1.2 * n_columns, 4), 1.8 * n_rows + 0.5)
-    axes = style.styled_panels(axes, style.grid(len(strip), n_columns), size)
-    if stick_figures.can_draw(trials):
-        skeleton, body = Skeleton.of(trials), trials.isel(trial=0)["trial"].coords
-        scaled = strip.assign_coords({n: c for n, c in body.items() if n not in strip.coords})
-        flat = stick_figures.flatten(skeleton.positions(scaled).values[:, None], skeleton, azimuth)
-        for ax, pose in zip(axes, flat[:, 0], strict=True):
-            stick_figures.frame_axes(ax, flat)
-            stick_figures.draw(ax, pose, skeleton, style.color(0), width=1.4)
-    else:
-        low, high = np.fmin.reduce(trials.values[0]), np.fmax.reduce(trials.values[0])
-        levels = (strip.values - low) / np.where(high > low, high - low, np.nan) - 0.5
-        for ax, level in zip(axes, levels, strict=True):
-            ax.barh(-np.arange(len(level)), level, color=style.color(0))
-            ax.axvline(0, color=style.MUTED, lw=0.6)
-            ax.set_xlim(-0.55, 0.55)
-    for ax, frame, seconds in zip(
-        axes, strip["frame"].values, strip["seconds"].values, strict=True
-    ):
-        ax.set_axis_off()
-        title = f"frame {frame}" if np.isnan(seconds) else f"{seconds:.2f} s"
-        ax.set_title(title, fontsize=style.SMALL, color=style.INK)
-    part = "" if len(strip) == n_all else f": {len(strip)} of {n_all:,}"
-    style.label_panels(axes, f"Key poses{part}", trials)
-    return axes

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis, XAxis
 from matplotlib.figure import Figure, SubFigure
 
 from bayesmotion.plots.labels import Sourced, credited
@@ -21,6 +22,7 @@ INK = "#333333"
 MUTED = "#858585"
 SMALL = 8.5  # points, for annotations and legends
 LEGEND: dict[str, Any] = {"frameon": False, "fontsize": SMALL, "title_fontsize": SMALL}
+_LEVEL_LETTERS, _MOST_SLANTED = 50, 24  # of names along an axis: characters, and names
 
 
 def color(group: int) -> str:
@@ -92,6 +94,16 @@ def literal(name: object) -> str:
 def unit_label(name: str, unit: str = "") -> str:
     """An axis label such as ``knee_flexion (°)``."""
     return literal(f"{name} ({'°' if unit == 'deg' else unit})" if unit else name)
+
+
+def name_ticks(axis: Axis, names: np.ndarray, most: int | None = None) -> None:
+    """Put the user's names at 0, 1, 2..., or evenly spaced ones if there are more than `most`."""
+    step = -(-len(names) // (most or len(names)))
+    labels = [literal(name) for name in names[::step]]
+    axis.set_ticks(range(0, len(names), step), labels)
+    if isinstance(axis, XAxis) and sum(len(label) + 1 for label in labels) > _LEVEL_LETTERS:
+        angle, va = (45, "top") if len(labels) <= _MOST_SLANTED else (90, "center")
+        plt.setp(axis.get_ticklabels(), rotation=angle, ha="right", va=va, rotation_mode="anchor")
 
 
 def set_title(ax: Axes, title: str, data: Sourced) -> None:

@@ -47,11 +47,9 @@ def plot_subjects(result: xr.Dataset, *, most: int = 24, ax: Axes | None = None)
             Rectangle(corner, 1, 1, fill=False, ec=style.color(4), lw=2.5, clip_on=False, zorder=3)
         )
     for axis, dim in ((ax.yaxis, "subject"), (ax.xaxis, by)):
-        axis.set_ticks(range(shown.sizes[dim]), [style.literal(n) for n in shown[dim].values])
+        style.name_ticks(axis, shown[dim].values)
         part = f" ({most} of {result.sizes[dim]})" * (result.sizes[dim] > most)
         axis.set_label_text(dim + part)
-    for label in ax.get_xticklabels():
-        label.set(rotation=45, ha="right", rotation_mode="anchor")
     bar = ax.figure.colorbar(image, ax=ax, extend="max")
     bar.set_label(
         f"SDs between people\n(outlined if unusual: about {needed:.1f})", fontsize=style.SMALL

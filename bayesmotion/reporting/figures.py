@@ -17,8 +17,9 @@ from bayesmotion.plots.exemplars import plot_exemplars
 from bayesmotion.plots.latent import plot_latent
 from bayesmotion.plots.primitives import plot_delays, plot_sources, plot_weights
 from bayesmotion.plots.segments import plot_segment_count, plot_segment_order, plot_segments
-from bayesmotion.plots.selection import plot_confusion, plot_criteria, plot_probabilities
+from bayesmotion.plots.selection import plot_criteria, plot_probabilities
 from bayesmotion.plots.states import plot_states
+from bayesmotion.plots.studies import plot_confusion
 from bayesmotion.plots.subjects import plot_subjects
 from bayesmotion.plots.tree import plot_tree
 from bayesmotion.primitives.families import fit_in

@@ -34,7 +34,7 @@ def describe(result: xr.Dataset) -> str:
     lines = [
         credited(verdict, result),
         "A score is a person's distance from the others' mean, in SDs between people. Its chance "
-        "is that of one so high anywhere, if all were of one population.",
+        "bounds that of one so high anywhere, if all were of one population.",
         f"Standing out is a chance below {1 - level:.2g}, which here takes a score of about "
         f"{float(result['score_needed']):.1f}. A lower score can still be a credible difference.",
         "",

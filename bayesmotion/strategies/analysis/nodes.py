@@ -72,16 +72,21 @@ class Tree:
         probability = np.array([self.probability(node) for node in nodes])
         return self.member[nodes] & (probability > 0), probability
 
-    def latent(self, node: int, name: str = "latent") -> tuple[Integers, Floats]:
-        """The trials in a node's latent space, and their `(trial, phase, latent_dim)` paths."""
-        fit = self.fitted(self.check(node))
+    def latent_frames(self, node: int, name: str = "latent") -> xr.DataArray:
+        """The `(frame, latent_dim)` points of a node's latent space."""
+        fit = self.fitted(node)
         if name not in fit:
             have = [str(n) for n in range(len(self.parent)) if name in self.fitted(n)]
             others = f"these have: {', '.join(have)}" if have else "find_strategies fitted none"
             raise ValueError(f"node {node} has no latent space; {others}")
-        positions, counts = np.unique(fit["frame_trial"].values, return_counts=True)
-        order = np.argsort(fit["frame_trial"].values, kind="stable")
-        paths = np.split(fit[name].values[order], counts.cumsum()[:-1])
+        return fit[name]
+
+    def latent(self, node: int, name: str = "latent") -> tuple[Integers, Floats]:
+        """The trials in a node's latent space, and their `(trial, phase, latent_dim)` paths."""
+        frames = self.latent_frames(self.check(node), name)
+        positions, counts = np.unique(frames["frame_trial"].values, return_counts=True)
+        order = np.argsort(frames["frame_trial"].values, kind="stable")
+        paths = np.split(frames.values[order], counts.cumsum()[:-1])
         return positions, np.array([at_phases(path, int(counts.min())) for path in paths])
 
     @property
