@@ -85,7 +85,7 @@ class Model(ABC):
         random_seed, progressbar
             As in PyMC.
         **sample_options
-            For `pm.sample`, such as `tune` and `target_accept`.
+            Those of `pm.sample`, such as `tune` and `target_accept`.
 
         Returns
         -------

@@ -1,19 +1,17 @@
-"""NUTS by nutpie, started from the fast fit, and the checks of its convergence."""
+"""NUTS by nutpie, started from the fast fit."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from bayesmotion.inference.convergence import convergence
 from bayesmotion.inference.problem import Inference, Mode, Problem, WhiteForm
 from bayesmotion.inference.running import progress
 from bayesmotion.inference.supports import Point
 from bayesmotion.numerics.compiled import Floats
 from bayesmotion.numerics.parallel import n_threads
 
-_MAX_R_HAT = 1.01  # both from Vehtari et al. (2021)
-_MIN_ESS_PER_CHAIN = 100
 _NUTPIE_OPTIONS = {"tune", "target_accept", "cores", "nuts"}  # any other needs `pm.sample`
 _RETRIES = 2
 
@@ -40,6 +38,7 @@ def nuts(
             statistics["n_sampled_modes"] = n_modes
         return Inference(draws, statistics, problems, {"sample_stats": sample_stats})
 
+    options = _valid(options)
     form = problem.white_form(mode) if options.keys() <= _NUTPIE_OPTIONS else None
     if form is None:
         return checked(*_sample_model(problem, mode, shape, seed, progressbar, options))
@@ -49,6 +48,20 @@ def nuts(
             break
         inference = checked(*_sample_white(form, shape, seed, progressbar, options), form.n_modes)
     return inference
+
+
+def _valid(options: dict[str, Any]) -> dict[str, Any]:
+    """Without those that None leaves at their default. nutpie checks no range: 0 cores hang it."""
+    options = {k: v for k, v in options.items() if v is not None or k not in _NUTPIE_OPTIONS}
+    given = options | options.get("nuts", {})
+    for name, wanted, is_valid in (
+        ("tune", "0 or more", lambda value: value >= 0),
+        ("cores", "1 or more", lambda value: value >= 1),
+        ("target_accept", "between 0 and 1", lambda value: 0 < value < 1),
+    ):
+        if name in given and not is_valid(given[name]):
+            raise ValueError(f"{name} must be {wanted}, not {given[name]!r}")
+    return options
 
 
 def _sample_white(
@@ -135,37 +148,3 @@ def _sample_model(
     if any(values.shape[:2] != shape or np.isnan(values).any() for values in draws.values()):
         raise KeyboardInterrupt
     return restore(draws), trace["sample_stats"].to_dataset()
-
-
-def convergence(
-    posterior: xr.Dataset, sample_stats: xr.Dataset
-) -> tuple[dict[str, Any], list[str]]:
-    """The worst r-hat and bulk ESS and the divergences, and advice on each that is bad."""
-    import arviz_stats as azs
-
-    n_chains, n_draws = posterior.sizes["chain"], posterior.sizes["draw"]
-    columns = [v.values.reshape(n_chains, n_draws, -1) for v in posterior.data_vars.values()]
-    values = np.concatenate(columns, axis=-1)
-    varying = xr.DataArray(
-        values[..., np.ptp(values, axis=(0, 1)) > 0], dims=("chain", "draw", "i")
-    )
-    r_hat, ess = np.nan, 0.0
-    if varying.size:
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-            ess = float(azs.ess(varying, method="bulk").min())
-            r_hat = float(azs.rhat(varying).max()) if n_chains > 1 else np.nan
-    divergences = int(sample_stats["diverging"].sum())
-    problems = []
-    if divergences:
-        problems.append(
-            f"NUTS had {divergences} divergences, so its draws may be biased. "
-            "Raise target_accept (to 0.95, say), or use a smaller model."
-        )
-    if r_hat > _MAX_R_HAT:
-        problems.append(
-            f"The chains disagree (r-hat {r_hat:.3f}). Raise tune and draws, or simplify the model."
-        )
-    if not ess >= _MIN_ESS_PER_CHAIN * n_chains:
-        problems.append(f"The smallest effective sample size is {ess:.0f}. Raise draws.")
-    statistics = {"r_hat": r_hat, "ess_bulk": ess, "divergences": divergences}
-    return statistics | {"converged": not problems}, problems

@@ -5,8 +5,8 @@ import pytest
 import xarray as xr
 
 import bayesmotion as bm
+from bayesmotion.inference.convergence import convergence
 from bayesmotion.inference.folding import Folded
-from bayesmotion.inference.nuts import convergence
 
 
 def diagnose(values, n_divergent=0):
@@ -27,6 +27,23 @@ def test_good_chains_pass_and_each_fault_is_named():
 
 
 TRIALS = np.random.default_rng(0).normal(size=(4, 10, 1))
+
+
+@pytest.mark.parametrize(
+    "options", [{"cores": 0}, {"tune": -5}, {"target_accept": 95}, {"nuts": {"target_accept": 1}}]
+)
+def test_options_out_of_range_are_refused(options):
+    with pytest.raises(ValueError, match=r"(cores|tune|target_accept) must be"):
+        bm.HMM(1).fit(TRIALS, "nuts", **options)
+
+
+def test_options_of_none_are_the_defaults():
+    unset = dict.fromkeys(["tune", "target_accept", "cores", "nuts"])
+    plain, other = (
+        bm.HMM(1).fit(TRIALS, "nuts", chains=1, adjust=False, random_seed=0, **options)
+        for options in ({}, unset)
+    )
+    assert plain["posterior"].equals(other["posterior"])
 
 
 def test_ctrl_c_stops_the_chains_and_is_not_swallowed(monkeypatch):
