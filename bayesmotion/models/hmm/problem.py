@@ -1,7 +1,6 @@
 """The HMM on given trials: its PyMC declaration, and the fast fit of the same density."""
 
 from collections.abc import Callable, Mapping
-from operator import attrgetter
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -22,10 +21,9 @@ from bayesmotion.inference.supports import (
 from bayesmotion.models.hmm import fitted, parameters
 from bayesmotion.models.hmm.hessian import negative_hessian
 from bayesmotion.numerics.compiled import Floats, Integers
-from bayesmotion.numerics.hmm import search
 from bayesmotion.numerics.hmm.em import Chain, ChainFit, Sequences
 from bayesmotion.numerics.hmm.posterior import log_posterior
-from bayesmotion.numerics.parallel import map_threads
+from bayesmotion.numerics.hmm.search import GLANCE, SCREEN, highest_mode
 from bayesmotion.trials.scaling import Scaling
 
 if TYPE_CHECKING:
@@ -33,21 +31,9 @@ if TYPE_CHECKING:
 
     from bayesmotion.models.hmm.model import HMM
 
-_START_CONCENTRATION = 4.0  # of a random start's shares of time, which then vary by about half
-_ROUNDS_PER_RESTART = 4  # of two perturbations of the best mode so far
-# Perturbing pays where single trials can trap EM. Beyond this many multiplications in an iteration
-# (about 60 trials of 3 channels) the rounds are cut in proportion, so their time stays the same.
-_FULL_SEARCH_WORK, _RECURSION_WORK = 4e6, 60
-_BOLD_SHARE = 0.55  # of the rounds go far; the last ones stay near
-# EM stops at this gain in nats per frame: to see where a start leads, to rank it, and for good.
-_GLANCE, _SCREEN, _POLISH = 1e-4, 1e-6, 1e-10
-_NEAR = 2.0  # nats below the best mode within which a glance is followed up
 _CLEAR_LEAD = 1.0  # standard errors over trials, as in cross-validation's one-standard-error rule
 _MAX_WHITENED = 3000  # parameters: beyond, a product with the Hessian's factor costs many gradients
 _UNUSED = 0.5  # expected frames, over all trials, below which a state is reported as unused
-
-
-_log_density = attrgetter("log_density")
 
 
 class HMMProblem(Problem):
@@ -124,7 +110,7 @@ class HMMProblem(Problem):
         return model
 
     def run_em(
-        self, start: Chain | int, tolerance: float = _SCREEN, data: Sequences | None = None
+        self, start: Chain | int, tolerance: float = SCREEN, data: Sequences | None = None
     ) -> ChainFit:
         """EM with these settings, on all trials or on `data`."""
         return (data or self.data).fit(
@@ -136,47 +122,17 @@ class HMMProblem(Problem):
         )
 
     def find_mode(self, rng: np.random.Generator, advance: Callable[[float], None]) -> Mode:
-        data, priors, n_states = self.data, self.settings.priors, self.n_states
-        n_restarts = self.settings.n_restarts if n_states > 1 else 1
-        work = len(data.frames) * n_states * (data.pairs.shape[1] + _RECURSION_WORK)
-        n_rounds = round(_ROUNDS_PER_RESTART * (n_restarts - 1) * min(1, _FULL_SEARCH_WORK / work))
-        shares = rng.dirichlet(np.full(n_states, _START_CONCENTRATION), n_restarts)
-
-        def from_start(i: int) -> ChainFit:
-            if i in (1, 2):
-                start = search.merged_start(data, (i + 1) * n_states, n_states, priors)
-            else:
-                start = data.initial_chain(n_states, priors, shares[i] if i else None)
-            fit = self.run_em(start)
-            advance(1 / (n_restarts + n_rounds))
-            return fit
-
-        def from_best(task: tuple[Callable[..., Chain], np.random.Generator]) -> ChainFit:
-            fit = self.run_em(task[0](data, best.chain, priors, task[1]), _GLANCE)
-            return self.run_em(fit.chain) if fit.log_density > best.log_density - _NEAR else fit
-
-        fits = map_threads(from_start, range(n_restarts))
-        best = screened = max(fits, key=_log_density)
-        bold, near = (
-            (search.split_start, search.subset_start),
-            (search.heated_start,) * 2,
+        data, settings, n_states = self.data, self.settings, self.n_states
+        best, reached = highest_mode(
+            data, n_states, settings.priors, settings.n_restarts, self.run_em, rng, advance
         )
-        for i in range(n_rounds if best.converged else 0):
-            tasks = zip(bold if i < _BOLD_SHARE * n_rounds else near, rng.spawn(2), strict=True)
-            best = max(best, *map_threads(from_best, tasks), key=_log_density)
-            advance(1 / (n_restarts + n_rounds))
-        n_iterations = best.n_iterations
-        if best.converged:
-            best = self.run_em(best.chain, _POLISH)
-            n_iterations += best.n_iterations
-        reached = np.array([(best if fit is screened else fit).log_density for fit in fits])
         return Mode(
             parameters.to_point(best.chain, data.diagonal),
             log_likelihood=float((best.log_likelihoods + self.log_jacobian).sum()),
             n_parameters=n_states * (self.n_channels + data.pairs.shape[1] + 1) - 1,
             n_observations=int((~np.isnan(data.frames)).any(axis=1).sum()),
             converged=best.converged,
-            n_iterations=n_iterations,
+            n_iterations=best.n_iterations,
             restarts=list(reached + self.log_jacobian.sum()),
         )
 
@@ -186,7 +142,7 @@ class HMMProblem(Problem):
         Modes that the trials cannot tell apart are part of the uncertainty; poorer ones are not.
         """
         starts, data = (self.n_states, parameters.to_chain(mode.point)), self.data.subset(kept)
-        fresh, warm = (self.run_em(start, _GLANCE, data).chain for start in starts)
+        fresh, warm = (self.run_em(start, GLANCE, data).chain for start in starts)
         lead = self.data.log_likelihoods(warm) - self.data.log_likelihoods(fresh)
         is_clear = lead.mean() > _CLEAR_LEAD * lead.std(ddof=1) / np.sqrt(len(lead))
         return parameters.to_point(warm if is_clear else fresh, data.diagonal)

@@ -1,74 +1,68 @@
-"""Getting EM out of the many poor modes of a left-to-right HMM."""
+"""The search for an HMM's highest mode: several starts of EM, then perturbations of the best."""
+
+from collections.abc import Callable
+from operator import attrgetter
 
 import numpy as np
 
 from bayesmotion.numerics.compiled import Floats
-from bayesmotion.numerics.hmm.em import Chain, Expectations, Sequences
+from bayesmotion.numerics.hmm import starts
+from bayesmotion.numerics.hmm.em import Chain, ChainFit, Sequences
 from bayesmotion.numerics.hmm.priors import HMMPriors
+from bayesmotion.numerics.parallel import map_threads
 
-_ROUGH = 1e-3  # nats per frame at which EM stops, for a chain that is only a start
-_HALF_ITERATIONS = 5
-_WALK_STEPS, _HEAT = 15, 3.5  # steps of this many posterior SDs cross what NUTS would cross
+_START_CONCENTRATION = 4.0  # of a random start's shares of time, which then vary by about half
+_ROUNDS_PER_RESTART = 4  # of two perturbations of the best mode so far
+# Perturbing pays where single trials can trap EM. Beyond this many multiplications in an iteration
+# (about 60 trials of 3 channels) the rounds are cut in proportion, so their time stays the same.
+_FULL_SEARCH_WORK, _RECURSION_WORK = 4e6, 60
+_BOLD_SHARE = 0.55  # of the rounds go far; the last ones stay near
+# EM stops at this gain in nats per frame: to see where a start leads, to rank it, and for good.
+GLANCE, SCREEN, _POLISH = 1e-4, 1e-6, 1e-10
+_NEAR = 2.0  # nats below the best mode within which a glance is followed up
+
+_log_density = attrgetter("log_density")
 
 
-def merged_start(data: Sequences, fine: Chain | int, n_states: int, priors: HMMPriors) -> Chain:
-    """Fit a chain with states to spare, then merge the neighbours that are most alike.
+def highest_mode(
+    data: Sequences,
+    n_states: int,
+    priors: HMMPriors,
+    n_restarts: int,
+    run_em: Callable[[Chain, float], ChainFit],
+    rng: np.random.Generator,
+    advance: Callable[[float], None],
+) -> tuple[ChainFit, Floats]:
+    """The best fit, and the log density that each start reached, the best after its perturbations.
 
-    This finds short states, which equal parts of a trial cannot.
+    `run_em` takes a start and a tolerance. The calls of `advance` sum to at most 1.
     """
-    chain = data.fit(fine, priors, tolerance=_ROUGH).chain
-    _, sums, last = data.expect(chain)
-    while len(sums) > n_states:
-        apart = _costs(data, sums, priors)
-        k = int(np.argmin(_costs(data, sums[:-1] + sums[1:], priors) - apart[:-1] - apart[1:]))
-        starts = np.delete(np.arange(len(sums)), k + 1)
-        sums, last = np.add.reduceat(sums, starts), np.add.reduceat(last, starts)
-    return data.maximise(Expectations(np.empty(0), sums, last), None, priors)
+    n_restarts = n_restarts if n_states > 1 else 1
+    work = len(data.frames) * n_states * (data.pairs.shape[1] + _RECURSION_WORK)
+    n_rounds = round(_ROUNDS_PER_RESTART * (n_restarts - 1) * min(1, _FULL_SEARCH_WORK / work))
+    shares = rng.dirichlet(np.full(n_states, _START_CONCENTRATION), n_restarts)
 
+    def from_start(i: int) -> ChainFit:
+        if i in (1, 2):
+            start = starts.merged_start(data, (i + 1) * n_states, n_states, priors)
+        else:
+            start = data.initial_chain(n_states, priors, shares[i] if i else None)
+        fit = run_em(start, SCREEN)
+        advance(1 / (n_restarts + n_rounds))
+        return fit
 
-def split_start(
-    data: Sequences, chain: Chain, priors: HMMPriors, rng: np.random.Generator
-) -> Chain:
-    """Split a random half of the states in two, and merge back to as many as before."""
-    n_states = len(chain.means)
-    copies = 1 + (rng.permutation(n_states) < n_states / 2)
-    source = np.repeat(np.arange(n_states), copies)
-    leave = np.minimum(np.append(1 - chain.stay, 0.1) * copies, 0.7)[source]
-    padded = np.pad(chain.means[source], ((1, 1), (0, 0)), mode="edge")
-    means = (padded[:-2] + 4 * padded[1:-1] + padded[2:]) / 6  # each half leans to its neighbour
-    return merged_start(
-        data, Chain(means, chain.precisions[source] / 2, 1 - leave[:-1]), n_states, priors
-    )
+    def from_best(task: tuple[Callable[..., Chain], np.random.Generator]) -> ChainFit:
+        fit = run_em(task[0](data, best.chain, priors, task[1]), GLANCE)
+        return run_em(fit.chain, SCREEN) if fit.log_density > best.log_density - _NEAR else fit
 
-
-def subset_start(
-    data: Sequences, chain: Chain, priors: HMMPriors, rng: np.random.Generator
-) -> Chain:
-    """Follow a random half of the trials for a few steps, which frees the others' alignments."""
-    n_trials = len(data.bounds) - 1
-    half = data.subset(rng.permutation(n_trials)[: (n_trials + 1) // 2])
-    return half.fit(chain, priors, max_iterations=_HALF_ITERATIONS).chain
-
-
-def heated_start(
-    data: Sequences, chain: Chain, priors: HMMPriors, rng: np.random.Generator
-) -> Chain:
-    """EM with noise added to each step, which finds the better modes that are close by."""
-    n_channels = chain.means.shape[1]
-    for _ in range(_WALK_STEPS):
-        expected = data.expect(chain)
-        means, precisions, stay = data.maximise(expected, chain.precisions, priors)
-        step = _HEAT / np.sqrt(expected.sums[:, 0, None, None] + _HEAT**2 * n_channels)
-        factor = np.linalg.cholesky(precisions)
-        shift = np.linalg.solve(factor.mT, step * rng.standard_normal((*means.shape, 1)))
-        noise = np.tril(rng.standard_normal(factor.shape)) * step
-        stretch = np.exp(noise / np.sqrt(2)) * np.eye(n_channels)
-        factor = factor @ (stretch if data.diagonal else stretch + np.tril(noise, -1))
-        chain = Chain(means + shift[..., 0], factor @ factor.mT, stay)
-    return chain
-
-
-def _costs(data: Sequences, sums: Floats, priors: HMMPriors) -> Floats:
-    """Minus the log-likelihood of each state's frames under its own Gaussian, plus a constant."""
-    chain = data.maximise(Expectations(np.empty(0), sums, np.zeros(len(sums))), None, priors)
-    return -sums[:, 0] * np.linalg.slogdet(chain.precisions)[1] / 2
+    fits = map_threads(from_start, range(n_restarts))
+    best = screened = max(fits, key=_log_density)
+    bold, near = (starts.split_start, starts.subset_start), (starts.heated_start,) * 2
+    for i in range(n_rounds if best.converged else 0):
+        tasks = zip(bold if i < _BOLD_SHARE * n_rounds else near, rng.spawn(2), strict=True)
+        best = max(best, *map_threads(from_best, tasks), key=_log_density)
+        advance(1 / (n_restarts + n_rounds))
+    if best.converged:
+        polished = run_em(best.chain, _POLISH)
+        best = polished._replace(n_iterations=best.n_iterations + polished.n_iterations)
+    return best, np.array([(best if fit is screened else fit).log_density for fit in fits])
