@@ -2,6 +2,7 @@
 
 import math
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import minimize
@@ -30,11 +31,7 @@ def laplace(
     coordinates = Coordinates(mode.point, problem.supports)
     vector, curvature, found = climb(problem, coordinates, coordinates.unconstrain(mode.point))
     if curvature is None:
-        advice = (
-            "The Hessian is indefinite, so there is no Laplace approximation and the result holds "
-            'the mode alone. Use a smaller model, or method="nuts".'
-        )
-        return Inference(as_draws(mode.point), {"lap": np.nan, "valid": False}, [advice])
+        return mode_alone(mode, 'Use a smaller model, or method="nuts".')
 
     peak = problem.unconstrained_density(coordinates, vector)[0]
     volume = (coordinates.size * math.log(math.tau) - curvature.log_determinant) / 2
@@ -46,11 +43,25 @@ def laplace(
     densities += [coordinates.log_jacobian(v) for v in vectors]
     log_weights = np.nan_to_num(densities + (white**2).sum(axis=1) / 2, nan=-np.inf) + volume
     statistics = {"lap": peak + volume, "valid": True, **importance_statistics(log_weights)}
-    problems = []
-    if not found:
-        statistics["converged"] = False
-        problems.append('Laplace did not reach the mode that it expands around. Use method="nuts".')
-    return Inference(draws, statistics, problems, pointwise=pointwise)
+    inference = Inference(draws, statistics, pointwise=pointwise)
+    return inference if found else short_of_mode(inference, 'Use method="nuts".')
+
+
+def mode_alone(mode: Mode, advice: str) -> Inference:
+    """The result where the Hessian is indefinite."""
+    text = (
+        "The Hessian is indefinite, so there is no Laplace approximation and the result holds "
+        f"the mode alone. {advice}"
+    )
+    return Inference(as_draws(mode.point), {"lap": np.nan, "valid": False}, [text])
+
+
+def short_of_mode(inference: Inference, advice: str) -> Inference:
+    """`inference`, marked as expanded around a point that is no mode."""
+    text = f"Laplace did not reach the mode that it expands around. {advice}"
+    return replace(
+        inference, statistics=inference.statistics | {"converged": False}, problems=[text]
+    )
 
 
 def importance_statistics(log_weights: Floats) -> dict[str, float]:

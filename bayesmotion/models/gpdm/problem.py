@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import xarray as xr
 
-from bayesmotion.inference.problem import Inference, Mode, Problem, as_draws, each_draw
+from bayesmotion.inference.laplace import mode_alone, short_of_mode
+from bayesmotion.inference.problem import Inference, Mode, Problem, each_draw
 from bayesmotion.inference.supports import Point
 from bayesmotion.models.gpdm.laplace import AT_MODE, evidence_statistics, gaussian_at_mode
 from bayesmotion.models.gpdm.sampling import FREE, WhiteGPDM
@@ -118,20 +119,15 @@ class GPDMProblem(Problem):
     def laplace(self, mode: Mode, shape: tuple[int, int], rng: np.random.Generator) -> Inference:
         gaussian = gaussian_at_mode(self.joint, self.fitted.point)
         if gaussian is None:
-            advice = (
-                "The Hessian is indefinite, so there is no Laplace approximation and the result "
-                "holds the mode alone. Lower n_latent."
-            )
-            return Inference(as_draws(mode.point), {"lap": np.nan, "valid": False}, [advice])
+            return mode_alone(mode, "Lower n_latent.")
         white = rng.standard_normal((shape[0] * shape[1], len(gaussian.point)))
-        statistics, problems = evidence_statistics(gaussian, white, self.log_jacobian), []
-        if gaussian.distance >= AT_MODE:
-            statistics["converged"] = False
-            problems.append(
-                "Laplace did not reach the mode that it expands around. Lower n_latent."
-            )
-        draws = WhiteGPDM(gaussian).restore(white.reshape(*shape, -1), rng)
-        return Inference(self.align(draws, mode), statistics, problems)
+        draws = self.align(WhiteGPDM(gaussian).restore(white.reshape(*shape, -1), rng), mode)
+        inference = Inference(draws, evidence_statistics(gaussian, white, self.log_jacobian))
+        return (
+            inference
+            if gaussian.distance < AT_MODE
+            else short_of_mode(inference, "Lower n_latent.")
+        )
 
     def white_form(self, mode: Mode) -> WhiteGPDM | None:
         gaussian = gaussian_at_mode(self.joint, self.fitted.point)

@@ -11,16 +11,13 @@ from bayesmotion.inference.model import FitWarning, check_choice, check_count
 from bayesmotion.inference.running import RandomSeed
 from bayesmotion.models.gpdm.fitted import restored
 from bayesmotion.numerics.parallel import serial_blas
-from bayesmotion.trials.container import (
-    as_trials,
-)
+from bayesmotion.trials.container import as_trials
 from bayesmotion.trials.padding import check_size
 
 type Space = Literal["channel", "latent"]
 
-_ESCAPED = (
-    3.0  # a path this many times as far from the centre as any fitted frame has left the data
-)
+# A path this many times as far from the centre as any fitted frame has left the data.
+_ESCAPED = 3.0
 
 
 def mean_trajectory(
