@@ -27,6 +27,7 @@ from .numerics.hmm.priors import HMMPriors as HMMPriors
 from .plots.comparisons import plot_correlations as plot_correlations
 from .plots.comparisons import plot_differences as plot_differences
 from .plots.comparisons import plot_joint_differences as plot_joint_differences
+from .plots.effects import plot_effects as plot_effects
 from .plots.embedding import plot_embedding as plot_embedding
 from .plots.exemplars import plot_exemplars as plot_exemplars
 from .plots.key_poses import plot_key_poses as plot_key_poses

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 import xarray as xr
-from matplotlib.axes import Axes
 
 from bayesmotion.inference.model import check_choice, check_count
 from bayesmotion.plots import style
 from bayesmotion.plots.panels import channel_panels
+from bayesmotion.plots.rows import draw_intervals, row_panels
 from bayesmotion.strategies.analysis.subjects import ranked
 
 
@@ -35,9 +35,9 @@ def plot_joint_differences(
     check_count("most", most)
     by = comparison.attrs["by"]
     shown = comparison.isel({by: np.argsort(-comparison["included"].values, kind="stable")[:most]})
-    alone, without = axes = _rows(shown[by].values, comparison.sizes[by], 2, axes)
-    _intervals(alone, shown, "included", style.color(0))
-    _intervals(without, shown, "excluded", style.color(0))
+    alone, without = axes = row_panels(shown[by].values, comparison.sizes[by], 2, axes)
+    draw_intervals(alone, shown, "included", style.color(0))
+    draw_intervals(without, shown, "excluded", style.color(0))
     alone.set_xlabel(f"included: this {by} alone (nats per frame)", fontsize=style.SMALL)
     without.set_xlabel("excluded: all the others (nats per frame)", fontsize=style.SMALL)
     total = without.axvline(float(comparison["total"]), color=style.MUTED, ls="dashed", lw=1)
@@ -148,12 +148,12 @@ def plot_correlations(
     by = correlations.attrs["by"]
     strength = abs(correlations[variable]).max("latent_dim").values
     shown = correlations.isel({by: np.sort(np.argsort(-strength, kind="stable")[:most])})
-    axes = _rows(shown[by].values, len(strength), shown.sizes["latent_dim"], axes)
+    axes = row_panels(shown[by].values, len(strength), shown.sizes["latent_dim"], axes)
     signed = by == "channel" or variable == "pair_correlation"
     name = "multiple " * (not signed) + variable.replace("_", " ")
     for dim, ax in enumerate(axes):
         own = shown.isel(latent_dim=dim)
-        _intervals(ax, own, variable, style.color(dim))
+        draw_intervals(ax, own, variable, style.color(dim))
         ax.axvline(0, color=style.MUTED, lw=0.8)
         ax.set(xlim=(-1.0 * signed, 1), xticks=np.linspace(-1.0 * signed, 1, 5))
         title = f"latent {dim}: {float(own['progress']):.0%} progress"
@@ -183,21 +183,3 @@ def _title(comparison: xr.Dataset, relation: str) -> str:
     distinct = float(comparison.get("probability_distinct", 1))
     doubt = f", distinct with probability {distinct:.2f}" if distinct < 0.99 else ""
     return f"{second} {relation} {first}{doubt}"
-
-
-def _rows(names: np.ndarray, total: int, n_panels: int, axes: style.Panels) -> np.ndarray:
-    size = (max(1.6 + 2.9 * n_panels, 6.4), 1.7 + 0.24 * len(names))
-    axes = style.styled_panels(axes, style.grid(n_panels, n_panels), size, "y")
-    for ax in axes:
-        ax.grid(axis="y", color="0.93")
-        style.name_ticks(ax.yaxis, names)
-        ax.set(axisbelow=True, ylim=(len(names) - 0.5, -0.5))
-    if total > len(names):
-        axes[0].set_ylabel(f"{len(names)} of {total}", fontsize=style.SMALL)
-    return axes
-
-
-def _intervals(ax: Axes, data: xr.Dataset, name: str, color: str) -> None:
-    rows = np.arange(data[name].size)
-    ax.hlines(rows, data[f"{name}_lower"], data[f"{name}_upper"], color=color, lw=2, alpha=0.55)
-    ax.plot(data[name], rows, "o", color=color, markersize=5, clip_on=False)

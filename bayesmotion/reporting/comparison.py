@@ -43,7 +43,7 @@ def peak_cells(comparison: xr.Dataset, part: int) -> list[str]:
     channel = comparison.sel(channel=own["peak_channel"].item())
     peak = f"{interval(own, 'peak')} {channel['unit'].item()}".strip()
     peak += f" at {float(own['peak_phase']):.0%}"
-    peak += f" in {own['peak_channel'].item()}" * (by == "joint")
+    peak += f" in {own['peak_channel'].item()}" * (own["peak_channel"].item() != own[by].item())
     differs = channel["differs"].values
     spans = [
         f"{100 * r.start / len(differs):.0f}-{r.stop / len(differs):.0%}" for r in runs(differs)

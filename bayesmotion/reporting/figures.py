@@ -12,6 +12,7 @@ from bayesmotion.plots.comparisons import (
     plot_differences,
     plot_joint_differences,
 )
+from bayesmotion.plots.effects import plot_effects
 from bayesmotion.plots.embedding import plot_embedding
 from bayesmotion.plots.exemplars import plot_exemplars
 from bayesmotion.plots.latent import plot_latent
@@ -52,6 +53,8 @@ def figures_of(result: Any) -> Figures:
         yield from _primitives(result)
     elif kind == "study":
         yield "Which family each criterion chose.", plot_confusion(result)
+    elif kind == "effects":
+        yield "The effect of each condition, for a typical person.", plot_effects(result)
     elif kind == "exemplars":
         yield "Each strategy's mean motion with its band.", plot_exemplars(result)
     elif kind == "correlations":

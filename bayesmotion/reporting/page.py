@@ -34,6 +34,13 @@ _TITLES = {
     "comparison": "How two groups of movements differ",
     "subjects": "Who moves differently",
     "effects": "What shifts a strategy",
+    "exemplars": "What each strategy looks like",
+    "correlations": "What the latent variables stand for",
+    "coherence": "How tight the clusters are",
+    "latent_spaces": "A node's own latent space against the root's",
+    "jcv": "Clusters of joint contributions",
+    "kinematic_synergies": "Clusters of kinematic synergies",
+    "study": "A simulation study of model selection",
 }
 _WARNING = "Warning: "
 
@@ -82,7 +89,7 @@ def report(
         figures="\n".join(_figure(*drawn) for drawn in figures_of(result)),
         data=_table("Data", [("source", source)] if (source := source_in(result)) else []),
         diagnostics=_table("Diagnostics", _diagnostics(result)),
-        settings=_table("Settings", _flattened(json.loads(result.attrs.get("settings", "{}")))),
+        settings=_table("Settings", _flattened(_settings(result))),
         versions=_table("Versions", _versions(result)),
     )
     if path is not None:
@@ -131,6 +138,13 @@ def _diagnostics(result: xr.DataTree | xr.Dataset) -> Iterable[tuple[str, object
             yield from ((str(name), v.item()) for name, v in node.data_vars.items() if not v.dims)
 
 
+def _settings(result: xr.DataTree | xr.Dataset) -> dict[str, Any]:
+    """A comparison or its kin keeps its few settings as plain attributes."""
+    if "settings" in result.attrs:
+        return dict(json.loads(result.attrs["settings"]))
+    return {str(k): v for k, v in result.attrs.items() if k not in ("kind", "notes", "source")}
+
+
 def _flattened(settings: dict[str, Any], prefix: str = "") -> Iterable[tuple[str, object]]:
     for name, value in settings.items():
         if isinstance(value, dict):
@@ -147,6 +161,12 @@ def _versions(result: xr.DataTree | xr.Dataset) -> Iterable[tuple[str, object]]:
 
 
 def _table(heading: str, rows: Iterable[tuple[str, object]]) -> str:
-    texts = ((name, f"{v:,.6g}" if isinstance(v, float) else str(v)) for name, v in rows)
+    texts = ((name, _cell(v)) for name, v in rows)
     cells = "".join(f"<tr><th>{escape(a)}</th><td>{escape(b)}</td></tr>" for a, b in texts)
     return f"<section><h2>{heading}</h2><table>{cells}</table></section>" if cells else ""
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(_cell, value))
+    return f"{value:,.6g}" if isinstance(value, float) else str(value)

@@ -7,7 +7,7 @@ import xarray as xr
 from bayesmotion.io.results import group
 from bayesmotion.plots.labels import probability
 from bayesmotion.reporting.fits import describe_data, diagnostics
-from bayesmotion.reporting.text import counted
+from bayesmotion.reporting.text import counted, frame_text
 
 _RULES = {
     "lap": "LAP",
@@ -47,7 +47,7 @@ def describe(result: xr.DataTree | xr.Dataset) -> str:
     shown.insert(
         0, "probability", [probability(p) for p in table["probability"].sum("order").values]
     )
-    lines += ["", "Each family, and the order that each rule chooses in it:", _text(shown), ""]
+    lines += ["", "Each family, and the order that each rule chooses in it:", frame_text(shown), ""]
     lines += diagnostics(group(best, "fit"))
     lines += [f"Warning: {text}" for text in table.attrs.get("warnings", "").splitlines()]
     return "\n".join(lines).rstrip()
@@ -69,7 +69,7 @@ def _describe_study(study: xr.Dataset) -> str:
         }
         for title, share in shares.items():
             table = _by_rule(share.transpose("generator", "criterion"))
-            lines += ["", title, _text(table.map("{:.0%}".format))]
+            lines += ["", title, frame_text(table.map("{:.0%}".format))]
     if n_failed := int((study["failure"] != "").sum()):
         lines += [
             "",
@@ -80,7 +80,3 @@ def _describe_study(study: xr.Dataset) -> str:
 
 def _by_rule(values: xr.DataArray) -> pd.DataFrame:
     return pd.DataFrame(values.to_pandas()).rename(columns=_RULES)
-
-
-def _text(table: pd.DataFrame) -> str:
-    return table.rename_axis(index=None, columns=None).to_string()

@@ -6,7 +6,7 @@ import xarray as xr
 
 from bayesmotion.io.results import group, settings_of
 from bayesmotion.reporting.fits import describe_data
-from bayesmotion.reporting.text import counted
+from bayesmotion.reporting.text import counted, frame_text
 
 _MOST_ROWS = 12
 _UNSURE = 0.9  # a boundary less probable than this is counted as uncertain
@@ -59,7 +59,7 @@ def _table(result: xr.DataTree, segments: xr.Dataset) -> str:
             "probability": rows["probability"].map("{:.2f}".format).where(inner, ""),
         }
     )
-    text = table.iloc[:, int(len(rates) == 1) :].to_string(index=False)
+    text = frame_text(table.iloc[:, int(len(rates) == 1) :], index=False)
     if n_more := segments.sizes["segment"] - len(rows):
         text += f"\nand {n_more:,} more: see segment_table(result)"
     return text

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import pandas as pd
 import xarray as xr
 
 
@@ -17,11 +18,22 @@ def first_few(names: Sequence[str], most: int) -> str:
 
 def interval(data: xr.Dataset, name: str) -> str:
     """The estimate `name`, with its lower and upper end."""
-    value, lower, upper = (float(data[name + end]) + 0.0 for end in ("", "_lower", "_upper"))
-    return f"{value:.3g} ({lower:.3g} to {upper:.3g})"
+    value, lower, upper = (_number(float(data[name + end])) for end in ("", "_lower", "_upper"))
+    return f"{value} ({lower} to {upper})"
+
+
+def _number(value: float) -> str:
+    """To three digits, but with thousands written out."""
+    return f"{value:,.0f}" if 999 < abs(value) < 1e7 else f"{value:z.3g}"
 
 
 def table(rows: list[list[str]]) -> list[str]:
     """Lines of left-aligned columns."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def frame_text(frame: pd.DataFrame, index: bool = True) -> str:
+    """A frame as a `table`. Pandas parts columns by one space, so headings run together."""
+    rows = [["", *frame.columns], *frame.itertuples()]
+    return "\n".join(table([[str(cell) for cell in row[not index :]] for row in rows]))

@@ -106,3 +106,16 @@ def test_panels_are_drawn_in_the_given_axes_and_nowhere_else(found, plot, count)
     assert list(drawn.flat) == given[:count] and all(ax.lines for ax in drawn.flat)
     assert "simulated" in given[0].get_title("left") and plt.get_fignums() == figures
     assert not (other.lines or figure.legends or figure.get_suptitle())
+
+
+@pytest.mark.parametrize("latent", [None, 0])
+def test_effects_are_drawn_at_their_posterior_quantiles(found, latent):
+    found = found.copy()
+    found["observed_data"] = (
+        found["observed_data"].to_dataset().assign_coords(late=("trial", np.arange(40) % 2))
+    )
+    effects = bm.strategy_effects(found, "late", latent=latent, draws=50, random_seed=0)
+    (ax,) = bm.plot_effects(effects)
+    low, middle, high = np.quantile(effects["posterior/effect"], [0.05, 0.5, 0.95])
+    np.testing.assert_allclose(ax.lines[0].get_xdata(), [middle])
+    np.testing.assert_allclose(ax.collections[0].get_segments()[0][:, 0], [low, high])

@@ -115,7 +115,10 @@ def _sample(trials: TrialsLike | xr.DataTree, remove_place: bool) -> tuple[Sampl
     """The trials that have a subject, without what would make anyone stand out falsely."""
     trials = as_trials(trials_of(trials) if isinstance(trials, xr.DataTree) else trials)
     if (name := subject_coord(trials)) is None:
-        raise ValueError("the trials do not say whose they are: give as_trials or read a subject")
+        raise ValueError(
+            "the trials do not say whose they are: use as_trials(trials, subject=[...]), "
+            'or read(files, pattern="{subject}_{take}")'
+        )
     known = ~pd.isna(trials[name].values)
     if (count := len(pd.unique(trials[name].values[known]))) < _LEAST_SUBJECTS:
         raise ValueError(
@@ -124,8 +127,10 @@ def _sample(trials: TrialsLike | xr.DataTree, remove_place: bool) -> tuple[Sampl
         )
     trials, dead = without_dead(trials.isel(trial=known))
     trials, spikes = without_spikes(place.remove_place(trials) if remove_place else trials)
-    unknown = [f"Trials left out for having no {name}: {(~known).sum()}."] * (not known.all())
-    return Sample.of(trials), unknown + dead + spikes
+    notes = [f"Trials left out for having no {name}: {(~known).sum()}."] * (not known.all())
+    if "place_x" in trials.coords:
+        notes.append("Where each trial started in the room does not count.")
+    return Sample.of(trials), notes + dead + spikes
 
 
 def _standing_out(sample: Sample, own: Flags) -> tuple[Floats, Floats]:

@@ -70,6 +70,16 @@ def test_a_faulty_trial_or_a_dead_sensor_makes_nobody_unusual():
     assert result["score"].sel(subject=5, channel="hip_x").isnull()
 
 
+def test_standing_elsewhere_in_the_room_is_not_unusual_unless_asked():
+    markers = bm.simulate.lifts(8, 2, strategy="squat", output="markers", random_seed=0)
+    away = (markers["subject"] == "s03") & markers["channel"].str.endswith("_x")
+    moved = markers.copy(data=(markers + 50 * away).values)
+    result = bm.compare_subjects(moved)
+    xr.testing.assert_allclose(result["score"], bm.compare_subjects(markers)["score"])
+    assert "in the room" in bm.summary(result)
+    assert bm.compare_subjects(moved, remove_place=False)["unusual"].sel(subject="s03").all()
+
+
 def test_units_and_order_change_nothing():
     trials = planted(0).assign_coords(unit=("channel", [""] * 4))
     changed = (trials * [1, -10, 1e3, 1e-3]).isel(trial=slice(None, None, -1), channel=[2, 3, 0, 1])
