@@ -14,7 +14,7 @@ from bayesmotion.inference.curvature import Curvature
 from bayesmotion.inference.laplace import climb, optimise
 from bayesmotion.inference.problem import Problem, WhiteForm
 from bayesmotion.inference.supports import Coordinates, Point
-from bayesmotion.numerics.compiled import Floats
+from bayesmotion.numerics.compiled import Flags, Floats
 from bayesmotion.numerics.parallel import map_threads
 
 _N_STARTS = 64  # draws from which other modes are sought: finds those with 2% of the draws
@@ -77,7 +77,7 @@ class Folded(WhiteForm):
             )
         )
 
-        def near(points: Floats, point: Floats) -> Floats:
+        def near(points: Floats, point: Floats) -> Flags:
             return np.linalg.norm((points - point) @ whiten, axis=1) < _SAME_MODE
 
         for end in sorted(ends, key=lambda end: -near(ends, end).sum()):

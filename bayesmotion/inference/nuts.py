@@ -85,7 +85,7 @@ def _sample_white(
         # nutpie takes its first scales from the slopes, which vanish at the mode itself.
         make_initial_point_fn=lambda own: np.random.default_rng(own).choice([-0.5, 0.5], form.size),
     )
-    settings = {"cores": min(shape[0], n_threads())} | form.options | options
+    settings: dict[str, Any] = {"cores": min(shape[0], n_threads())} | form.options | options
     settings |= settings.pop("nuts", {})
     if "max_treedepth" in settings:  # PyMC's name
         settings["maxdepth"] = settings.pop("max_treedepth")

@@ -66,6 +66,8 @@ def test_white_density_has_its_gradient_and_unit_curvature(n_latent):
     gaussian, rng = GPDMGaussian(joint, point), np.random.default_rng(1)
     white, direction = rng.normal(size=(2, len(point)))
     values = [gaussian.log_density(white + s * direction)[0] for s in (-1e-5, 1e-5)]
+    together = gaussian.log_densities(white + np.outer([-1e-5, 1e-5], direction))
+    np.testing.assert_allclose(together, values, rtol=1e-9)
     slope = gaussian.log_density(white)[1] @ direction
     assert slope == pytest.approx((values[1] - values[0]) / 2e-5, rel=1e-5)
     before, after = (gaussian.log_density(s * direction)[1] for s in (-1e-5, 1e-5))
