@@ -48,6 +48,9 @@ def fit(model, trials):
 RESULTS = {
     "strategies": found,
     "comparison": lambda: bm.compare_strategies(found(), 0, 1),
+    "subjects": lambda: bm.compare_subjects(
+        arm().assign_coords(subject=("trial", list("abcd" * 3)))
+    ),
     "exemplars": lambda: bm.exemplars(found()),
     "effects": lambda: bm.strategy_effects(found(), "hand", draws=20, **QUIET),
     "published": lambda: bm.find_strategies(arm(), method="published", max_depth=1, **QUIET),
