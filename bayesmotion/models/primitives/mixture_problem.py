@@ -16,7 +16,7 @@ from bayesmotion.models.primitives.base import Candidate, variance_accounted_for
 from bayesmotion.models.primitives.layout import Layout
 from bayesmotion.numerics.compiled import Floats
 from bayesmotion.numerics.log_evidence import Evidence
-from bayesmotion.numerics.mixtures import evidence, rows
+from bayesmotion.numerics.mixtures import evidence, rows, tempering
 from bayesmotion.numerics.mixtures.densities import SPREADS, bounded
 from bayesmotion.numerics.mixtures.design import Shared
 from bayesmotion.numerics.mixtures.ladder import Ladder
@@ -50,12 +50,14 @@ class MixtureProblem(Problem):
     def check_order(self, n_sources: int) -> None:
         """Refuse more sources than the data have dimensions."""
         n_rows, n_columns = self.design.rows.shape
-        if n_sources > (most := min(n_rows, n_columns, self.design.basis.size)):
-            shape = ("frames", "channels") if self.layout.synchronous else ("signals", "frames")
-            raise ValueError(
-                f"{n_rows} {shape[0]} of {n_columns} independent {shape[1]} "
-                f"have room for {most} sources, not {n_sources}"
-            )
+        row, column = ("frames", "channels") if self.layout.synchronous else ("signals", "frames")
+        most, what = min(
+            (n_rows, row),
+            (n_columns, f"independent {column}"),
+            (self.design.basis.size, "waves up to max_cycles"),
+        )
+        if n_sources > most:
+            raise ValueError(f"the order {n_sources} is above the number of {what}, {most}")
 
     def check_size(self, n_sources: int) -> None:
         """Refuse a curvature that would not fit in memory."""
@@ -124,7 +126,7 @@ class MixtureProblem(Problem):
         rungs, found = ladder.climb(orders), {}
         best = np.nanmax([-np.inf, *(rung.evidence.lap for rung in rungs.values())])
         for order, (solution, terms) in rungs.items():
-            improvable = self.design.sampled or evidence.correctable(self.design, solution.shared)
+            improvable = self.design.sampled or tempering.correctable(self.design, solution.shared)
             if improvable and terms.lap > best - _CONTENDING:
                 terms = self.weigh(solution.shared, rng)
             found[order] = self._candidate(solution, terms, rng)

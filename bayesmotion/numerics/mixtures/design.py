@@ -153,8 +153,9 @@ class Design:
         return min(float((1 - self.scales(spectrum)[1] ** -2.0).sum()), self.rows.shape[1])
 
     def scale_derivatives(self, spectrum: Floats) -> tuple[Floats, Floats]:
-        """Of the logs of `scales`, as `(spectrum, coefficient)`, by the complex step."""
-        scale, prior_sd = self.scales(spectrum + 1j * COMPLEX_STEP * np.eye(len(spectrum)))
+        """Of the logs of `scales`, as `(..., spectrum, coefficient)`, by the complex step."""
+        steps = 1j * COMPLEX_STEP * np.eye(self.sizes[0])
+        scale, prior_sd = self.scales(spectrum[..., None, :] + steps)
         return (
             scale.imag / scale.real / COMPLEX_STEP,
             prior_sd.imag / prior_sd.real / COMPLEX_STEP,
@@ -228,31 +229,33 @@ class Design:
             return sparse_log_density(values, 1.0) + folded, *sparse_derivatives(values, 1.0)
         return folded - (values**2 + math.log(math.tau)) / 2, -values, np.ones_like(values)
 
-    def log_prior(self, shared: Shared) -> tuple[float, Floats]:
-        """The prior of the shared parameters, and its gradient."""
-        values, prior_sd = shared.innovations, self.scales(shared.spectrum)[1]
+    def log_prior(self, shared: Shared) -> tuple[Any, Floats]:
+        """The prior of the shared parameters, and its gradient, after any leading axes."""
+        values, prior_sd = shared.innovations, self.scales(shared.spectrum)[1][..., None, :]
         density, slope = self.source_prior(values, prior_sd)
-        by_sd = self.scale_derivatives(shared.spectrum)[1] @ (-1 - values * slope).sum(axis=0)
-        rest = np.concatenate(shared[1:])
-        value = density.sum() - (rest @ rest + len(rest) * math.log(math.tau)) / 2
+        pull = (-1 - values * slope).sum(axis=-2, keepdims=True)
+        by_sd = np.vecdot(self.scale_derivatives(shared.spectrum)[1], pull)
+        rest = np.concatenate(shared[1:], axis=-1)
+        value = density.sum(axis=(-2, -1)) - (rest**2 + math.log(math.tau)).sum(axis=-1) / 2
         gradient = Shared(slope, by_sd - shared.spectrum, -shared.noise, -shared.spread)
-        return float(value), gradient.flat()
+        return value, gradient.flat()
 
     def pull_back(self, shared: Shared, gradient: Floats) -> Floats:
         """From gradients in coefficients, log column variances and `spread` to ones in `shared`.
 
-        Those three are joined along the last axis of `gradient`, which may have leading axes.
+        Those three are joined along the last axis of `gradient`. Leading axes broadcast.
         """
-        size, n_columns = shared.innovations.size, self.rows.shape[1]
+        shape, n_columns = shared.innovations.shape[-2:], self.rows.shape[1]
+        size = math.prod(shape)
         by_source, by_column, by_spread = np.split(gradient, [size, size + n_columns], axis=-1)
-        scale = self.scales(shared.spectrum)[0]
-        by_source = by_source.reshape(*gradient.shape[:-1], *shared.innovations.shape)
+        scale = self.scales(shared.spectrum)[0][..., None, :]
+        by_source = by_source.reshape(*gradient.shape[:-1], *shape)
         by_source = scale * self.through_constraint(shared.innovations * scale, by_source)
-        by_scale = np.einsum("...jk,jk->...k", by_source, shared.innovations)
+        by_scale = np.einsum("...jk,...jk->...k", by_source, shared.innovations)
         by_column = by_column * (1 - FLOOR / self.column_variances(shared.noise))
         by_level = LEVEL_SD * by_column.sum(axis=-1, keepdims=True)
         by_noise = np.concatenate([by_level, self.noise.column_sd * by_column], axis=-1)
-        by_spectrum = by_scale @ self.scale_derivatives(shared.spectrum)[0].T
+        by_spectrum = np.vecdot(by_scale[..., None, :], self.scale_derivatives(shared.spectrum)[0])
         return Shared(by_source, by_spectrum, by_noise[..., : self.sizes[1]], by_spread).flat()
 
     def spectrum_information(self, spectrum: Floats, n_sources: int) -> Floats:

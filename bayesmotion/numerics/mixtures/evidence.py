@@ -4,69 +4,22 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import block_diag, cholesky, solve_triangular
+from scipy.linalg import block_diag
 from scipy.special import xlogy
 
 from bayesmotion.numerics.compiled import Floats
 from bayesmotion.numerics.log_evidence import Evidence
-from bayesmotion.numerics.mixtures import instantaneous, rotation
+from bayesmotion.numerics.mixtures import instantaneous, tempering
 from bayesmotion.numerics.mixtures.densities import DELAY_SHAPE, SPARSE_INFORMATION, spread_slope
 from bayesmotion.numerics.mixtures.design import Design, Mixture, Shared
-from bayesmotion.numerics.mixtures.particles import Rows, grid_size
+from bayesmotion.numerics.mixtures.gaussian import Gaussian
+from bayesmotion.numerics.mixtures.particles import Rows
 from bayesmotion.numerics.mixtures.rows import log_likelihoods, passes, pooled, simulate
-from bayesmotion.numerics.parallel import stop_if_cancelled
 
 _SIMULATED = 600  # rows at least, and `_PER_PARAMETER` for each coefficient that the data inform
 _PER_PARAMETER = 6
-_FEW_VALUES = 1500  # with no more, the posterior is too far from Gaussian to go uncorrected
-_FEW_GRID_POINTS = 96  # over all sources. Sharper delays would make that correction take minutes
-_TEMPERING = {False: (48, 400), True: (8, 250)}  # particles and steps, by whether rows are sampled
 _PASSES = {True: 3, False: 24}  # over the rows' delays, by whether the evidence may be rough
 _PLAIN_ORDER = 4  # up to which a surplus delayed source costs far more than it can gain
-_WIDER = 1.5  # than Laplace's Gaussian at the start, to take in the posterior's tails
-_MOVE = 0.2  # of a particle at the last step, in SDs of the Gaussian
-
-
-class Gaussian:
-    """A Gaussian around a mode, across the orbit of its rotations, and the volume of all copies.
-
-    `precision` is that of the innovations and of any parameters after them. Raises `LinAlgError`
-    unless it is positive definite across that orbit.
-    """
-
-    def __init__(
-        self, design: Design, innovations: Floats, prior_sd: Floats, precision: Floats
-    ) -> None:
-        n_sources = len(innovations)
-        signed = not (design.positive_sources or design.positive_weights)
-        self.log_volume = math.lgamma(n_sources + 1) + signed * n_sources * math.log(2)
-        self.rotations, self._along = None, np.zeros((0, len(precision)))
-        if design.rotates:
-            along, log_sweep = rotation.tangents(innovations)
-            self._along = np.pad(along, ((0, 0), (0, len(precision) - innovations.size)))
-            precision = self._across(self._across(precision).T) + self._along.T @ self._along
-            if design.sparse_sources:
-                self.rotations = rotation.SparseRotations(innovations / prior_sd)
-                self.log_volume += self.rotations.log_volume + log_sweep
-            else:
-                self.log_volume = rotation.log_group_volume(n_sources) + log_sweep
-        if not np.isfinite(precision).all():
-            raise np.linalg.LinAlgError("the curvature is not finite")
-        self._factor = cholesky(precision, lower=True, check_finite=False)
-        self.size = len(precision) - len(self._along)
-        self.log_volume += self.size * math.log(math.tau) / 2 - np.log(np.diag(self._factor)).sum()
-
-    def deviations(self, n_draws: int, rng: np.random.Generator) -> Floats:
-        """Draws less the mode."""
-        white = rng.standard_normal((len(self._factor), n_draws))
-        return self._across(solve_triangular(self._factor, white, lower=True, trans="T").T)
-
-    def distances(self, deviations: Floats) -> Floats:
-        """Squared, in SDs."""
-        return ((deviations @ self._factor) ** 2).sum(axis=1)
-
-    def _across(self, vectors: Floats) -> Floats:
-        return vectors - vectors @ self._along.T @ self._along
 
 
 def approximate(design: Design, shared: Shared, rng: np.random.Generator) -> Gaussian:
@@ -95,12 +48,14 @@ def integrated(
     gaussian, mixture, charge = approximate(design, shared, rng), design.mixture(shared), 0.0
     if design.sampled:
         runs = passes(design, mixture, rng, _PASSES[rough])
-        log_likelihood, charge = float(pooled(runs).sum()), design.delayed * redundancy(runs)
+        log_likelihood = float(pooled(runs).sum())
+        charge = redundancy(runs) if design.delayed else 0.0
     else:
         log_likelihood = float(log_likelihoods(design, mixture, rng).sum())
-    log_prior, log_volume = design.log_prior(shared)[0], gaussian.log_volume
-    if not rough and correctable(design, shared):
-        log_volume += _tempered(design, shared, gaussian, rng) - log_likelihood - log_prior
+    log_prior, log_volume = float(design.log_prior(shared)[0]), gaussian.log_volume
+    if not rough and tempering.correctable(design, shared):
+        ratio = tempering.log_mean_ratio(design, shared, gaussian, rng)
+        log_volume += ratio - log_likelihood - log_prior
     return Evidence(log_likelihood, log_prior - charge, float(log_volume), charge)
 
 
@@ -123,12 +78,6 @@ def redundancy(runs: list[Rows]) -> float:
     return max(-float(factors.sum()), 0.0)
 
 
-def correctable(design: Design, shared: Shared) -> bool:
-    """Whether the problem is small enough to need tempering, and to afford it."""
-    n_points = len(shared.innovations) * grid_size(design, design.mixture(shared))
-    return design.rows.size <= _FEW_VALUES and (n_points <= _FEW_GRID_POINTS or not design.delayed)
-
-
 def draw_shared(
     design: Design, shared: Shared, n_draws: int, rng: np.random.Generator
 ) -> list[Shared]:
@@ -138,51 +87,6 @@ def draw_shared(
     if gaussian.rotations is None:
         return draws
     return [d._replace(innovations=gaussian.rotations.draw(rng) @ d.innovations) for d in draws]
-
-
-def _tempered(
-    design: Design, shared: Shared, gaussian: Gaussian, rng: np.random.Generator
-) -> float:
-    """The log of the posterior's integral over the Gaussian's volume.
-
-    By sequential Monte Carlo from a wider Gaussian, with moves that leave that one as it is.
-    """
-
-    def log_ratios(deviations: Floats) -> Floats:
-        vectors = shared.flat() + _WIDER * deviations
-        draws = design.split(vectors)
-        if design.sampled:
-            mixtures = [design.mixture(design.split(vector)) for vector in vectors]
-            values = np.array([log_likelihoods(design, m, rng, 1).sum() for m in mixtures])
-        else:
-            mixture = Mixture(design.coefficients(draws), design.column_variances(draws.noise), 0)
-            values = instantaneous.regress(design, mixture).log_likelihood.sum(axis=1)
-        prior_sd, rest = (
-            design.scales(draws.spectrum)[1][:, None],
-            np.concatenate(draws[1:], axis=1),
-        )
-        values += design.source_prior(draws.innovations, prior_sd)[0].sum(axis=(1, 2))
-        values -= (rest**2 + math.log(math.tau)).sum(axis=1) / 2
-        if design.rotates:
-            values += rotation.log_stretch(draws.innovations, shared.innovations)
-        return np.nan_to_num(values + gaussian.distances(deviations) / 2, nan=-1e30, neginf=-1e30)
-
-    n_particles, n_steps = _TEMPERING[design.sampled]
-    particles, total = gaussian.deviations(n_particles, rng), gaussian.size * math.log(_WIDER)
-    ratios = log_ratios(particles)
-    powers = np.linspace(0, 1, n_steps + 1) ** 2
-    for power, step in zip(powers[1:], np.diff(powers), strict=True):
-        stop_if_cancelled()
-        shares = np.exp(step * (ratios - ratios.max()))
-        total += step * ratios.max() + math.log(shares.mean())
-        points = (np.arange(n_particles) + rng.random()) * shares.mean()
-        kept = np.searchsorted(np.cumsum(shares)[:-1], points)
-        particles, ratios, move = particles[kept], ratios[kept], min(_MOVE / math.sqrt(power), 1)
-        moved = math.sqrt(1 - move**2) * particles + move * gaussian.deviations(n_particles, rng)
-        proposed = log_ratios(moved)
-        accepted = power * (proposed - ratios) > -rng.standard_exponential(n_particles)
-        particles[accepted], ratios[accepted] = moved[accepted], proposed[accepted]
-    return total
 
 
 def _simulated_information(

@@ -1,7 +1,7 @@
 """Mixtures without delays, where each row's weights, offset and scale integrate out exactly."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -51,20 +51,26 @@ def regress(design: Design, mixture: Mixture) -> Regression:
     return Regression(value, regressors, precision, mean, covariance, dof, prior_dof + misfit)
 
 
-def log_posterior(design: Design, shared: Shared, fit: Regression) -> tuple[float, Floats]:
-    """The log density of the data and the shared parameters, and its gradient."""
-    size, repeats = len(fit.regressors), len(fit.mean) / len(fit.precision)
-    row_precision = fit.dof / fit.misfit
+def log_posterior(design: Design, shared: Shared, fit: Regression) -> tuple[Any, Floats]:
+    """The log density of the data and the shared parameters, and its gradient.
+
+    As in `regress`, there may be leading axes.
+    """
+    *leading, size, _ = fit.regressors.shape
+    repeats, row_precision = len(design.rows) / len(design.seen), (fit.dof / fit.misfit)[..., None]
     residuals = design.filled - fit.mean @ fit.regressors
     weighted = residuals * fit.precision
-    pooled = repeats * fit.precision.T @ fit.covariance.reshape(-1, size * size)
-    doubt = np.einsum("tjk,kt->jt", pooled.reshape(-1, size, size), fit.regressors)
-    by_source = (fit.mean.T * row_precision) @ weighted - doubt
-    by_column = row_precision @ (weighted * residuals) + (doubt * fit.regressors).sum(axis=0)
-    by_column = (by_column - repeats * design.seen.sum(axis=0)) / 2
-    gradient = np.concatenate([design.basis.project(by_source[:-1]).ravel(), by_column])
+    pooled = repeats * fit.precision.mT @ fit.covariance.reshape(*leading, -1, size * size)
+    doubt = np.einsum(
+        "...tjk,...kt->...jt", pooled.reshape(*leading, -1, size, size), fit.regressors
+    )
+    by_source = (fit.mean * row_precision).mT @ weighted - doubt
+    by_column = (row_precision.mT @ (weighted * residuals))[..., 0, :]
+    by_column += (doubt * fit.regressors).sum(axis=-2) - repeats * design.seen.sum(axis=0)
+    by_coefficient = design.basis.project(by_source[..., :-1, :]).reshape(*leading, -1)
+    gradient = design.pull_back(shared, np.concatenate([by_coefficient, by_column / 2], axis=-1))
     prior, by_prior = design.log_prior(shared)
-    return prior + float(fit.log_likelihood.sum()), by_prior + design.pull_back(shared, gradient)
+    return prior + fit.log_likelihood.sum(axis=-1), by_prior + gradient
 
 
 def log_width(design: Design, shared: Shared, fit: Regression) -> tuple[float, Floats]:

@@ -9,7 +9,7 @@ from bayesmotion.numerics.log_evidence import Evidence
 from bayesmotion.numerics.mixtures import rows
 from bayesmotion.numerics.mixtures.densities import sparse_derivatives
 from bayesmotion.numerics.mixtures.design import Design, Own, Shared
-from bayesmotion.numerics.mixtures.evidence import Gaussian
+from bayesmotion.numerics.mixtures.gaussian import Gaussian
 from bayesmotion.numerics.parallel import stop_if_cancelled
 
 _STEPS = 200

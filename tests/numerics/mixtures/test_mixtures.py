@@ -18,6 +18,7 @@ from bayesmotion.numerics.mixtures.densities import (
     sparse_log_density,
 )
 from bayesmotion.numerics.mixtures.design import Design, Shared
+from bayesmotion.numerics.mixtures.gaussian import Gaussian
 from bayesmotion.numerics.mixtures.noise import NOISE
 from bayesmotion.numerics.mixtures.particles import Effort, integrate
 
@@ -94,6 +95,20 @@ def test_the_gradient_matches_differences(options, term):
 
     expected = differences(lambda vector: at(vector)[0], shared.flat())
     np.testing.assert_allclose(at(shared.flat())[1], expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("options", [{"gaps": True}, {"smooth": False, "sparse_sources": True}])
+def test_a_batch_has_the_densities_and_gradients_of_its_members(options):
+    design, shared, rng = case(**options)
+    vectors = shared.flat() + 0.1 * rng.standard_normal((3, len(shared.flat())))
+
+    def at(vector):
+        moved = design.split(vector)
+        fit = instantaneous.regress(design, design.mixture(moved))
+        return instantaneous.log_posterior(design, moved, fit)
+
+    for together, apart in zip(at(vectors), zip(*map(at, vectors), strict=True), strict=True):
+        np.testing.assert_allclose(together, apart)
 
 
 def test_the_information_is_the_mean_curvature():
@@ -200,7 +215,7 @@ def test_the_orbit_of_rotations_has_the_right_volume(n_sources):
 
     hessian = negative_hessian(gradient, sources.ravel())
     outside = np.tile(np.arange(N_COLUMNS) >= n_sources, n_sources)  # held by a unit Gaussian
-    found = evidence.Gaussian(design, sources, np.ones(1), hessian + np.diag(outside)).log_volume
+    found = Gaussian(design, sources, np.ones(1), hessian + np.diag(outside)).log_volume
     wishart = stats.wishart(n_sources, np.eye(n_sources)).logpdf(np.eye(n_sources))
     per_gram = wishart - stats.norm.logpdf(np.eye(n_sources)).sum()
     n_pairs = n_sources * (n_sources - 1) / 2
@@ -213,7 +228,7 @@ def test_the_orbit_of_rotations_has_the_right_volume(n_sources):
 def test_an_indefinite_curvature_is_refused():
     design, shared, _ = case(delayed=True)
     with pytest.raises(np.linalg.LinAlgError):
-        evidence.Gaussian(design, shared.innovations, np.ones(1), np.diag([-1e-9] + [1.0] * 13))
+        Gaussian(design, shared.innovations, np.ones(1), np.diag([-1e-9] + [1.0] * 13))
 
 
 def test_the_sparsest_rotation_unmixes_sparse_sources():

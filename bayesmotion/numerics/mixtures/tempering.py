@@ -1,0 +1,100 @@
+"""The evidence of few signals, whose posterior is too far from Gaussian for Laplace's method."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesmotion.numerics.compiled import Floats
+from bayesmotion.numerics.mixtures import instantaneous, rotation
+from bayesmotion.numerics.mixtures.design import Design, Shared
+from bayesmotion.numerics.mixtures.gaussian import Gaussian
+from bayesmotion.numerics.mixtures.particles import grid_size
+from bayesmotion.numerics.mixtures.rows import log_likelihoods
+from bayesmotion.numerics.parallel import stop_if_cancelled
+
+_FEW_VALUES = 1500  # with no more, the posterior is too far from Gaussian to go uncorrected
+_FEW_ROWS = 50  # Laplace errs a little at each column, the more the fewer rows there are
+_MOST_COLUMNS = 300  # a step's cost grows with their square
+_FEW_GRID_POINTS = 96  # over all sources. Sharper delays would make the correction take minutes
+_MOVE = 0.2  # of a particle at the last step, in SDs of the Gaussian
+_ACCEPTED = 0.7  # the share of moves that their length is tuned to, where gradients guide them
+_STEEPEST = 3.0  # RMS of a gradient in SDs. Steeper ones are cut, or a move could overflow
+
+
+class _Plan(NamedTuple):
+    n_particles: int
+    n_steps: int
+    n_leaps: int  # of Hamilton's dynamics, in one move
+    width: float  # at the start, over that of Laplace's Gaussian: more takes in the tails
+
+
+_GUIDED = _Plan(12, 300, 4, 1.0)
+_BLIND = _Plan(8, 250, 1, 1.5)  # where the likelihood is itself sampled
+
+
+def correctable(design: Design, shared: Shared) -> bool:
+    """Whether the problem is small enough to need tempering, and to afford it."""
+    n_rows, n_columns = design.rows.shape
+    if design.rows.size > _FEW_VALUES:
+        return n_rows <= _FEW_ROWS and n_columns <= _MOST_COLUMNS and not design.sampled
+    n_points = len(shared.innovations) * grid_size(design, design.mixture(shared))
+    return n_points <= _FEW_GRID_POINTS or not design.delayed
+
+
+def log_mean_ratio(
+    design: Design, shared: Shared, gaussian: Gaussian, rng: np.random.Generator
+) -> float:
+    """The log of the posterior's integral over the volume of `gaussian`, which is around `shared`.
+
+    By sequential Monte Carlo from the Gaussian. A move follows the Gaussian's own orbit exactly,
+    and is kicked by the gradient of the posterior's ratio to it.
+    """
+    n_particles, n_steps, n_leaps, width = _BLIND if design.sampled else _GUIDED
+
+    def log_ratios(white: Floats) -> tuple[Floats, Floats]:
+        draws = design.split(shared.flat() + width * gaussian.coloured(white))
+        with np.errstate(all="ignore"):
+            if design.sampled:
+                values, slopes = _sampled_density(design, draws, rng), np.zeros_like(white)
+            else:
+                fit = instantaneous.regress(design, design.mixture(draws))
+                values, gradients = instantaneous.log_posterior(design, draws, fit)
+                slopes = width * gaussian.per_sd(gradients) + white
+            if design.rotates:
+                values += rotation.log_stretch(draws.innovations, shared.innovations)
+        values = np.nan_to_num(values + np.vecdot(white, white) / 2, nan=-1e30, neginf=-1e30)
+        sizes = np.sqrt((slopes**2).mean(axis=1, keepdims=True))
+        return values, np.nan_to_num(slopes / np.maximum(sizes / _STEEPEST, 1))
+
+    particles, total = gaussian.white(n_particles, rng), gaussian.size * math.log(width)
+    (ratios, slopes), move = log_ratios(particles), _MOVE
+    powers = np.linspace(0, 1, n_steps + 1) ** 2
+    for power, step in zip(powers[1:], np.diff(powers), strict=True):
+        stop_if_cancelled()
+        shares = np.exp(step * (ratios - ratios.max()))
+        total += step * ratios.max() + math.log(shares.mean())
+        points = (np.arange(n_particles) + rng.random()) * shares.mean()
+        kept = np.searchsorted(np.cumsum(shares)[:-1], points)
+        particles, ratios, slopes = particles[kept], ratios[kept], slopes[kept]
+
+        sine = min(move / math.sqrt(power), 1) if design.sampled else move
+        cosine, kick = math.sqrt(1 - sine**2), power * math.asin(sine) / 2
+        moved, velocity, pull = particles, gaussian.white(n_particles, rng), slopes
+        energy = (moved**2 + velocity**2).sum(axis=1) / 2 - power * ratios
+        for _ in range(n_leaps):
+            velocity = velocity + kick * pull
+            moved, velocity = cosine * moved + sine * velocity, cosine * velocity - sine * moved
+            proposed, pull = log_ratios(moved)
+            velocity += kick * pull
+        energy -= (moved**2 + velocity**2).sum(axis=1) / 2 - power * proposed
+        taken = energy > -rng.standard_exponential(n_particles)
+        particles[taken], ratios[taken], slopes[taken] = moved[taken], proposed[taken], pull[taken]
+        if not design.sampled:
+            move = min(move * math.exp((taken.mean() - _ACCEPTED) / 3), math.sin(2 / n_leaps))
+    return total
+
+
+def _sampled_density(design: Design, draws: Shared, rng: np.random.Generator) -> Floats:
+    mixtures = (design.mixture(design.split(vector)) for vector in draws.flat())
+    return design.log_prior(draws)[0] + [log_likelihoods(design, m, rng, 1).sum() for m in mixtures]
