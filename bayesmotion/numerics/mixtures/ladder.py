@@ -15,6 +15,7 @@ from bayesmotion.numerics.mixtures.search import GROW, REHEAT, SETTLE, Search, S
 
 _OUT_OF_REACH = 3.0  # nats a row: no better search has closed a gap this wide between orders
 _IN_DOUBT = 0.2  # nats a row: what a wrong mode can lose, and one more source then win back
+_CLEAN = 0.015  # share of variance: with less noise, cooling ends far short of the mode
 _ROUNDS = 3  # of searching again around the best order
 
 
@@ -44,11 +45,9 @@ class Ladder:
             with suppress(np.linalg.LinAlgError):
                 self._add(order)
         if self.rungs and self.search.design.delayed and self.search.fitter == "annealed":
-            self._search_again()
-            self._doubt()
-            for order, rung in self.rungs.items():
-                if self._behind(order) < 2 * self.search.chance:
-                    self._offer(order, self.search.finish(rung.solution, self.rng))
+            for revisit in (self._search_again, self._doubt, self._finish):
+                with suppress(np.linalg.LinAlgError):  # the rungs found so far stand
+                    revisit()
         return self.rungs
 
     def _add(self, order: int) -> None:
@@ -63,7 +62,8 @@ class Ladder:
         elif below and sum(n > self._best for n in self.rungs) >= 2:
             self._carry(below, order, [SETTLE])  # past the peak, extra sources stay faint
         else:
-            self._offer(order, search.fresh(order, rng, shuffle=False))
+            found = search.fresh(order, rng, shuffle=False)
+            self._offer(order, search.refine(found, rng) if self._clean(found) else found)
             # More sources cannot fit worse, unless their search went astray.
             fits = {n: rung.evidence.log_likelihood for n, rung in self.rungs.items()}
             if below and fits[order] < max(fits.values()) - 4 * search.chance:
@@ -94,6 +94,11 @@ class Ladder:
             self._offer(fewer, search.run(start, [REHEAT, SETTLE], self.rng))
             self._carry(fewer, fewer, [REHEAT, SETTLE])
 
+    def _finish(self) -> None:
+        for order, rung in self.rungs.items():
+            if self._behind(order) < 2 * self.search.chance:
+                self._offer(order, self.search.finish(rung.solution, self.rng))
+
     def _carry(self, source: int, target: int, phases: Sequence[Phase]) -> None:
         """Search one order from the sources of another."""
         shared = self.rungs[source].solution.shared
@@ -103,6 +108,11 @@ class Ladder:
     def _offer(self, order: int, solution: Solution) -> None:
         if order not in self.rungs or solution.log_density > self.rungs[order].solution.log_density:
             self.rungs[order] = Rung(solution, self.weigh(solution.shared))
+
+    def _clean(self, solution: Solution) -> bool:
+        design = self.search.design
+        coefficients, variances, _ = design.mixture(solution.shared)
+        return variances.mean() < _CLEAN * design.basis.values(coefficients).var(axis=1).sum()
 
     @property
     def _best(self) -> int:

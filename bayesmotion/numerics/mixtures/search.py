@@ -64,10 +64,14 @@ class Search(NamedTuple):
             for i in range(1, len(reached)):  # what differs only by chance is the same mode
                 if reached[i - 1] - reached[i] < 3 * self.chance:
                     reached[i] = reached[i - 1]
-            if design.delayed:
-                best = self._until_flat(best, (REHEAT, SETTLE), rng)
-            best = self.finish(best, rng)
+            best = self.refine(best, rng)
         return best._replace(restarts=reached)
+
+    def refine(self, solution: Solution, rng: np.random.Generator) -> Solution:
+        """Reheat any delays for as long as that helps, and then `finish`."""
+        if self.design.delayed:
+            solution = self._until_flat(solution, (REHEAT, SETTLE), rng)
+        return self.finish(solution, rng)
 
     def finish(self, solution: Solution, rng: np.random.Generator) -> Solution:
         """Run stochastic EM, with no added noise, until it no longer improves."""

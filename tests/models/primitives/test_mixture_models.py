@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from scipy.interpolate import make_interp_spline
 from scipy.ndimage import gaussian_filter1d
 from scipy.signal import resample
+from scipy.special import expit
 
 import bayesmotion as bm
 from bayesmotion.models.primitives import AMM, ICA, PPCA, SIM, points
@@ -93,6 +94,14 @@ def test_no_source_copies_one_of_a_few_signals():
     trials, _ = simulated("sim", noise=0.05, random_seed=3, **sizes)
     # The reference is `smc` in benchmarks/mixture_evidence.py.
     assert laps(SIM(), trials, (2,))[0] == pytest.approx(-5.2, abs=2)
+
+
+def test_nearly_exact_delayed_movements_add_no_source():
+    rng, times = np.random.default_rng(0), np.linspace(0, 1, 100)[:, None, None]
+    since = times - rng.normal([0.2, 0.5, 0.8], 0.04, (12, 1, 6, 3))
+    sources = np.where([True, False, False], expit(since / 0.05), np.exp(-((since / 0.09) ** 2)))
+    clean = np.vecdot(sources, rng.normal(rng.normal(size=(6, 3)), 0.4, (12, 1, 6, 3)))
+    assert laps(AMM(), bm.as_trials(rng.normal(clean, 0.005)), (3, 4)).argmax() == 0
 
 
 def test_stretched_short_trials_add_no_source():
@@ -312,7 +321,7 @@ def test_draws_from_another_copy_of_the_mode_are_aligned():
 
 def test_bad_input_is_refused_and_a_ladder_keeps_its_other_orders():
     trials = simulated(n_trials=1, n_channels=3)[0]
-    with pytest.raises(ValueError, match="room for 3 sources, not 4"):
+    with pytest.raises(ValueError, match="order 4 is above the number of signals, 3"):
         SIM(4).fit(trials)
     with pytest.raises(ValueError, match="3 frames"):
         PPCA(1).fit(trials.isel(time=slice(3)))
