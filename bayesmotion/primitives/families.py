@@ -1,7 +1,7 @@
 """The families of primitives by name, and the way from a result back to its model."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import fields
+from dataclasses import asdict, fields
 from typing import Any
 
 import xarray as xr
@@ -34,14 +34,17 @@ MAX_ORDER = 100  # far past any use; the cost of an order grows at least with it
 
 def model_named(name: str, order: int = 1, **settings: Any) -> PrimitiveModel:
     """The model of a family, with further settings of its class."""
-    check_choice("a family", str(name).lower(), FAMILIES)
+    if not isinstance(name, str):
+        given = f"the class {name.__name__}" if isinstance(name, type) else type(name).__name__
+        raise ValueError(f'a family is a name such as "sim" or a model such as SIM(1), not {given}')
+    check_choice("a family", name.lower(), FAMILIES)
     class_name, own = FAMILIES[name.lower()]
     return getattr(models, class_name)(order, **own | settings).with_order(order)
 
 
 def named_models(families: Families, noise: str) -> dict[str, PrimitiveModel]:
     """Models by their labels. Those given by name get this `noise`; the others keep their own."""
-    if isinstance(families, str | PrimitiveModel):
+    if isinstance(families, str) or not isinstance(families, Iterable):
         families = [families]
     if isinstance(families, Mapping):
         labelled = [(str(label), family) for label, family in families.items()]
@@ -56,6 +59,11 @@ def named_models(families: Families, noise: str) -> dict[str, PrimitiveModel]:
         label: family if isinstance(family, PrimitiveModel) else model_named(family, noise=noise)
         for label, family in labelled
     }
+
+
+def described(models: Mapping[str, PrimitiveModel]) -> dict[str, dict[str, Any]]:
+    """Each model's class and arguments, for a result's settings."""
+    return {label: {"model": type(m).__name__, **asdict(m)} for label, m in models.items()}
 
 
 def _label(family: Family) -> str:
@@ -73,7 +81,9 @@ def _label(family: Family) -> str:
 def checked_orders(orders: int | Iterable[int], name: str = "orders") -> list[int]:
     """Ascending, each once."""
     found = set()
-    for order in orders if isinstance(orders, Iterable) else [orders]:
+    for order in (
+        orders if isinstance(orders, Iterable) and not isinstance(orders, str) else [orders]
+    ):
         check_count(f"each of {name}", order)
         if order > MAX_ORDER:
             raise ValueError(f"{name} may go up to {MAX_ORDER}, not {order}")

@@ -94,6 +94,8 @@ def _sources(primitives: Primitives) -> xr.DataArray:
     if isinstance(primitives, xr.DataTree):
         primitives = group(fit_in(primitives), "posterior")
     if isinstance(primitives, xr.Dataset):
+        if "sources" not in primitives:
+            raise ValueError("a Dataset of primitives needs the variable sources")
         primitives = primitives["sources"]
     if not isinstance(primitives, xr.DataArray):
         values = np.asarray(primitives, dtype=float)

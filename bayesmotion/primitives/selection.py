@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from bayesmotion.primitives.families import (
     MIXTURES,
     Families,
     checked_orders,
+    described,
     has_setting,
     named_models,
 )
@@ -100,7 +101,8 @@ def select_model(
     Signals.from_trials(trials)  # what no family could fit is refused here, with its own message
     splits = [np.zeros(len(trials), dtype=bool)]
     if folds is not None:
-        splits += [assign_folds(trials, folds, seed) == i for i in range(folds)]
+        assigned = assign_folds(trials, folds, seed)
+        splits += [assigned == i for i in range(folds)]
     labels = list(models)
     tasks = [
         _Task(cell, Fold(model, trials, orders, left_out, seed_for(seed, labels[cell[0]], i)))
@@ -147,7 +149,7 @@ def select_model(
         "posterior": group(best, "posterior").drop_dims("trial"),
     }
     settings = {
-        "families": {n: {"model": type(m).__name__, **asdict(m)} for n, m in models.items()},
+        "families": described(models),
         "orders": orders,
         "smoothness": None if smoothness is None else cutoffs,
         "noise": noise,

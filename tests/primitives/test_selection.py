@@ -137,6 +137,11 @@ def test_matching_goes_by_channel_names_and_reports_the_unmatched():
     [
         (lambda: select_model(emg(), ["pca"]), "a family must be one of"),
         (lambda: select_model(emg(), ["nmf", NMF(1)]), "two families are called 'nmf'"),
+        (lambda: select_model(emg(), NMF), "not the class NMF"),
+        (lambda: select_model(emg(), bm.HMM(2)), "a family is a name .* not HMM"),
+        (lambda: select_model(emg(), "nmf", "1-3"), "not '1-3'"),
+        (lambda: select_model(emg(), "nmf", folds=2.5), "folds must be a whole number"),
+        (lambda: match_primitives(BURSTS.T, xr.Dataset()), "needs the variable sources"),
         (lambda: select_model(emg(), "nmf", [0, 1]), "each of orders"),
         (lambda: select_model(emg(), "nmf", range(1, 10**12)), "up to 100"),
         (lambda: select_model(emg(), "nmf", smoothness=3), "none of the families"),
