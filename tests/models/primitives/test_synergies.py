@@ -13,7 +13,6 @@ from scipy.stats import halfnorm, norm, t
 import bayesmotion as bm
 from bayesmotion.models.primitives import NMF, SpaceByTime, TimeVaryingSynergies
 from bayesmotion.numerics.similarity import similarity
-from bayesmotion.numerics.synergies.shifts import Shifted
 from bayesmotion.primitives import project_primitives
 
 PHASE = np.linspace(0, 1, 30)[:, None]
@@ -208,15 +207,6 @@ def test_the_adjustment_can_be_skipped_and_keeps_the_fit_to_the_signals(model):
     if "delays" not in fit["posterior"]:
         errors = [np.std(rebuilt(result) - values) for result in (fit, plain)]
         assert errors[0] < 1.5 * errors[1]
-
-
-@pytest.mark.parametrize("periodic", [True, False])
-def test_a_later_pattern_is_the_pattern_at_a_delay(periodic):
-    structure = Shifted((1, 50, 1), 2, 24, 0.1, periodic)
-    sources = np.exp(-0.5 * ((np.arange(24) - np.array([[10], [13]])) / 2) ** 2).reshape(1, -1)
-    shifts = np.array([[0.03, -0.07]])
-    moved = structure.patterns(structure.later(sources[None], shifts)[0], 0 * shifts)
-    np.testing.assert_allclose(moved, structure.patterns(sources, shifts), atol=0.005)
 
 
 def test_one_trial_with_gaps_is_adjusted_and_says_what_is_missing():

@@ -51,3 +51,12 @@ def test_expectations_match_enumeration_of_two_point_factors(kind):
     for name in steps:
         grams = [structure.gram(name, Squares(case, {}), precision) for case in cases]
         np.testing.assert_allclose(structure.gram(name, squares, precision), np.mean(grams, axis=0))
+
+
+@pytest.mark.parametrize("periodic", [True, False])
+def test_a_later_pattern_is_the_pattern_at_a_delay(periodic):
+    structure = Shifted((1, 50, 1), 2, 24, 0.1, periodic)
+    sources = np.exp(-0.5 * ((np.arange(24) - np.array([[10], [13]])) / 2) ** 2).reshape(1, -1)
+    shifts = np.array([[0.03, -0.07]])
+    moved = structure.patterns(structure.later(sources[None], shifts)[0], 0 * shifts)
+    np.testing.assert_allclose(moved, structure.patterns(sources, shifts), atol=0.005)
