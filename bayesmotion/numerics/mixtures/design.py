@@ -90,6 +90,12 @@ class Design:
         return np.nan_to_num(self.rows)
 
     @property
+    def centred(self) -> Floats:
+        """`filled`, with each row at mean 0."""
+        means = self.filled.sum(axis=1) / np.maximum(self.seen.sum(axis=1), 1)
+        return (self.filled - means[:, None]) * self.seen
+
+    @property
     def smooth(self) -> bool:
         """Whether sources are Fourier series."""
         return self.basis.functions is not None

@@ -8,14 +8,21 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesmotion.numerics.log_evidence import Evidence
-from bayesmotion.numerics.mixtures import starts
+from bayesmotion.numerics.mixtures import rows, starts
 from bayesmotion.numerics.mixtures.annealing import NO_DELAYS, Phase
 from bayesmotion.numerics.mixtures.design import Shared
-from bayesmotion.numerics.mixtures.search import GROW, REHEAT, SETTLE, Search, Solution
+from bayesmotion.numerics.mixtures.search import (
+    GROW,
+    REHEAT,
+    SETTLE,
+    TYPICAL_ROWS,
+    Search,
+    Solution,
+)
 
-_OUT_OF_REACH = 3.0  # nats a row: no better search has closed a gap this wide between orders
+_OUT_OF_REACH = 3.0  # nats a row: a better search does not close a gap this wide between orders
 _IN_DOUBT = 0.2  # nats a row: what a wrong mode can lose, and one more source then win back
-_CLEAN = 0.015  # share of variance: with less noise, cooling ends far short of the mode
+_CLEAN = 0.02  # share of variance: with less noise, cooling ends far short of the mode
 _ROUNDS = 3  # of searching again around the best order
 
 
@@ -79,7 +86,7 @@ class Ladder:
                 source, target = move = best + steps[0], best + steps[1]
                 if move in tried or not set(move) <= set(self.rungs):
                     continue
-                if max(map(self._behind, move)) < _OUT_OF_REACH * len(design.rows):
+                if max(map(self._behind, move)) < self._nats(_OUT_OF_REACH):
                     tried.add(move)
                     self._carry(source, target, [REHEAT, SETTLE])
 
@@ -88,7 +95,7 @@ class Ladder:
         search = self.search
         for _ in range(search.n_restarts):
             fewer = self._best - 1
-            if fewer not in self.rungs or self._behind(fewer) > _IN_DOUBT * len(search.design.rows):
+            if fewer not in self.rungs or self._behind(fewer) > self._nats(_IN_DOUBT):
                 return
             start = search.fresh(fewer, self.rng, shuffle=True).shared
             self._offer(fewer, search.run(start, [REHEAT, SETTLE], self.rng))
@@ -111,8 +118,15 @@ class Ladder:
 
     def _clean(self, solution: Solution) -> bool:
         design = self.search.design
-        coefficients, variances, _ = design.mixture(solution.shared)
-        return variances.mean() < _CLEAN * design.basis.values(coefficients).var(axis=1).sum()
+        mixture = design.mixture(solution.shared)
+        left = rows.residuals(
+            design, mixture, rows.draw_own(design, mixture, *self.rng.spawn(1))[0]
+        )
+        return bool((left**2).sum() < _CLEAN * (design.centred**2).sum())
+
+    def _nats(self, per_row: float) -> float:
+        """A margin. It does not shrink for few rows, whose searches go further astray."""
+        return per_row * max(len(self.search.design.rows), TYPICAL_ROWS)
 
     @property
     def _best(self) -> int:

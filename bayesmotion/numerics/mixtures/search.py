@@ -25,7 +25,7 @@ SETTLE = Phase(14, Effort(64, 24, 4), 0.7, averaged=0.5)
 _POLISH = Phase(20, Effort(128, 48, 8), 0.8, averaged=0.5)
 _REWEIGH = Phase(40, Effort(1, 1, 16), 0.85, averaged=0.4)  # non-Gaussian weights, no delays
 _SEARCH_ROWS = 500  # more rows make the search slower and no surer, so they join at the end
-_TYPICAL_ROWS = 200  # for which the phases are sized
+TYPICAL_ROWS = 200  # for which the phases are sized
 _HOT_VARIANCE = 0.6
 
 
@@ -123,7 +123,7 @@ class Search(NamedTuple):
         if len(design.rows) > _SEARCH_ROWS:
             few = replace(design, rows=rng.choice(design.rows, _SEARCH_ROWS, replace=False))
         # Few rows leave a rugged posterior, and make sweeps cheap: spend what is saved.
-        boost = min(max(_TYPICAL_ROWS // len(design.rows), 1), 3)
+        boost = min(max(TYPICAL_ROWS // len(design.rows), 1), 3)
         phases = [
             phase._replace(
                 n_sweeps=phase.n_sweeps * (1 if any(phase.heat) else boost),

@@ -18,10 +18,8 @@ _FAINT = 0.1  # the size of an added source, beside its prior
 
 def principal(design: Design, n_sources: int, previous: Shared | None = None) -> Shared:
     """Principal components, of rows weighted by the noise of a lower order if there is one."""
-    rows, sd = design.filled, np.ones(design.rows.shape[1])
-    if design.offset_variance:
-        means = rows.sum(axis=1) / np.maximum(design.seen.sum(axis=1), 1)
-        rows = (rows - means[:, None]) * design.seen
+    rows = design.centred if design.offset_variance else design.filled
+    sd = np.ones(design.rows.shape[1])
     if previous is not None:
         mixture = design.mixture(previous)
         fit, sd = regress(design, mixture), np.sqrt(mixture.variances)
