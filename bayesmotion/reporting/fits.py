@@ -73,7 +73,7 @@ def diagnostics(fit: xr.Dataset) -> list[str]:
     if "sd_inflation" in fit:
         lines.append(
             f"Intervals are adjusted by {fit['adjustment'].item()}: "
-            f"typically {fit['sd_inflation']:.1f} times as wide as independent frames would give."
+            f"typically {fit['sd_inflation']:.1f} times as wide as unadjusted ones."
         )
     elif "adjustment" in fit:
         lines.append(f"Adjustment of intervals: {fit['adjustment'].item()}.")
