@@ -26,7 +26,7 @@ FAMILIES: dict[str, tuple[str, dict[str, Any]]] = {
     "nmf": ("NMF", {}),
     "temporal_nmf": ("NMF", {"form": "temporal"}),
     "time_varying": ("TimeVaryingSynergies", {}),
-    "space_by_time": ("SpaceByTime", {"n_spatial": 1}),
+    "space_by_time": ("SpaceByTime", {}),
 }
 MIXTURES = ("ppca", "ica", "sim", "amm")
 MAX_ORDER = 100  # far past any use; the cost of an order grows at least with its cube
@@ -39,7 +39,9 @@ def model_named(name: str, order: int = 1, **settings: Any) -> PrimitiveModel:
         raise ValueError(f'a family is a name such as "sim" or a model such as SIM(1), not {given}')
     check_choice("a family", name.lower(), FAMILIES)
     class_name, own = FAMILIES[name.lower()]
-    return getattr(models, class_name)(order, **own | settings).with_order(order)
+    if class_name == "SpaceByTime":
+        own = {"n_spatial": order}
+    return getattr(models, class_name)(order, **own | settings)
 
 
 def named_models(families: Families, noise: str) -> dict[str, PrimitiveModel]:
@@ -72,7 +74,7 @@ def _label(family: Family) -> str:
         return str(family).lower()
     label = type(family).__name__
     for name, (class_name, own) in FAMILIES.items():
-        fixed = (getattr(family, key, None) == own[key] for key in own if key != "n_spatial")
+        fixed = (getattr(family, key, None) == own[key] for key in own)
         if class_name == type(family).__name__ and all(fixed):
             label = name
     return label

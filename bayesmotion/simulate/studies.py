@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -16,7 +15,13 @@ from bayesmotion.io.results import group, make_result, settings_of
 from bayesmotion.io.storage import load, save
 from bayesmotion.models.primitives.base import PrimitiveModel
 from bayesmotion.numerics.similarity import normalised, similarity
-from bayesmotion.primitives.families import MIXTURES, Families, checked_orders, named_models
+from bayesmotion.primitives.families import (
+    MIXTURES,
+    Families,
+    checked_orders,
+    described,
+    named_models,
+)
 from bayesmotion.primitives.ladders import CRITERIA, climb, point_fit, scores, seed_for
 from bayesmotion.primitives.tasks import run_tasks
 from bayesmotion.simulate.mixtures import mixture
@@ -93,8 +98,7 @@ def order_study(
     for generator in axes["generator"]:  # bad options are refused now, and not hours in
         for level in axes["noise"]:
             mixture(generator, 1, noise=level, random_seed=0, return_truth=True, **mixture_options)
-    described = {label: {"model": type(m).__name__, **asdict(m)} for label, m in models.items()}
-    settings = axes | {"families": described, "orders": orders, "mixture": mixture_options}
+    settings = axes | {"families": described(models), "orders": orders, "mixture": mixture_options}
     study = _started(axes | {"family": list(models), "order": orders}, settings, random_seed, path)
     seed = json.loads(study.attrs["settings"])["random_seed"]
 

@@ -182,3 +182,10 @@ def test_the_command_saves_a_selection_and_its_figure(tmp_path, capsys):
     assert "temporal_nmf with 2 primitives" in capsys.readouterr().out
     assert bm.load(result)["best/posterior"].sizes["source"] == 2
     assert plt.imread(figure).std() > 0
+
+
+@pytest.mark.parametrize(("settings", "n_pairs"), [({}, 9), ({"n_spatial": 2}, 6)])
+def test_space_by_time_by_name_has_the_modules_asked_for(settings, n_pairs):
+    trials = np.random.default_rng(0).random((6, 20, 5))
+    fit = bm.extract_primitives(trials, "space_by_time", 3, method="map", **settings, **QUIET)
+    assert fit["posterior"].sizes["source"] == n_pairs
