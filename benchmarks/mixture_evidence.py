@@ -17,9 +17,9 @@ from bayesmotion.models.primitives import AMM, ICA, PPCA, SIM
 from bayesmotion.numerics.mixtures import rows as each_row
 from bayesmotion.simulate import mixture
 
-SEED = 7100  # no seed from here on was used in designing the method
+SEED = 7200  # no seed from here on was used in designing the method
 FAMILIES = {"ppca": PPCA, "ica": ICA, "sim": SIM, "amm": AMM}
-N_PARTICLES, N_TEMPERATURES = 48, 700
+N_PARTICLES, N_TEMPERATURES = 48, 1400
 RATE = 2.93235  # gives the density sqrt(sech(RATE * x)) an SD of 1
 QUIET = {"random_seed": 0, "progressbar": False}
 

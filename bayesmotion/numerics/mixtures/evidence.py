@@ -10,11 +10,17 @@ from scipy.special import xlogy
 from bayesmotion.numerics.compiled import Floats
 from bayesmotion.numerics.log_evidence import Evidence
 from bayesmotion.numerics.mixtures import instantaneous, tempering
-from bayesmotion.numerics.mixtures.densities import DELAY_SHAPE, SPARSE_INFORMATION, spread_slope
+from bayesmotion.numerics.mixtures.densities import SPARSE_INFORMATION
 from bayesmotion.numerics.mixtures.design import Design, Mixture, Shared
 from bayesmotion.numerics.mixtures.gaussian import Gaussian
 from bayesmotion.numerics.mixtures.particles import Rows
-from bayesmotion.numerics.mixtures.rows import log_likelihoods, passes, pooled, simulate
+from bayesmotion.numerics.mixtures.rows import (
+    log_likelihoods,
+    passes,
+    pooled,
+    simulate,
+    spread_scores,
+)
 
 _SIMULATED = 600  # rows at least, and `_PER_PARAMETER` for each coefficient that the data inform
 _PER_PARAMETER = 6
@@ -102,10 +108,7 @@ def _simulated_information(
     (drawn,) = passes(replace(design, rows=rows), mixture, rng, 1, n_draws=16)
     scores = drawn.gradients.reshape(len(rows), -1)
     size, share = scores.shape[1], design.seen.mean(axis=0)
-    if design.delayed:
-        penalties = np.abs(drawn.particles / mixture.spread) ** DELAY_SHAPE
-        by_spread = spread_slope(shared.spread) * (DELAY_SHAPE * penalties - 1).mean(axis=1)
-        scores = np.column_stack([scores, by_spread.sum(axis=1)])
+    scores = np.hstack([scores, spread_scores(design, shared, drawn)])
     left = share * max(1 - (n_sources * (1 + design.delayed) + 1) / n_columns, 0.1)
     n = design.noise.dof + n_columns
     noise = (n * np.diag(left) - np.outer(left, left)) / (2 * n + 4)

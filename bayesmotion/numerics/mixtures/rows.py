@@ -8,11 +8,14 @@ import numpy as np
 from bayesmotion.numerics.compiled import Floats
 from bayesmotion.numerics.mixtures.densities import (
     DELAY_SHAPE,
+    SPREADS,
+    bounded,
     delay_log_density,
     draw_delays,
     draw_sparse,
+    spread_slope,
 )
-from bayesmotion.numerics.mixtures.design import Design, Mixture, Own
+from bayesmotion.numerics.mixtures.design import Design, Mixture, Own, Shared
 from bayesmotion.numerics.mixtures.instantaneous import regress
 from bayesmotion.numerics.mixtures.particles import Effort, Rows, grid_size, integrate
 from bayesmotion.numerics.parallel import stop_if_cancelled
@@ -41,6 +44,15 @@ def passes(
 def pooled(runs: list[Rows]) -> Floats:
     """Each row's log-likelihood, from all of `passes`."""
     return np.logaddexp.reduce([run.log_likelihood for run in runs]) - math.log(len(runs))
+
+
+def spread_scores(design: Design, shared: Shared, drawn: Rows) -> Floats:
+    """Each row's gradient in `shared.spread`, which is empty without delays."""
+    if not design.delayed:
+        return np.empty((len(drawn.weights), 0))
+    penalties = np.abs(drawn.particles / bounded(shared.spread[0], SPREADS)) ** DELAY_SHAPE
+    by_source = (DELAY_SHAPE * penalties - 1).mean(axis=1)
+    return spread_slope(shared.spread) * by_source.sum(axis=1, keepdims=True)
 
 
 def log_likelihoods(

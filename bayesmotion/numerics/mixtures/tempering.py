@@ -10,15 +10,16 @@ from bayesmotion.numerics.mixtures import instantaneous, rotation
 from bayesmotion.numerics.mixtures.design import Design, Shared
 from bayesmotion.numerics.mixtures.gaussian import Gaussian
 from bayesmotion.numerics.mixtures.particles import grid_size
-from bayesmotion.numerics.mixtures.rows import log_likelihoods
+from bayesmotion.numerics.mixtures.rows import passes, spread_scores
 from bayesmotion.numerics.parallel import stop_if_cancelled
 
 _FEW_VALUES = 1500  # with no more, the posterior is too far from Gaussian to go uncorrected
 _FEW_ROWS = 50  # Laplace errs a little at each column, the more the fewer rows there are
 _MOST_COLUMNS = 300  # a step's cost grows with their square
 _FEW_GRID_POINTS = 96  # over all sources. Sharper delays would make the correction take minutes
+_N_DRAWS = 8  # of a row's delays, over which its gradient is averaged
 _MOVE = 0.2  # of a particle at the last step, in SDs of the Gaussian
-_ACCEPTED = 0.7  # the share of moves that their length is tuned to, where gradients guide them
+_ACCEPTED = 0.7  # the share of moves that their length is tuned to, where the likelihood is exact
 _STEEPEST = 3.0  # RMS of a gradient in SDs. Steeper ones are cut, or a move could overflow
 
 
@@ -29,8 +30,8 @@ class _Plan(NamedTuple):
     width: float  # at the start, over that of Laplace's Gaussian: more takes in the tails
 
 
-_GUIDED = _Plan(12, 300, 4, 1.0)
-_BLIND = _Plan(8, 250, 1, 1.5)  # where the likelihood is itself sampled
+_EXACT = _Plan(12, 300, 4, 1.0)
+_SAMPLED = _Plan(8, 400, 1, 1.5)  # the likelihood's own noise would spoil longer moves
 
 
 def correctable(design: Design, shared: Shared) -> bool:
@@ -50,17 +51,17 @@ def log_mean_ratio(
     By sequential Monte Carlo from the Gaussian. A move follows the Gaussian's own orbit exactly,
     and is kicked by the gradient of the posterior's ratio to it.
     """
-    n_particles, n_steps, n_leaps, width = _BLIND if design.sampled else _GUIDED
+    n_particles, n_steps, n_leaps, width = _SAMPLED if design.sampled else _EXACT
 
     def log_ratios(white: Floats) -> tuple[Floats, Floats]:
         draws = design.split(shared.flat() + width * gaussian.coloured(white))
         with np.errstate(all="ignore"):
             if design.sampled:
-                values, slopes = _sampled_density(design, draws, rng), np.zeros_like(white)
+                values, gradients = _sampled_posterior(design, draws, rng)
             else:
                 fit = instantaneous.regress(design, design.mixture(draws))
                 values, gradients = instantaneous.log_posterior(design, draws, fit)
-                slopes = width * gaussian.per_sd(gradients) + white
+            slopes = width * gaussian.per_sd(gradients) + white
             if design.rotates:
                 values += rotation.log_stretch(draws.innovations, shared.innovations)
         values = np.nan_to_num(values + np.vecdot(white, white) / 2, nan=-1e30, neginf=-1e30)
@@ -95,6 +96,20 @@ def log_mean_ratio(
     return total
 
 
-def _sampled_density(design: Design, draws: Shared, rng: np.random.Generator) -> Floats:
-    mixtures = (design.mixture(design.split(vector)) for vector in draws.flat())
-    return design.log_prior(draws)[0] + [log_likelihoods(design, m, rng, 1).sum() for m in mixtures]
+def _sampled_posterior(
+    design: Design, draws: Shared, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """As `instantaneous.log_posterior`, but noisy. A particle keeps its noise until it moves."""
+    values, gradients = [], []
+    for shared in map(design.split, draws.flat()):
+        mixture = design.mixture(shared)
+        (drawn,) = passes(design, mixture, rng, 1, n_draws=_N_DRAWS)
+        squares = (design.filled - drawn.fitted) ** 2 / np.outer(drawn.variances, mixture.variances)
+        by_column = (design.seen * (squares - 1)).sum(axis=0) / 2
+        by_spread = spread_scores(design, shared, drawn).sum(axis=0)
+        values.append(drawn.log_likelihood.sum())
+        gradients.append(
+            np.concatenate([drawn.gradients.sum(axis=0).ravel(), by_column, by_spread])
+        )
+    prior, by_prior = design.log_prior(draws)
+    return prior + values, by_prior + design.pull_back(draws, np.array(gradients))

@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 from scipy import stats
-from scipy.optimize import minimize
+from scipy.optimize import approx_fprime, minimize
 from scipy.special import logsumexp, softmax
 
 import bayesmotion as bm
+from bayesmotion.numerics.mixtures.rows import log_likelihoods
+from bayesmotion.numerics.mixtures.tempering import _sampled_posterior
 
 
 def log_joint(states, y):
@@ -44,3 +46,22 @@ def test_the_evidence_of_a_few_long_signals_matches_importance_sampling():
     expected -= 260 * np.log(trials.values.std(axis=(0, 1))).sum()
     fit = model.fit(trials, "laplace", draws=2, random_seed=0, progressbar=False)
     assert float(fit["fit/lap"]) == pytest.approx(expected, abs=2)
+
+
+def test_the_sampled_gradient_averages_to_that_of_the_density():
+    sizes = {"n_trials": 2, "n_channels": 4, "n_frames": 14, "cutoff": 2.0}
+    problem = bm.AMM(1).bind(bm.simulate.mixture("amm", 1, noise=0.3, **sizes, random_seed=0))
+    design, rng = problem.design, np.random.default_rng(0)
+    point = problem.search.solve(1, rng).shared.flat()
+    point += 0.3 * rng.standard_normal(len(point))
+
+    def density(vector):  # with one source, a pass is a quadrature
+        shared, same = design.split(vector), np.random.default_rng(1)
+        rows = log_likelihoods(design, design.mixture(shared), same, 4)
+        return rows.sum() + design.log_prior(shared)[0]
+
+    gradients = _sampled_posterior(design, design.split(np.tile(point, (400, 1))), rng)[1]
+    errors = gradients.std(axis=0) / np.sqrt(len(gradients))
+    expected = approx_fprime(point, density, 1e-5)
+    assert np.median(errors) < 0.1 * np.median(np.abs(expected))
+    np.testing.assert_array_less(np.abs(gradients.mean(axis=0) - expected), 4 * errors + 0.03)
