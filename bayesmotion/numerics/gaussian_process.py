@@ -220,7 +220,7 @@ def _sparse(
     d_centres -= rbf_pull(0.5 * (d_among + d_among.T) * among, centres, centres)
     return Regression(
         log_density + _gaussian_terms(misfit, noise, targets),
-        d_inputs + averaging.T @ d_centres,
+        d_inputs + averaging.data[:, None] * d_centres.take(averaging.indices, axis=0),
         rest[:, : linear.shape[1]],
         float(moment[:m, :m].trace() - amplitude**2 * targets.counts.sum()),
         misfit - targets.counts,

@@ -1,11 +1,10 @@
 """Angles that wrap around, within a trial or between trials."""
 
 import math
-from collections.abc import Iterable
 
 import numpy as np
 
-from bayesmotion.numerics.compiled import Floats
+from bayesmotion.numerics.compiled import Floats, Integers
 from bayesmotion.trials.names import angle_period
 
 # Where the unit is unknown, a jump is a wrap only if it is nearly a full turn, and what remains of
@@ -14,13 +13,17 @@ _WRAP_JUMP = 0.75
 _STEP_MARGIN = 3.0
 
 
+def may_wrap(spans: Floats, units: np.ndarray) -> Integers:
+    """The channels that are or may be angles, and span more than half a turn."""
+    turns = [(angle_period(str(unit)) or np.inf) if unit else math.tau for unit in units]
+    return np.flatnonzero(2 * spans > turns)
+
+
 def wrapping_period(series: list[Floats], unit: str) -> float:
-    """The period at which one channel's trials wrap, or NaN if they do not."""
-    known = angle_period(unit)
-    if unit and known is None:
-        return np.nan
-    observed = [values[~np.isnan(values)] for values in series]
-    pooled = np.concatenate(observed)
+    """The period at which the trials of a channel that `may_wrap` do wrap, or else NaN."""
+    known, pooled = angle_period(unit), np.concatenate(series)
+    seen = ~np.isnan(pooled)
+    pooled, trial = pooled[seen], np.repeat(range(len(series)), list(map(len, series)))[seen]
     low, high = float(pooled.min()), float(pooled.max())
     for period in (known,) if known else (360.0, math.tau):
         slack = 1e-3 * period  # rounding in the file
@@ -29,7 +32,7 @@ def wrapping_period(series: list[Floats], unit: str) -> float:
         )
         if high - low <= period / 2 or not (known or in_one_turn):
             continue
-        steps = np.abs(np.concatenate([np.diff(values) for values in observed]))
+        steps = np.abs(np.diff(pooled))[np.diff(trial) == 0]
         jumps = steps > _WRAP_JUMP * period
         if jumps.any():
             ordinary = steps[~jumps]
@@ -68,15 +71,14 @@ def unwrap(values: Floats, period: float, centre: float) -> Floats:
     return result
 
 
-def unwrap_channels(sequences: list[Floats], units: Iterable[str]) -> tuple[list[Floats], Floats]:
+def unwrap_channels(sequences: list[Floats], units: np.ndarray) -> tuple[list[Floats], Floats]:
     """Copies of trials in which no channel wraps, and the period of each that did (else NaN)."""
     frames = np.concatenate(sequences)
     result = np.split(frames, np.cumsum([len(values) for values in sequences])[:-1])
     span = np.fmax.reduce(frames) - np.fmin.reduce(frames)
     period = np.full(len(span), np.nan)
-    for c, unit in enumerate(units):
-        if span[c] > np.pi:  # half a turn in radians: less cannot be a wrap
-            period[c] = wrapping_period([values[:, c] for values in result], str(unit))
+    for c in may_wrap(span, units):
+        period[c] = wrapping_period([values[:, c] for values in result], str(units[c]))
         if not np.isnan(period[c]):
             middle = circular_centre(frames[:, c], period[c])
             for values in result:

@@ -1,6 +1,7 @@
 """Sensors that stop, for a stretch or for a whole trial, while the movement goes on."""
 
 import textwrap
+from collections import Counter
 
 import numpy as np
 import xarray as xr
@@ -54,12 +55,13 @@ def without_dead(
     for flags, values in zip(dead, recorded, strict=True):
         flags[: len(values)] = _standing(values)
     like = trials if like is None else like
-    for c in np.flatnonzero(dead.any(axis=(0, 1))):
-        flags, known = dead[:, :, c], like["channel"].values == channels[c]  # a view of `dead`
-        flags[flags] = _unusual(trials.values[:, :, c][flags], like.values[:, :, known])
+    for c in np.flatnonzero(dead.any(axis=0).any(axis=0)):
+        flags, known = dead[:, :, c], np.flatnonzero(like["channel"].values == channels[c])
+        usual = like.values[:, :, known[0]] if len(known) else np.empty((0, 1))
+        flags[flags] = _unusual(trials.values[:, :, c][flags], usual)  # writes to `dead`
     if not dead.any():
         return trials, []
-    names = textwrap.shorten(", ".join(map(str, channels[dead.any(axis=(0, 1))])), _LISTED)
+    names = textwrap.shorten(", ".join(map(str, channels[dead.any(axis=0).any(axis=0)])), _LISTED)
     note = (
         "Left out where exactly constant, as a dead sensor is, "
         f"in {dead.any(axis=(1, 2)).sum()} of the trials: {names}."
@@ -76,12 +78,15 @@ def _standing(values: Floats) -> Flags:
 
 
 def _unusual(levels: Floats, usual: Floats) -> Flags:
-    """Which levels a live channel does not stay on, going by its `(trial, time, 0 or 1)` values."""
-    observed = (own[~np.isnan(own)] for own in usual)
-    tallies = [np.unique(own, return_counts=True) for own in observed]
-    moving = [(values, counts) for values, counts in tallies if len(values) > 1]
-    if not moving or np.median([len(values) for values, _ in moving]) < _LEAST_LEVELS:
+    """Which levels a live channel does not stay on, going by its `(trial, time)` values."""
+    ordered = np.sort(usual)  # gaps last
+    n_levels = 1 + (ordered[:, 1:] > ordered[:, :-1]).sum(axis=1)
+    moving = np.flatnonzero(n_levels > 1)
+    if not len(moving) or np.median(n_levels[moving]) < _LEAST_LEVELS:
         return np.zeros(len(levels), dtype=bool)
-    rests = [values[counts >= max(_RESTING_FRAMES * counts.sum(), 2)] for values, counts in moving]
-    values, n_trials = np.unique(np.concatenate(rests), return_counts=True)
-    return ~np.isin(levels, values[n_trials >= _RESTING_TRIALS * len(moving)])
+    stays = np.maximum(np.ceil(_RESTING_FRAMES * (~np.isnan(ordered)).sum(axis=1)), 2).astype(int)
+    rests: Counter[float] = Counter()
+    for i in moving:
+        first, last = ordered[i, : 1 - stays[i]], ordered[i, stays[i] - 1 :]
+        rests.update(set(first[first == last].tolist()))
+    return ~np.isin(levels, [v for v, n in rests.items() if n >= _RESTING_TRIALS * len(moving)])

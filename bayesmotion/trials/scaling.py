@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from bayesmotion.numerics.compiled import Flags, Floats, Integers
-from bayesmotion.trials.angles import unwrap, unwrap_channels, wrapping_period
+from bayesmotion.trials.angles import may_wrap, unwrap, unwrap_channels, wrapping_period
 from bayesmotion.trials.container import unpad
 from bayesmotion.trials.names import listed
 
@@ -72,17 +72,20 @@ class Scaling:
                     f"channel {names[column]} is in {unit}, but was fitted in {expected}"
                 )
         centre, scale, period = (a[self.kept] for a in (self.centre, self.scale, self.period))
-        sequences = [np.ascontiguousarray(recorded[:, columns]) for recorded in unpad(trials)]
-        frames = np.concatenate(sequences)
+        recorded = unpad(trials)
+        frames = np.concatenate(recorded).take(columns, axis=1)
+        sequences = np.split(frames, np.cumsum(list(map(len, recorded)))[:-1])  # views
         # New trials can wrap where the fitted ones did not: inside a trial, or as a whole.
         reach = np.fmax(np.fmax.reduce(frames), centre) - np.fmin(np.fmin.reduce(frames), centre)
-        for c in np.flatnonzero((reach > np.pi) & np.isnan(period)):
+        for c in may_wrap(reach * np.isnan(period), self.unit[self.kept]):
             series = [centre[c, None], *(values[:, c] for values in sequences)]
             period[c] = wrapping_period(series, str(self.unit[self.kept][c]))
-        for values in sequences:
-            for c in np.flatnonzero(~np.isnan(period)):
+        for c in np.flatnonzero(~np.isnan(period)):
+            for values in sequences:
                 values[:, c] = unwrap(values[:, c], period[c], centre[c])
-        return [(values - centre) / scale for values in sequences]
+        frames -= centre
+        frames /= scale
+        return sequences
 
     def restore(self, standardised: Floats) -> Floats:
         """Values `(..., kept channel)` as `(..., channel)` in the user's units."""

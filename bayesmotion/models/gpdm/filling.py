@@ -4,7 +4,7 @@ import numpy as np
 
 from bayesmotion.numerics.compiled import Flags, Floats
 from bayesmotion.numerics.gpdm.start import interpolate
-from bayesmotion.trials.angles import wrapping_period
+from bayesmotion.trials.angles import may_wrap, wrapping_period
 from bayesmotion.trials.scaling import Scaling
 
 # RMS differences that a file's rounding explains: of a copy in its SDs, and of a constant.
@@ -15,7 +15,7 @@ _TURN_ROUNDING = 1e-3  # of a period
 def to_recorded_turns(filled: Floats, recorded: Floats, scaling: Scaling) -> Floats:
     """The whole turns to add to the unwrapped angles in `filled`, so that they wrap as recorded."""
     shift, offset = np.zeros_like(filled), recorded - filled
-    for c in np.flatnonzero((np.abs(offset) > np.pi).any(axis=(0, 1))):
+    for c in may_wrap(np.fmax.reduce(np.abs(offset), axis=(0, 1)), scaling.unit):
         values, period = recorded[..., c], scaling.period[c]
         if np.isnan(period):
             period = wrapping_period([scaling.centre[c, None], *values], str(scaling.unit[c]))

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+from scipy.linalg import lapack
 from scipy.special import betaincinv, logsumexp, ndtr, ndtri, stdtr
 
-from bayesmotion.numerics.compiled import Flags, Floats, Integers
+from bayesmotion.numerics.compiled import Flags, Floats, Integers, kernel
 
 # Gaps are in SDs within the groups. The halves of a flat continuum lie 3.5 apart, so distinct
 # groups start at 4; beyond 30 a wider gap says nothing more.
@@ -84,25 +85,45 @@ def held_out_scores(rows: Floats, second: Flags, blocks: Integers | None = None)
         folds = balanced_folds(second ^ second[0], n if n <= _MOST_SINGLE_FOLDS else _FOLDS)
     else:
         folds = blocks % _MOST_SINGLE_FOLDS
-    scores = np.empty(n)
+    rows, scores = np.require(rows, np.float64, ["C", "W"]), np.empty(n)
     for fold in np.unique(folds):
         held = folds == fold
-        kept, side = rows[~held], second[~held]
-        means = np.stack([kept[~side].mean(axis=0), kept[side].mean(axis=0)])
-        residuals = kept - means[side.astype(np.int64)]
-        spread = np.sqrt((residuals**2).sum(axis=0) + 1)  # plus one trial of the total variance
-        residuals /= spread
-        difference = (means[1] - means[0]) / spread
-        ridge = max((residuals**2).sum() / len(kept), 1e-9)  # the rows' mean eigenvalue
-        if len(kept) <= rows.shape[1]:
-            gram = residuals @ residuals.T + ridge * np.eye(len(kept))
-            axis = difference - np.linalg.solve(gram, residuals @ difference) @ residuals
-        else:
-            scatter = residuals.T @ residuals + ridge * np.eye(rows.shape[1])
-            axis = np.linalg.solve(scatter, difference)
-        length = max(difference @ axis, 1e-12)
-        scores[held] = (rows[held] - means.mean(axis=0)) @ (axis / spread) / length
+        middle, difference, spread, residuals = _within_groups(rows, second, ~held)
+        wide = len(residuals) <= rows.shape[1]
+        system = residuals @ residuals.T if wide else residuals.T @ residuals
+        ridge = max(system.trace() / len(residuals), 1e-9)  # the rows' mean eigenvalue
+        system.flat[:: len(system) + 1] += ridge
+        axis = lapack.dposv(system, residuals @ difference if wide else difference)[1]
+        axis = difference - axis @ residuals if wide else axis
+        scores[held] = (rows[held] - middle) @ (axis / spread) / max(difference @ axis, 1e-12)
     return scores
+
+
+@kernel
+def _within_groups(
+    rows: Floats, second: Flags, kept: Flags
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """The kept groups' midpoint, their difference, each feature's spread, and the residuals.
+
+    The difference and the residuals are in units of the spread.
+    """
+    positions, size = np.flatnonzero(kept), rows.shape[1]
+    means, counts = np.zeros((2, size)), np.zeros((2, 1))
+    for i in positions:
+        row, mean = rows[i], means[int(second[i])]
+        counts[int(second[i])] += 1
+        for j in range(size):
+            mean[j] += row[j]
+    means /= counts
+    residuals, squares = np.empty((len(positions), size)), np.ones(size)  # one trial of the total
+    for k, i in enumerate(positions):
+        row, mean, residual = rows[i], means[int(second[i])], residuals[k]
+        for j in range(size):
+            residual[j] = row[j] - mean[j]
+            squares[j] += residual[j] ** 2
+    spread = np.sqrt(squares)
+    residuals *= 1 / spread
+    return (means[0] + means[1]) / 2, (means[1] - means[0]) / spread, spread, residuals
 
 
 @dataclass(frozen=True)
