@@ -30,8 +30,9 @@ class _Plan(NamedTuple):
     width: float  # at the start, over that of Laplace's Gaussian: more takes in the tails
 
 
-_EXACT = _Plan(12, 300, 4, 1.0)
+_EXACT = _Plan(12, 25, 4, 1.0)
 _SAMPLED = _Plan(8, 400, 1, 1.5)  # the likelihood's own noise would spoil longer moves
+_STEPS_PER_SQUARE, _MOST_STEPS = 3, 300  # three leave an error of about half a nat
 
 
 def correctable(design: Design, shared: Shared) -> bool:
@@ -48,10 +49,27 @@ def log_mean_ratio(
 ) -> float:
     """The log of the posterior's integral over the volume of `gaussian`, which is around `shared`.
 
-    By sequential Monte Carlo from the Gaussian. A move follows the Gaussian's own orbit exactly,
-    and is kicked by the gradient of the posterior's ratio to it.
+    The error's variance is about the square of the path's length over the number of steps, so a
+    short run says how many are needed.
     """
-    n_particles, n_steps, n_leaps, width = _SAMPLED if design.sampled else _EXACT
+    if design.sampled:
+        return _temper(design, shared, gaussian, _SAMPLED, rng)[0]
+    total, length = _temper(design, shared, gaussian, _EXACT, rng)
+    n_steps = int(min(_STEPS_PER_SQUARE * length**2, _MOST_STEPS))
+    if n_steps <= _EXACT.n_steps:
+        return total
+    return _temper(design, shared, gaussian, _EXACT._replace(n_steps=n_steps), rng)[0]
+
+
+def _temper(
+    design: Design, shared: Shared, gaussian: Gaussian, plan: _Plan, rng: np.random.Generator
+) -> tuple[float, float]:
+    """`log_mean_ratio` by sequential Monte Carlo, and the path's length in SDs of the log ratio.
+
+    A move follows the Gaussian's own orbit exactly, and is kicked by the gradient of the
+    posterior's ratio to it.
+    """
+    n_particles, n_steps, n_leaps, width = plan
 
     def log_ratios(white: Floats) -> tuple[Floats, Floats]:
         draws = design.split(shared.flat() + width * gaussian.coloured(white))
@@ -69,10 +87,11 @@ def log_mean_ratio(
         return values, np.nan_to_num(slopes / np.maximum(sizes / _STEEPEST, 1))
 
     particles, total = gaussian.white(n_particles, rng), gaussian.size * math.log(width)
-    (ratios, slopes), move = log_ratios(particles), _MOVE
+    (ratios, slopes), move, length = log_ratios(particles), _MOVE, 0.0
     powers = np.linspace(0, 1, n_steps + 1) ** 2
     for power, step in zip(powers[1:], np.diff(powers), strict=True):
         stop_if_cancelled()
+        length += step * ratios.std()
         shares = np.exp(step * (ratios - ratios.max()))
         total += step * ratios.max() + math.log(shares.mean())
         points = (np.arange(n_particles) + rng.random()) * shares.mean()
@@ -93,7 +112,7 @@ def log_mean_ratio(
         particles[taken], ratios[taken], slopes[taken] = moved[taken], proposed[taken], pull[taken]
         if not design.sampled:
             move = min(move * math.exp((taken.mean() - _ACCEPTED) / 3), math.sin(2 / n_leaps))
-    return total
+    return total, length
 
 
 def _sampled_posterior(
