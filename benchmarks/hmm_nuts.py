@@ -12,7 +12,7 @@ SAMPLE = ("chain", "draw")
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[101, 102, 103])
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(101, 107))
     model = bm.HMM(N_STATES)
     print(
         "| seed | r-hat | bulk ESS | divergences | NUTS s | Laplace s | largest gap in means, SDs |"

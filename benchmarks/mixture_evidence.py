@@ -19,7 +19,7 @@ from bayesmotion.simulate import mixture
 
 SEED = 7200  # no seed from here on was used in designing the method
 FAMILIES = {"ppca": PPCA, "ica": ICA, "sim": SIM, "amm": AMM}
-N_PARTICLES, N_TEMPERATURES = 48, 1400
+N_PARTICLES, N_TEMPERATURES = 48, (1400, 1400, 1400, 11_000)  # by family: delays mix slowly
 RATE = 2.93235  # gives the density sqrt(sech(RATE * x)) an SD of 1
 QUIET = {"random_seed": 0, "progressbar": False}
 
@@ -110,7 +110,7 @@ def smc(design, family, rng):
     densities, data = np.empty((N_PARTICLES, len(y))), (y, functions, basis.cycles, family)
     for state, density in zip(states, densities, strict=True):
         row_densities(state, *data, 0, len(y), density)
-    powers, log_weights = np.linspace(0, 1, N_TEMPERATURES) ** 3, np.zeros(N_PARTICLES)
+    powers, log_weights = np.linspace(0, 1, N_TEMPERATURES[family]) ** 3, np.zeros(N_PARTICLES)
     for power, step in zip(powers[1:], np.diff(powers), strict=True):
         log_weights += step * densities.sum(axis=1)
         shares = np.exp(log_weights - logsumexp(log_weights))
