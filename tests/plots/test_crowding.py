@@ -22,6 +22,16 @@ def test_many_trials_weights_are_summarised_by_channel():
     assert "median" in ax.figure.get_suptitle() and len(ax.get_xticklabels()) == 20
 
 
+@pytest.mark.parametrize(
+    ("units", "title"),
+    [("mV mV", "Weights in mV ("), ("mV N", "Weights in the channels' units (")],
+)
+def test_weights_name_their_unit(units, title):
+    trials = bm.simulate.mixture("ppca", 1, n_trials=4, n_channels=2, n_frames=16, random_seed=0)
+    fit = bm.PPCA(1).fit(trials.assign_coords(unit=("channel", units.split())), progressbar=False)
+    assert bm.plot_weights(fit)[0].figure.get_suptitle().startswith(title)
+
+
 def test_a_copy_of_a_channel_gives_way_to_other_channels():
     data = xr.Dataset(coords={"channel": list("abc"), "unit": ("channel", [""] * 3)})
     assert channel_panels(data, None, np.array([2.0, 2.0, 1.0]), plt.subplots(2)[1])[0] == [0, 2]
