@@ -17,7 +17,7 @@ from bayesmotion.models.primitives import AMM, ICA, PPCA, SIM
 from bayesmotion.numerics.mixtures import rows as each_row
 from bayesmotion.simulate import mixture
 
-SEED = 7200  # no seed from here on was used in designing the method
+SEED = 7300  # no seed from here on was used in designing the method
 FAMILIES = {"ppca": PPCA, "ica": ICA, "sim": SIM, "amm": AMM}
 N_PARTICLES, N_TEMPERATURES = 48, (1400, 1400, 1400, 11_000)  # by family: delays mix slowly
 RATE = 2.93235  # gives the density sqrt(sech(RATE * x)) an SD of 1

@@ -31,7 +31,9 @@ class _Plan(NamedTuple):
 
 
 _EXACT = _Plan(12, 25, 4, 1.0)
-_SAMPLED = _Plan(8, 400, 1, 1.5)  # the likelihood's own noise would spoil longer moves
+# A sampled likelihood's own noise would spoil longer moves. The wide start reaches the other modes
+# that delays bring.
+_SAMPLED = _Plan(20, 500, 1, 2.5)
 _STEPS_PER_SQUARE, _MOST_STEPS = 3, 300  # three leave an error of about half a nat
 
 
