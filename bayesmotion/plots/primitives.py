@@ -82,7 +82,7 @@ def plot_weights(
     are too many for that, each channel shows the median and the range of its trials.
     """
     trials = observed_trials(fit_in(result))
-    units = [] if trials is None else np.unique(trials["unit"].values)
+    units = {""} if trials is None else set(trials["unit"].values)
     unit = "the channels' units" if len(units) > 1 else "".join(units)
     return _plot_own(result, "weights", f"Weights in {unit}" if unit else "Weights", prob, axes)
 
