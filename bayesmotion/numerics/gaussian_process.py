@@ -218,9 +218,11 @@ def _sparse(
     )
     d_among = whitening.T @ moment[:m, :m] @ whitening
     d_centres -= rbf_pull(0.5 * (d_among + d_among.T) * among, centres, centres)
+    # `averaging.T @ d_centres`, without building the transpose: each input is in one cluster.
+    d_inputs += averaging.data[:, None] * d_centres.take(averaging.indices, axis=0)
     return Regression(
         log_density + _gaussian_terms(misfit, noise, targets),
-        d_inputs + averaging.data[:, None] * d_centres.take(averaging.indices, axis=0),
+        d_inputs,
         rest[:, : linear.shape[1]],
         float(moment[:m, :m].trace() - amplitude**2 * targets.counts.sum()),
         misfit - targets.counts,

@@ -58,8 +58,10 @@ def plot_latent(
     -------
     matplotlib.axes.Axes
     """
-    is_tree = kind_of(result, "strategies", "gpdm") == "strategies"
-    latent = Tree.of(result).latent_frames(node) if is_tree else _fitted_latent(result)
+    tree = Tree.of(result) if kind_of(result, "strategies", "gpdm") == "strategies" else None
+    if node and not tree:
+        kind_of(result, "strategies")  # only a tree has nodes
+    latent = tree.latent_frames(node) if tree else _fitted_latent(result)
     trials = observed_trials(result)
     assert trials is not None
     frame_trial, n_latent = latent["frame_trial"].values, latent.sizes["latent_dim"]
@@ -68,7 +70,7 @@ def plot_latent(
         [values[frame_trial == position] for position in positions]
         for values in (latent.values, latent["frame_time"].values)
     )
-    children = _children(result, node, positions) if is_tree else {}
+    children = _children(tree, node, positions) if tree else {}
     all_shown = children and all(members.any() for members in children.values())
     strategy = np.argmax(list(children.values()), axis=0) if all_shown else None
     if n_latent == 1:
@@ -103,11 +105,11 @@ def plot_latent(
         draw_regions(ax, paths, coloured)
     if poses:
         draw_poses(ax, paths, coloured, trials[positions], times)
-    if is_tree and "\n" not in labels[1] and Tree.of(result).omits_postures(positions):
+    if tree and "\n" not in labels[1] and tree.omits_postures(positions):
         labels[1] += "\nwithout each subject's mean posture"  # in which strategies may differ
     ax.set(xlabel=labels[0], ylabel=labels[1])
     style.set_title(
-        ax, "Latent space" + (f" of {Tree.of(result).name(node)}" if node else ""), result
+        ax, "Latent space" + (f" of {tree.name(node)}" if tree and node else ""), result
     )
     return ax
 
@@ -116,14 +118,10 @@ def _fitted_latent(fit: xr.DataTree) -> xr.DataArray:
     return group(fit, "posterior")["latent"].mean(("chain", "draw"))
 
 
-def _children(found: xr.DataTree, node: int, positions: np.ndarray) -> dict[str, np.ndarray]:
+def _children(tree: Tree, node: int, positions: np.ndarray) -> dict[str, np.ndarray]:
     """Which of the trials at `positions` each supported child of `node` holds."""
-    tree = group(found, "tree")
-    children = np.flatnonzero((tree["parent_node"].values == node) & tree["supported"].values)
-    return {
-        Tree.of(found).name(child): tree["member"].values[child, positions]
-        for child in children.tolist()
-    }
+    children = np.flatnonzero((tree.parent == node) & group(tree.found, "tree")["supported"].values)
+    return {tree.name(child): tree.member[child, positions] for child in children.tolist()}
 
 
 def _draw_groups(

@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 
 from bayesmotion.io.results import group
 from bayesmotion.plots import style
-from bayesmotion.plots.labels import observed_trials
 from bayesmotion.primitives.families import fit_in
 
 _MOST_ROWS = 5
@@ -81,8 +80,7 @@ def plot_weights(
     are points with their intervals, by trial or, within each channel, side by side. Where they
     are too many for that, each channel shows the median and the range of its trials.
     """
-    trials = observed_trials(fit_in(result))
-    units = {""} if trials is None else set(trials["unit"].values)
+    units = set(group(fit_in(result), "observed_data")["unit"].values)
     unit = "the channels' units" if len(units) > 1 else "".join(units)
     return _plot_own(result, "weights", f"Weights in {unit}" if unit else "Weights", prob, axes)
 

@@ -8,7 +8,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from bayesmotion.io.results import group, kind_of
+from bayesmotion.io.results import group
 from bayesmotion.plots import style
 from bayesmotion.plots.labels import probability, trial_values
 from bayesmotion.strategies.analysis.nodes import Tree
@@ -56,8 +56,7 @@ def plot_tree(
     -------
     matplotlib.axes.Axes
     """
-    kind_of(found, "strategies")
-    tree = group(found, "tree")
+    name_of, tree = Tree.of(found).name, group(found, "tree")
     if node not in range(tree.sizes["node"]):
         raise ValueError(f"there is no node {node!r}: the tree has 0 to {tree.sizes['node'] - 1}")
     values = None if by is None else trial_values(group(found, "strategies"), by)
@@ -88,7 +87,7 @@ def plot_tree(
             linewidth=1 + 3 * supported[branch] * n_trials / member[node].sum(),
             solid_capstyle="butt",
         )
-        name = f"{Tree.of(found).name(branch)} (n={n_trials})"
+        name = f"{name_of(branch)} (n={n_trials})"
         _write(ax, name, (x, y), (15 if branch != node else 0, 3), ink, va="bottom")
         if branch in children and np.isnan(tree["support"].values[branch]):
             continue  # the published method gives no probabilities

@@ -12,11 +12,9 @@ from bayesmotion.models.strategy_mixture.split import Split
 from bayesmotion.numerics.compiled import Flags, Floats, Integers
 from bayesmotion.numerics.curves import fill_gaps
 from bayesmotion.numerics.strategies.copies import first_copies, first_near_copies
+from bayesmotion.trials.cleaning import cleaned
 from bayesmotion.trials.container import subjects_of
-from bayesmotion.trials.dead import without_dead
-from bayesmotion.trials.prepare import place
 from bayesmotion.trials.scaling import Scaling
-from bayesmotion.trials.spikes import without_spikes
 
 
 @dataclass(frozen=True)
@@ -40,8 +38,7 @@ class Study:
             wanted = f"{n_strategies} strategies" if least > 2 else "strategies"
             raise ValueError(f"finding {wanted} takes at least {least} trials, not {n_trials}")
         # The trials that have a dead sensor, or a spike in their extents, would form a strategy.
-        trials, dead = without_dead(trials)  # first, since it would also misplace them
-        trials, spikes = without_spikes(place.remove_place(trials) if remove_place else trials)
+        trials, faults = cleaned(trials, remove_place)
         scaling = Scaling.fit(trials)
         curves = curves_of(trials, scaling)
         filled = np.isnan(curves).mean(axis=(1, 2))
@@ -50,7 +47,7 @@ class Study:
         first = distinct[first_near_copies(curves[distinct])][exact]
         curves, (originals, original) = curves[first], np.unique(first, return_inverse=True)
         return cls(
-            trials, scaling, curves, filled, subjects_of(trials), dead + spikes, originals, original
+            trials, scaling, curves, filled, subjects_of(trials), faults, originals, original
         )
 
     @cached_property

@@ -15,10 +15,8 @@ from bayesmotion.strategies.analysis.differences import at_peaks, difference_cur
 from bayesmotion.strategies.analysis.intervals import check_probability
 from bayesmotion.strategies.analysis.metadata import source_of, subject_coord
 from bayesmotion.strategies.analysis.sample import Sample, trials_of
+from bayesmotion.trials.cleaning import cleaned
 from bayesmotion.trials.container import TrialsLike, as_trials
-from bayesmotion.trials.dead import without_dead
-from bayesmotion.trials.prepare import place
-from bayesmotion.trials.spikes import without_spikes
 
 _LEAST_SUBJECTS = 4  # the SD of fewer than three others says next to nothing
 _SEARCHED = slice(1, None, 4)  # of the phases: neighbours add little but a stricter bound
@@ -125,12 +123,11 @@ def _sample(trials: TrialsLike | xr.DataTree, remove_place: bool) -> tuple[Sampl
             f"telling who stands out takes {_LEAST_SUBJECTS} subjects, not {count}; "
             f"compare_groups(trials, {name!r}, groups) compares any two"
         )
-    trials, dead = without_dead(trials.isel(trial=known))
-    trials, spikes = without_spikes(place.remove_place(trials) if remove_place else trials)
+    trials, faults = cleaned(trials.isel(trial=known), remove_place)
     notes = [f"Trials left out for having no {name}: {(~known).sum()}."] * (not known.all())
     if "place_x" in trials.coords:
         notes.append("Where each trial started in the room does not count.")
-    return Sample.of(trials), notes + dead + spikes
+    return Sample.of(trials), notes + faults
 
 
 def _standing_out(sample: Sample, own: Flags) -> tuple[Floats, Floats]:
