@@ -26,7 +26,7 @@ notebooks: .venv/installed-docs
 	PATH="$(abspath $(BIN)):$$PATH" OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 python notebooks/run.py
 
 bench: .venv/installed-bench
-	set -e; for script in benchmarks/*_speed.py; do echo; echo "$$script"; $(BIN)/python $$script; done
+	set -e; for script in $(subst /,.,$(basename $(wildcard benchmarks/*speed.py benchmarks/*/*speed.py))); do echo; echo "$$script"; $(BIN)/python -m $$script; done
 
 $(BIN)/pip:
 	$(or $(FOUND),$(error $(TOO_OLD))) -m venv .venv

@@ -16,9 +16,9 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
-import timing
 
 import bayesmotion as bm
+from benchmarks import timing
 
 QUIET = timing.QUIET
 SHORT = 0.0 if timing.QUICK else 1.0  # seconds

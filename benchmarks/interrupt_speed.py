@@ -11,10 +11,9 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-import timing
-from scale_speed import lifts, mixture, stream
-
 import bayesmotion as bm
+from benchmarks import timing
+from benchmarks.scale_speed import lifts, mixture, stream
 
 DELAYS = (1.0,) if timing.QUICK else (1.0, 3.0)  # seconds into the fit
 TARGET = 3  # seconds

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from functools import partial
 
-import timing
 import xarray as xr
 
 import bayesmotion as bm
+from benchmarks import timing
 
 LIMIT = 13
 

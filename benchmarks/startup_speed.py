@@ -13,9 +13,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import timing
-
 import bayesmotion as bm
+from benchmarks import timing
 
 FITS = """
 arm = bm.simulate.two_link(0.5, 0.1, n_trials=12, random_seed=0)

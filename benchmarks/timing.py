@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from bayesmotion.numerics.parallel import n_threads
+from bayesmotion.inference.threads import n_threads
 
 QUICK = "--quick" in sys.argv
 QUIET = {"random_seed": 0, "progressbar": False}

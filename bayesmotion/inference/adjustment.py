@@ -12,10 +12,10 @@ import numpy as np
 import xarray as xr
 from scipy.special import ndtri, stdtrit
 
+from bayesmotion.arrays import Floats, Integers
 from bayesmotion.inference.problem import Mode, Problem
 from bayesmotion.inference.supports import Coordinates, Point, Real
-from bayesmotion.numerics.compiled import Floats, Integers
-from bayesmotion.numerics.parallel import map_threads
+from bayesmotion.inference.threads import map_threads
 from bayesmotion.trials.container import subjects_of
 
 _MIN_SUBJECTS = 5  # with fewer, their spread says too little: intervals are about these people

@@ -6,8 +6,8 @@ from typing import Protocol
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
-from bayesmotion.numerics.compiled import Floats
-from bayesmotion.numerics.parallel import stop_if_cancelled
+from bayesmotion.arrays import Floats
+from bayesmotion.inference.threads import stop_if_cancelled
 
 MAX_DENSE = 12_000  # parameters: a dense Hessian of this size takes 1.2 GB
 STEP = 1e-5  # of central differences of an exact gradient, on standardised parameters

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesmotion.arrays import Flags, Floats
 from bayesmotion.inference.curvature import Curvature
 from bayesmotion.inference.laplace import climb, optimise
 from bayesmotion.inference.problem import Problem, WhiteForm
 from bayesmotion.inference.supports import Coordinates, Point
-from bayesmotion.numerics.compiled import Flags, Floats
-from bayesmotion.numerics.parallel import map_threads
+from bayesmotion.inference.threads import map_threads
 
 _N_STARTS = 64  # draws from which other modes are sought: finds those with 2% of the draws
 _SAME_MODE = 0.5  # posterior SDs

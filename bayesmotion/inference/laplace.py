@@ -8,11 +8,11 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import logsumexp
 
+from bayesmotion.arrays import Floats
 from bayesmotion.inference.curvature import Curvature
 from bayesmotion.inference.problem import Inference, Mode, Problem, as_draws, each_draw
 from bayesmotion.inference.supports import Coordinates, Point
-from bayesmotion.numerics.compiled import Floats
-from bayesmotion.numerics.parallel import map_threads
+from bayesmotion.inference.threads import map_threads
 
 _AT_MODE = 1e-2  # the distance left to the mode, in posterior SDs, below which it counts as found
 _ROUNDS = 4  # of optimising and taking the Hessian again

@@ -13,8 +13,8 @@ from bayesmotion.inference import groups as arviz_groups
 from bayesmotion.inference.nuts import nuts
 from bayesmotion.inference.problem import Inference, Problem, as_draws
 from bayesmotion.inference.running import RandomSeed, progress, resolve_seed
+from bayesmotion.inference.threads import serial_blas
 from bayesmotion.io.results import make_result
-from bayesmotion.numerics.parallel import serial_blas
 from bayesmotion.trials.container import TrialsLike, as_trials
 
 if TYPE_CHECKING:

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from bayesmotion.arrays import Floats
 from bayesmotion.inference.convergence import convergence
 from bayesmotion.inference.problem import Inference, Mode, Problem, WhiteForm
 from bayesmotion.inference.running import progress
 from bayesmotion.inference.supports import Point
-from bayesmotion.numerics.compiled import Floats
-from bayesmotion.numerics.parallel import n_threads
+from bayesmotion.inference.threads import n_threads
 
 _NUTPIE_OPTIONS = {"tune", "target_accept", "cores", "nuts"}  # any other needs `pm.sample`
 _RETRIES = 2

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
+from bayesmotion.arrays import Floats, Integers
 from bayesmotion.inference.curvature import Curvature, DenseCurvature, negative_hessian
 from bayesmotion.inference.supports import Coordinates, Point, Real
-from bayesmotion.numerics.compiled import Floats, Integers
 
 if TYPE_CHECKING:
     import pymc as pm

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, log_expit, log_softmax, logit, softmax
 
-from bayesmotion.numerics.compiled import Floats
+from bayesmotion.arrays import Floats
 
 type Point = dict[str, Floats]  # a value for each free variable of a PyMC model
 

@@ -12,12 +12,12 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from bayesmotion.arrays import Floats
 from bayesmotion.io.atomic import atomic_write, check_writable
 from bayesmotion.io.errors import errors_in
 from bayesmotion.io.formats.opensim import UNITS_SETTING, si_unit
 from bayesmotion.io.results import group
 from bayesmotion.io.spreadsheet import as_text, write_csv
-from bayesmotion.numerics.compiled import Floats
 from bayesmotion.trials.container import DIMS, TrialsLike, as_trials, trial_coords, unpad
 from bayesmotion.trials.names import listed, role_of, standard_unit, tidy, unit_factor
 from bayesmotion.trials.skeleton import AXES, Skeleton

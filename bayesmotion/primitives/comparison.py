@@ -6,8 +6,8 @@ import numpy as np
 import xarray as xr
 from scipy.special import logsumexp
 
-from bayesmotion.models.primitives.base import Candidate
 from bayesmotion.primitives.ladders import CRITERIA, SCORES, scores
+from bayesmotion.primitives.models.base import Candidate
 from bayesmotion.primitives.rules import vaf_knee, vaf_threshold
 
 

@@ -8,10 +8,10 @@ import xarray as xr
 
 from bayesmotion.inference.model import Method
 from bayesmotion.inference.running import RandomSeed
+from bayesmotion.inference.threads import serial_blas
 from bayesmotion.io.results import group
-from bayesmotion.models.primitives.base import PrimitiveModel
-from bayesmotion.numerics.parallel import serial_blas
 from bayesmotion.primitives.families import Family, fit_in, model_named, model_of
+from bayesmotion.primitives.models.base import PrimitiveModel
 from bayesmotion.trials.container import TrialsLike, as_trials
 
 _MOST_DRAWS, _FEWEST_DRAWS = 1000, 100

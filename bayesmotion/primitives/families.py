@@ -8,8 +8,8 @@ import xarray as xr
 
 from bayesmotion.inference.model import check_choice, check_count
 from bayesmotion.io.results import kind_of, settings_of
-from bayesmotion.models import primitives as models
-from bayesmotion.models.primitives.base import PrimitiveModel
+from bayesmotion.primitives import models
+from bayesmotion.primitives.models.base import PrimitiveModel
 
 type Family = str | PrimitiveModel
 type Families = Family | Iterable[Family] | Mapping[str, Family]

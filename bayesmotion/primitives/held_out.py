@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import xarray as xr
 
+from bayesmotion.arrays import Flags, Floats, Integers
 from bayesmotion.inference.model import check_count
 from bayesmotion.inference.running import RandomSeed, progress, resolve_seed
-from bayesmotion.models.primitives.base import PrimitiveModel
-from bayesmotion.numerics.compiled import Flags, Floats, Integers
 from bayesmotion.primitives.families import checked_orders
 from bayesmotion.primitives.ladders import climb, point_fit, seed_for
+from bayesmotion.primitives.models.base import PrimitiveModel
 from bayesmotion.primitives.tasks import run_tasks
 from bayesmotion.trials.container import TrialsLike, as_trials, subjects_of, with_trial_coords
 

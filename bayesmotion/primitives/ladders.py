@@ -9,8 +9,8 @@ import numpy as np
 import xarray as xr
 
 from bayesmotion.inference.groups import fit_group
-from bayesmotion.models.primitives.base import Candidate, PrimitiveModel
-from bayesmotion.models.primitives.signals import Signals
+from bayesmotion.primitives.models.base import Candidate, PrimitiveModel
+from bayesmotion.primitives.models.signals import Signals
 
 # Each criterion, and the sign that makes higher better.
 CRITERIA = {"lap": 1, "aic": -1, "bic": -1}

@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 from bayesmotion.inference.model import check_choice
 from bayesmotion.inference.running import RandomSeed
 from bayesmotion.io.results import group
-from bayesmotion.numerics import similarity
 from bayesmotion.primitives.families import fit_in
+from bayesmotion.primitives.kernels import similarity
 
 type Primitives = xr.DataTree | xr.Dataset | xr.DataArray | ArrayLike
 

@@ -11,9 +11,6 @@ import xarray as xr
 from bayesmotion.inference.model import FitWarning, Method, check_choice, check_count
 from bayesmotion.inference.running import RandomSeed, progress, resolve_seed
 from bayesmotion.io.results import group, make_result
-from bayesmotion.models.primitives.base import Candidate, PrimitiveModel
-from bayesmotion.models.primitives.signals import Signals
-from bayesmotion.numerics.mixtures.noise import NOISE, NoiseKind
 from bayesmotion.primitives import comparison
 from bayesmotion.primitives.extraction import default_draws
 from bayesmotion.primitives.families import (
@@ -25,7 +22,10 @@ from bayesmotion.primitives.families import (
     named_models,
 )
 from bayesmotion.primitives.held_out import Fold, assign_folds, score_fold
+from bayesmotion.primitives.kernels.mixtures.noise import NOISE, NoiseKind
 from bayesmotion.primitives.ladders import climb, seed_for
+from bayesmotion.primitives.models.base import Candidate, PrimitiveModel
+from bayesmotion.primitives.models.signals import Signals
 from bayesmotion.primitives.tasks import run_tasks
 from bayesmotion.trials.container import TrialsLike, as_trials
 

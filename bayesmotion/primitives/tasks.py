@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from bayesmotion.numerics.parallel import map_threads, serial_blas
+from bayesmotion.inference.threads import map_threads, serial_blas
 
 if TYPE_CHECKING:
     from distributed import Client

@@ -6,25 +6,29 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from bayesmotion.hmm.plots import plot_states
 from bayesmotion.io.results import group, kind_of
-from bayesmotion.plots.comparisons import (
+from bayesmotion.primitives.families import fit_in
+from bayesmotion.primitives.plots.primitives import plot_delays, plot_sources, plot_weights
+from bayesmotion.primitives.plots.selection import plot_criteria, plot_probabilities
+from bayesmotion.segmentation.plots.segments import (
+    plot_segment_count,
+    plot_segment_order,
+    plot_segments,
+)
+from bayesmotion.simulate.plots import plot_confusion
+from bayesmotion.strategies.comparisons import compare_strategies
+from bayesmotion.strategies.plots.comparisons import (
     plot_correlations,
     plot_differences,
     plot_joint_differences,
 )
-from bayesmotion.plots.effects import plot_effects
-from bayesmotion.plots.embedding import plot_embedding
-from bayesmotion.plots.exemplars import plot_exemplars
-from bayesmotion.plots.latent import plot_latent
-from bayesmotion.plots.primitives import plot_delays, plot_sources, plot_weights
-from bayesmotion.plots.segments import plot_segment_count, plot_segment_order, plot_segments
-from bayesmotion.plots.selection import plot_criteria, plot_probabilities
-from bayesmotion.plots.states import plot_states
-from bayesmotion.plots.studies import plot_confusion
-from bayesmotion.plots.subjects import plot_subjects
-from bayesmotion.plots.tree import plot_tree
-from bayesmotion.primitives.families import fit_in
-from bayesmotion.strategies.analysis import compare_strategies
+from bayesmotion.strategies.plots.effects import plot_effects
+from bayesmotion.strategies.plots.embedding import plot_embedding
+from bayesmotion.strategies.plots.exemplars import plot_exemplars
+from bayesmotion.strategies.plots.latent import plot_latent
+from bayesmotion.strategies.plots.subjects import plot_subjects
+from bayesmotion.strategies.plots.tree import plot_tree
 
 type Figures = Iterator[tuple[str, Any]]  # a caption, and the axes that a plot returned
 

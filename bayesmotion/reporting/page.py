@@ -18,9 +18,9 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
+from bayesmotion.display.labels import source_in
 from bayesmotion.io.atomic import atomic_write, check_writable
 from bayesmotion.io.results import kind_of
-from bayesmotion.plots.labels import source_in
 from bayesmotion.reporting.figures import figures_of
 from bayesmotion.reporting.summary import summary
 

@@ -6,21 +6,21 @@ import xarray as xr
 
 from bayesmotion.io.results import kind_of
 
-# The module of this package that describes each workflow. Any other kind is a model's fit.
+# The module that describes each workflow. Any other kind is a model's fit.
 _DESCRIBED_BY = {
-    "strategies": "strategies",
-    "jcv": "baselines",
-    "kinematic_synergies": "baselines",
-    "segments": "segments",
-    "selection": "primitives",
-    "study": "primitives",
-    "correlations": "latents",
-    "coherence": "latents",
-    "latent_spaces": "latents",
-    "comparison": "comparison",
-    "subjects": "subjects",
-    "effects": "effects",
-    "exemplars": "exemplars",
+    "strategies": "strategies.summary.strategies",
+    "jcv": "strategies.baselines.summary",
+    "kinematic_synergies": "strategies.baselines.summary",
+    "segments": "segmentation.summary",
+    "selection": "primitives.summary",
+    "study": "primitives.summary",
+    "correlations": "strategies.summary.latents",
+    "coherence": "strategies.summary.latents",
+    "latent_spaces": "strategies.summary.latents",
+    "comparison": "strategies.summary.comparison",
+    "subjects": "strategies.summary.subjects",
+    "effects": "strategies.summary.effects",
+    "exemplars": "strategies.summary.exemplars",
 }
 
 
@@ -33,5 +33,5 @@ class Summary(str):
 
 def summary(result: xr.DataTree | xr.Dataset) -> Summary:
     """What a result found, how sure that is, and anything that went wrong, as text."""
-    module = _DESCRIBED_BY.get(kind_of(result), "fits")
-    return Summary(import_module(f"{__package__}.{module}").describe(result))
+    module = _DESCRIBED_BY.get(kind_of(result), "display.fit_summary")
+    return Summary(import_module(f"bayesmotion.{module}").describe(result))

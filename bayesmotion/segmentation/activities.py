@@ -10,12 +10,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesmotion.models.binning.streams import mostly_whole, partial_note, whole_frames
-from bayesmotion.numerics.binning.correlation_time import movement_time
-from bayesmotion.numerics.binning.projection import principal_axes, projected
-from bayesmotion.numerics.binning.segment_prior import SegmentPrior
-from bayesmotion.numerics.binning.stream import Stream
-from bayesmotion.numerics.compiled import Floats
+from bayesmotion.arrays import Floats
+from bayesmotion.segmentation.binning.streams import mostly_whole, partial_note, whole_frames
+from bayesmotion.segmentation.kernels.correlation_time import movement_time
+from bayesmotion.segmentation.kernels.projection import principal_axes, projected
+from bayesmotion.segmentation.kernels.segment_prior import SegmentPrior
+from bayesmotion.segmentation.kernels.stream import Stream
 from bayesmotion.segmentation.plan import Options, Plan, Task, coarsened, with_shortest
 
 BLOCK = 0.1  # seconds averaged into a scored frame: movement has little power above 5 Hz

@@ -9,9 +9,9 @@ from collections import Counter
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from bayesmotion.numerics.compiled import Flags, Floats, Integers
-from bayesmotion.numerics.spikes import find_spikes
+from bayesmotion.arrays import Flags, Floats, Integers
 from bayesmotion.trials.dead import find_held
+from bayesmotion.trials.spike_detection import find_spikes
 
 _LEAST_RUNS = 12  # of repeated values, to show a pattern: fewer are rests or plateaus
 _COMMON = 0.1  # of a channel's changes: rarer repeats, or steps of one unit, happen by chance

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
+from bayesmotion.arrays import Floats
 from bayesmotion.io.results import group
-from bayesmotion.numerics.compiled import Floats
 from bayesmotion.segmentation.tables import each_segment, recordings_of
 from bayesmotion.trials.container import TrialsLike, as_trials
 from bayesmotion.trials.events import Event, encode_events, events_of

@@ -3,10 +3,10 @@
 import numpy as np
 import xarray as xr
 
+from bayesmotion.arrays import Floats
 from bayesmotion.inference.model import check_count
 from bayesmotion.io.results import group
-from bayesmotion.numerics.binning.polynomials import least_squares, legendre_basis
-from bayesmotion.numerics.compiled import Floats
+from bayesmotion.segmentation.kernels.polynomials import least_squares, legendre_basis
 from bayesmotion.segmentation.tables import each_segment, recordings_of
 from bayesmotion.trials.container import as_trials, with_trial_coords
 from bayesmotion.trials.prepare.series import continuous

@@ -6,20 +6,20 @@ from typing import Literal
 import numpy as np
 import xarray as xr
 
+from bayesmotion.arrays import Floats
 from bayesmotion.inference.model import check_choice, check_count
 from bayesmotion.inference.running import RandomSeed, progress, resolve_seed
+from bayesmotion.inference.threads import map_threads, serial_blas
 from bayesmotion.io.results import make_result
-from bayesmotion.models.binning import groups
-from bayesmotion.models.binning.model import Covariance, Order, check_order
-from bayesmotion.models.binning.streams import as_streams, check_durations, check_unpruned
-from bayesmotion.numerics.binning.moments import Weighted, mean_curve
-from bayesmotion.numerics.binning.segment_prior import SegmentPrior
-from bayesmotion.numerics.binning.stream import Stream
-from bayesmotion.numerics.binning.sum_product import under_bernoulli
-from bayesmotion.numerics.compiled import Floats
-from bayesmotion.numerics.parallel import map_threads, serial_blas
 from bayesmotion.segmentation.activities import plan_activities
+from bayesmotion.segmentation.binning import groups
+from bayesmotion.segmentation.binning.model import Covariance, Order, check_order
+from bayesmotion.segmentation.binning.streams import as_streams, check_durations, check_unpruned
 from bayesmotion.segmentation.cleaning import cleaned
+from bayesmotion.segmentation.kernels.moments import Weighted, mean_curve
+from bayesmotion.segmentation.kernels.segment_prior import SegmentPrior
+from bayesmotion.segmentation.kernels.stream import Stream
+from bayesmotion.segmentation.kernels.sum_product import under_bernoulli
 from bayesmotion.segmentation.moves import plan_moves
 from bayesmotion.segmentation.plan import Options, Task, coarsened
 from bayesmotion.trials.container import TrialsLike, as_trials, trial_name, with_trial_coords

@@ -6,16 +6,21 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
-from bayesmotion.models.binning.groups import order_group
-from bayesmotion.models.binning.streams import (
+from bayesmotion.arrays import Floats
+from bayesmotion.segmentation.binning.groups import order_group
+from bayesmotion.segmentation.binning.streams import (
     mostly_whole,
     partial_note,
     partly_missing,
     whole_frames,
 )
-from bayesmotion.numerics.binning.correlation_time import movement_time, noise_time, residual_time
-from bayesmotion.numerics.binning.evidence import Binning
-from bayesmotion.numerics.binning.hyperparameters import (
+from bayesmotion.segmentation.kernels.correlation_time import (
+    movement_time,
+    noise_time,
+    residual_time,
+)
+from bayesmotion.segmentation.kernels.evidence import Binning
+from bayesmotion.segmentation.kernels.hyperparameters import (
     ASYMMETRY,
     MAX_ORDER,
     NOISE,
@@ -24,9 +29,9 @@ from bayesmotion.numerics.binning.hyperparameters import (
     SYMMETRIC,
     BinningPriors,
 )
-from bayesmotion.numerics.binning.polynomials import least_squares_curve
-from bayesmotion.numerics.binning.projection import bridge_gaps, principal_axes, projected
-from bayesmotion.numerics.binning.search import (
+from bayesmotion.segmentation.kernels.polynomials import least_squares_curve
+from bayesmotion.segmentation.kernels.projection import bridge_gaps, principal_axes, projected
+from bayesmotion.segmentation.kernels.search import (
     Estimate,
     most_evident,
     rough_start,
@@ -34,8 +39,7 @@ from bayesmotion.numerics.binning.search import (
     search_all,
     search_both,
 )
-from bayesmotion.numerics.binning.stream import Stream, allowed_counts
-from bayesmotion.numerics.compiled import Floats
+from bayesmotion.segmentation.kernels.stream import Stream, allowed_counts
 from bayesmotion.segmentation.plan import Options, Plan, Task, coarsened, with_shortest
 
 MOST_CHANNELS = 16  # more are projected: a body's channels repeat each other, and would count twice

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import xarray as xr
 
-from bayesmotion.models.binning.model import Covariance, Order
-from bayesmotion.numerics.binning.segment_prior import SegmentPrior
-from bayesmotion.numerics.binning.stream import Stream, allowed_counts
-from bayesmotion.numerics.compiled import Floats
+from bayesmotion.arrays import Floats
+from bayesmotion.segmentation.binning.model import Covariance, Order
+from bayesmotion.segmentation.kernels.segment_prior import SegmentPrior
+from bayesmotion.segmentation.kernels.stream import Stream, allowed_counts
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """How simulated people lift: techniques, personal habits and variation from trial to trial.
 
 The means are round figures for floor-to-waist lifts. The spreads follow those of real repeated
-squats (UI-PRMD), with which ``benchmarks/simulator_realism.py`` compares them.
+squats (UI-PRMD), with which ``benchmarks/simulate/realism.py`` compares them.
 """
 
 from dataclasses import dataclass

@@ -5,8 +5,8 @@ from typing import Literal
 import numpy as np
 import xarray as xr
 
+from bayesmotion.arrays import Floats
 from bayesmotion.inference.model import check_choice, check_count
-from bayesmotion.numerics.compiled import Floats
 from bayesmotion.trials.container import as_trials
 
 FILTER_ORDER = 6  # of the Butterworth response that shapes smooth sources

@@ -13,8 +13,6 @@ from bayesmotion.inference.running import RandomSeed, progress, resolve_seed
 from bayesmotion.io.atomic import check_writable
 from bayesmotion.io.results import group, make_result, settings_of
 from bayesmotion.io.storage import load, save
-from bayesmotion.models.primitives.base import PrimitiveModel
-from bayesmotion.numerics.similarity import normalised, similarity
 from bayesmotion.primitives.families import (
     MIXTURES,
     Families,
@@ -22,7 +20,9 @@ from bayesmotion.primitives.families import (
     described,
     named_models,
 )
+from bayesmotion.primitives.kernels.similarity import normalised, similarity
 from bayesmotion.primitives.ladders import CRITERIA, climb, point_fit, scores, seed_for
+from bayesmotion.primitives.models.base import PrimitiveModel
 from bayesmotion.primitives.tasks import run_tasks
 from bayesmotion.simulate.mixtures import mixture
 

@@ -3,13 +3,13 @@
 import numpy as np
 import xarray as xr
 
+from bayesmotion.arrays import Floats, Integers
+from bayesmotion.curves.resampling import fill_gaps
+from bayesmotion.inference.threads import serial_blas
 from bayesmotion.io.results import group, kind_of, settings_of
-from bayesmotion.models.strategy_mixture.classifier import Classifier
-from bayesmotion.models.strategy_mixture.profiles import curves_of
-from bayesmotion.numerics.compiled import Floats, Integers
-from bayesmotion.numerics.curves import fill_gaps
-from bayesmotion.numerics.parallel import serial_blas
 from bayesmotion.strategies.envelope import Envelope, with_ranges
+from bayesmotion.strategies.mixture.classifier import Classifier
+from bayesmotion.strategies.mixture.profiles import curves_of
 from bayesmotion.strategies.published.classification import assign_published
 from bayesmotion.trials.container import TrialsLike, as_trials, with_trial_coords
 from bayesmotion.trials.dead import without_dead

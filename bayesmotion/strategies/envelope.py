@@ -6,9 +6,9 @@ import numpy as np
 import xarray as xr
 from scipy.special import stdtrit
 
-from bayesmotion.numerics.compiled import Floats, Integers
-from bayesmotion.numerics.curves import RESOLUTION, discount_posture, group_means
-from bayesmotion.numerics.strategies.gap import balanced_folds
+from bayesmotion.arrays import Floats, Integers
+from bayesmotion.curves.resampling import RESOLUTION, discount_posture, group_means
+from bayesmotion.strategies.kernels.gap import balanced_folds
 
 _FOLDS = 5
 _USUAL = 0.995  # of new trials of the same strategies should lie within the limit

@@ -8,11 +8,11 @@ import xarray as xr
 
 from bayesmotion.inference.model import check_count
 from bayesmotion.inference.running import RandomSeed, resolve_seed
+from bayesmotion.inference.threads import serial_blas
 from bayesmotion.io.results import make_result
-from bayesmotion.models.strategy_mixture.study import Study
-from bayesmotion.numerics.hmm.divisive import PublishedMethod
-from bayesmotion.numerics.parallel import serial_blas
 from bayesmotion.strategies.groups import result_groups
+from bayesmotion.strategies.mixture.study import Study
+from bayesmotion.strategies.published.divisive import PublishedMethod
 from bayesmotion.strategies.published.tree import find_published
 from bayesmotion.strategies.splits import split_nodes
 from bayesmotion.trials.container import TrialsLike, as_trials

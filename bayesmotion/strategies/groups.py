@@ -3,14 +3,14 @@
 import numpy as np
 import xarray as xr
 
+from bayesmotion.arrays import Floats
 from bayesmotion.inference.adjustment import independent_units
-from bayesmotion.models.strategy_mixture.profiled import Profiled
-from bayesmotion.models.strategy_mixture.split import Split, undivided
-from bayesmotion.models.strategy_mixture.study import Study
-from bayesmotion.numerics.compiled import Floats
-from bayesmotion.numerics.strategies.draws import draw_means, draw_shares
-from bayesmotion.numerics.strategies.partitions import principal_scores
 from bayesmotion.strategies.envelope import Envelope, with_ranges
+from bayesmotion.strategies.kernels.draws import draw_means, draw_shares
+from bayesmotion.strategies.kernels.partitions import principal_scores
+from bayesmotion.strategies.mixture.profiled import Profiled
+from bayesmotion.strategies.mixture.split import Split, undivided
+from bayesmotion.strategies.mixture.study import Study
 from bayesmotion.strategies.splits import NodeFit
 from bayesmotion.strategies.tree import Node, latent_group, leaves_of, tree_group
 from bayesmotion.trials.container import with_trial_coords

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from bayesmotion.models.strategy_mixture.profiled import Profiled
-from bayesmotion.models.strategy_mixture.split import Split, divide
-from bayesmotion.models.strategy_mixture.study import Study, indivisible
-from bayesmotion.numerics.compiled import Integers
+from bayesmotion.arrays import Integers
+from bayesmotion.strategies.mixture.profiled import Profiled
+from bayesmotion.strategies.mixture.split import Split, divide
+from bayesmotion.strategies.mixture.study import Study, indivisible
 from bayesmotion.strategies.tree import SUPPORTED, Node, grow_tree
 
 

@@ -8,11 +8,11 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from bayesmotion.arrays import Floats, Integers
+from bayesmotion.gpdm.kernels.fit import GPDMFit
 from bayesmotion.inference.running import progress
-from bayesmotion.models.strategy_mixture.cuts import SMALLEST
-from bayesmotion.numerics.compiled import Floats, Integers
-from bayesmotion.numerics.gpdm.fit import GPDMFit
-from bayesmotion.numerics.parallel import map_threads
+from bayesmotion.inference.threads import map_threads
+from bayesmotion.strategies.mixture.cuts import SMALLEST
 
 SUPPORTED = 0.5  # a split counts when it is more probable than not
 _LEVEL_SHARE = (

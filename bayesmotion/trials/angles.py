@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from bayesmotion.numerics.compiled import Floats, Integers
+from bayesmotion.arrays import Floats, Integers
 from bayesmotion.trials.names import angle_period
 
 # Where the unit is unknown, a jump is a wrap only if it is nearly a full turn, and what remains of

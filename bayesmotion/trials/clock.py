@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from bayesmotion.numerics.compiled import Floats, Integers
+from bayesmotion.arrays import Floats, Integers
 from bayesmotion.trials.names import role_of, time_unit, unit_factor
 
 _WHOLE_STEP = 0.25  # how far from a whole number of frames a step between stamps may be

@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from bayesmotion.numerics.compiled import Floats, Integers
+from bayesmotion.arrays import Floats, Integers
 from bayesmotion.trials.events import with_events_moved
 from bayesmotion.trials.labelled import from_labelled
 from bayesmotion.trials.names import joint_of

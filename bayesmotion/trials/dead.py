@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 import xarray as xr
 
-from bayesmotion.numerics.compiled import Flags, Floats
+from bayesmotion.arrays import Flags, Floats
 from bayesmotion.trials.container import unpad
 from bayesmotion.trials.prepare.series import runs
 

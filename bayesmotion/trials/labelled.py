@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from bayesmotion.numerics.compiled import Floats, Integers
+from bayesmotion.arrays import Floats, Integers
 from bayesmotion.trials.clock import frame_positions, rate_from_times
 from bayesmotion.trials.events import with_events_moved
 from bayesmotion.trials.names import unit_factor

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesmotion.numerics.compiled import Floats
+from bayesmotion.arrays import Floats
 from bayesmotion.trials.names import joint_of, numbered_channels
 from bayesmotion.trials.recording import Recording
 

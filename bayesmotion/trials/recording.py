@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayesmotion.numerics.compiled import Floats
+from bayesmotion.arrays import Floats
 from bayesmotion.trials.events import Event
 from bayesmotion.trials.names import numbered_channels
 

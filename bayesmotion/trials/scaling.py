@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 import xarray as xr
 
-from bayesmotion.numerics.compiled import Flags, Floats, Integers
+from bayesmotion.arrays import Flags, Floats, Integers
 from bayesmotion.trials.angles import may_wrap, unwrap, unwrap_channels, wrapping_period
 from bayesmotion.trials.container import unpad
 from bayesmotion.trials.names import listed

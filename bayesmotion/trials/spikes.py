@@ -3,10 +3,10 @@
 import numpy as np
 import xarray as xr
 
-from bayesmotion.numerics.compiled import Flags
-from bayesmotion.numerics.spikes import find_spikes
+from bayesmotion.arrays import Flags
 from bayesmotion.trials.angles import unwrap_channels
 from bayesmotion.trials.container import unpad
+from bayesmotion.trials.spike_detection import find_spikes
 
 
 def without_spikes(trials: xr.DataArray) -> tuple[xr.DataArray, list[str]]:

@@ -11,7 +11,6 @@ import xarray as xr
 
 import bayesmotion as bm
 from bayesmotion.cli import main
-from bayesmotion.models.primitives import NMF, SpaceByTime
 from bayesmotion.primitives import (
     extract_primitives,
     held_out_likelihood,
@@ -21,6 +20,7 @@ from bayesmotion.primitives import (
     vaf_knee,
     vaf_threshold,
 )
+from bayesmotion.primitives.models import NMF, SpaceByTime
 
 QUIET = {"random_seed": 0, "progressbar": False}
 BURSTS = np.exp(-0.5 * ((np.linspace(0, 1, 24)[:, None] - [0.3, 0.7]) / 0.12) ** 2)

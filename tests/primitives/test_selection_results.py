@@ -2,7 +2,7 @@ import arviz as az
 import pytest
 
 import bayesmotion as bm
-from bayesmotion.numerics.mixtures.search import Search
+from bayesmotion.primitives.kernels.mixtures.search import Search
 
 QUIET = {"random_seed": 0, "progressbar": False}
 

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
+from bayesmotion.arrays import Floats
 from bayesmotion.io.errors import errors_in
 from bayesmotion.io.formats.options import ReadOptions
 from bayesmotion.io.limits import check_counts
 from bayesmotion.io.text.cells import numbers
 from bayesmotion.io.text.fixed import on_frames
 from bayesmotion.io.text.lines import read_lines
-from bayesmotion.numerics.compiled import Floats
 from bayesmotion.trials.recording import Recording
 from bayesmotion.trials.skeleton import AXES, Dof, Joint, Skeleton, rotation
 

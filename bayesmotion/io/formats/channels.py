@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayesmotion.arrays import Floats
 from bayesmotion.io.spreadsheet import from_text
-from bayesmotion.numerics.compiled import Floats
 from bayesmotion.trials.names import listed, standard_unit, tidy
 from bayesmotion.trials.recording import Recording
 from bayesmotion.trials.skeleton import AXES

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayesmotion.arrays import Floats
 from bayesmotion.io.formats.channels import choose_block, distinct, other_blocks
 from bayesmotion.io.formats.options import ReadOptions
 from bayesmotion.io.text.cells import split_cells
@@ -19,7 +20,6 @@ from bayesmotion.io.text.fixed import (
     on_frames,
     read_rows,
 )
-from bayesmotion.numerics.compiled import Floats
 from bayesmotion.trials.clock import rate_from_times
 from bayesmotion.trials.recording import Recording
 

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from bayesmotion.arrays import Floats
 from bayesmotion.io.limits import check_counts
 from bayesmotion.io.text.cells import SPACES, has_content, is_number, split_cells
 from bayesmotion.io.text.layout import Layout
 from bayesmotion.io.text.lines import line_name
 from bayesmotion.io.text.values import read_cells
-from bayesmotion.numerics.compiled import Floats
 from bayesmotion.trials.clock import MOST_FRAMES_PER_ROW
 
 HEAD = 60  # lines in which a format shows itself, below any title that someone has added

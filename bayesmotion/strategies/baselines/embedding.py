@@ -4,11 +4,11 @@ import numpy as np
 import xarray as xr
 from scipy.spatial.distance import pdist, squareform
 
+from bayesmotion.arrays import Floats
+from bayesmotion.curves.resampling import spaced
 from bayesmotion.inference.model import check_count
-from bayesmotion.models.strategy_mixture.study import indivisible
-from bayesmotion.numerics.compiled import Floats
-from bayesmotion.numerics.curves import spaced
-from bayesmotion.numerics.subtractive import by_size, subtractive_centres
+from bayesmotion.strategies.mixture.study import indivisible
+from bayesmotion.strategies.published.subtractive import by_size, subtractive_centres
 from bayesmotion.trials.container import with_trial_coords
 
 _RESTARTS = 10  # of k-means

@@ -6,11 +6,11 @@ from typing import Literal
 import numpy as np
 import xarray as xr
 
+from bayesmotion.arrays import Floats
 from bayesmotion.inference.model import check_choice
 from bayesmotion.inference.running import RandomSeed, progress, resolve_seed
+from bayesmotion.inference.threads import serial_blas
 from bayesmotion.io.results import make_result
-from bayesmotion.numerics.compiled import Floats
-from bayesmotion.numerics.parallel import serial_blas
 from bayesmotion.strategies.baselines.embedding import check_request, clustered_groups
 from bayesmotion.trials.container import (
     TrialsLike,

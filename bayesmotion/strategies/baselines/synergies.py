@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
+from bayesmotion.arrays import Floats
+from bayesmotion.hmm.kernels.em import Sequences
 from bayesmotion.inference.model import check_count
 from bayesmotion.inference.running import RandomSeed, progress, resolve_seed
+from bayesmotion.inference.threads import map_threads, serial_blas
 from bayesmotion.io.results import make_result
-from bayesmotion.models.strategy_mixture.study import Study
-from bayesmotion.numerics.compiled import Floats
-from bayesmotion.numerics.hmm.em import Sequences
-from bayesmotion.numerics.parallel import map_threads, serial_blas
 from bayesmotion.strategies.baselines.embedding import check_request, clustered_groups
+from bayesmotion.strategies.mixture.study import Study
 from bayesmotion.strategies.published.space import unit_gains
 from bayesmotion.trials.container import TrialsLike, as_trials, with_trial_coords
 

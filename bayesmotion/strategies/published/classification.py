@@ -4,11 +4,11 @@ import numpy as np
 import xarray as xr
 from scipy.spatial.distance import cdist
 
+from bayesmotion.arrays import Flags, Floats
+from bayesmotion.curves.resampling import RESOLUTION, resample
+from bayesmotion.hmm.kernels.em import Chain
 from bayesmotion.io.results import group, settings_of
-from bayesmotion.numerics.compiled import Flags, Floats
-from bayesmotion.numerics.curves import RESOLUTION, resample
-from bayesmotion.numerics.hmm.divisive import PublishedMethod
-from bayesmotion.numerics.hmm.em import Chain
+from bayesmotion.strategies.published.divisive import PublishedMethod
 from bayesmotion.strategies.published.space import Space
 
 _UNLIKE = 2.0  # times as far from a strategy's mean as the farthest fitted trial

@@ -6,9 +6,9 @@ import numpy as np
 import xarray as xr
 from scipy.spatial.distance import cdist
 
-from bayesmotion.numerics.compiled import Floats
-from bayesmotion.numerics.curves import RESOLUTION, spaced
-from bayesmotion.numerics.gpdm.fit import GPDMFit, fit_gpdm
+from bayesmotion.arrays import Floats
+from bayesmotion.curves.resampling import RESOLUTION, spaced
+from bayesmotion.gpdm.kernels.fit import GPDMFit, fit_gpdm
 from bayesmotion.trials.scaling import Scaling
 
 _LANDMARKS = 100  # frames whose radial basis functions carry new trials into a latent space

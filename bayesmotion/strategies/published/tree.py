@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from bayesmotion.models.strategy_mixture.study import Study, indivisible
-from bayesmotion.numerics.compiled import Floats, Integers
-from bayesmotion.numerics.curves import RESOLUTION, central_first, resample
-from bayesmotion.numerics.gpdm.fit import GPDMFit
-from bayesmotion.numerics.hmm.divisive import Division, PublishedMethod, divide_curves
-from bayesmotion.numerics.subtractive import by_size
+from bayesmotion.arrays import Floats, Integers
+from bayesmotion.curves.resampling import RESOLUTION, central_first, resample
+from bayesmotion.gpdm.kernels.fit import GPDMFit
+from bayesmotion.strategies.mixture.study import Study, indivisible
+from bayesmotion.strategies.published.divisive import Division, PublishedMethod, divide_curves
 from bayesmotion.strategies.published.space import Space, unit_gains
+from bayesmotion.strategies.published.subtractive import by_size
 from bayesmotion.strategies.tree import Node, grow_tree, latent_group, leaves_of, tree_group
 from bayesmotion.trials.container import with_trial_coords
 

@@ -8,7 +8,7 @@ import xarray as xr
 from scipy.interpolate import PchipInterpolator
 from scipy.signal import butter, sosfiltfilt
 
-from bayesmotion.numerics.compiled import Floats
+from bayesmotion.arrays import Floats
 from bayesmotion.trials.container import TrialsLike, as_trials, unpad
 from bayesmotion.trials.prepare.series import (
     alike_columns,

@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from bayesmotion.numerics.compiled import Floats
+from bayesmotion.arrays import Floats
 from bayesmotion.trials.container import TrialsLike, as_trials, unpad
 from bayesmotion.trials.prepare.root import Root
 from bayesmotion.trials.prepare.series import rebuilt

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from scipy.spatial.transform import Rotation
 
-from bayesmotion.numerics.compiled import Floats
+from bayesmotion.arrays import Floats
 from bayesmotion.trials.names import unit_factor
 from bayesmotion.trials.skeleton import AXES, Dof, Joint, Skeleton
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import xarray as xr
 
-from bayesmotion.numerics.compiled import Flags, Floats
+from bayesmotion.arrays import Flags, Floats
 from bayesmotion.trials.angles import unwrap_channels
 from bayesmotion.trials.container import as_trials, trial_name, unpad
 from bayesmotion.trials.padding import DIMS, pad

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import xarray as xr
 
-from bayesmotion.numerics.compiled import Floats
+from bayesmotion.arrays import Floats
 from bayesmotion.trials.container import unpad
 from bayesmotion.trials.names import unit_factor
 from bayesmotion.trials.skeleton import AXES, rotation

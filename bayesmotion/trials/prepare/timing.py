@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from bayesmotion.numerics.compiled import Floats
+from bayesmotion.arrays import Floats
 from bayesmotion.trials.container import TrialsLike, as_trials, trial_name
 from bayesmotion.trials.padding import check_size
 from bayesmotion.trials.prepare.series import (

@@ -5,7 +5,7 @@ import unicodedata
 import numpy as np
 import pandas as pd
 
-from bayesmotion.numerics.compiled import Integers
+from bayesmotion.arrays import Integers
 from bayesmotion.trials.names import role_of
 
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from bayesmotion.numerics.compiled import Floats, Integers
+from bayesmotion.arrays import Floats, Integers
 from bayesmotion.trials.clock import ordering, timed_frames, with_numeric_clock
 from bayesmotion.trials.names import listed, role_of, split_unit
 from bayesmotion.trials.recording import Recording

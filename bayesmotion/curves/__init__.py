@@ -1,0 +1,1 @@
+"""Regression on whole curves, and comparisons of known groups."""

@@ -1,0 +1,1 @@
+"""The plot style, stick figures and text tables that all results share."""

@@ -1,0 +1,204 @@
+"""The Gaussian at a GPDM's mode, from products with the true Hessian, at a cost linear in frames.
+
+The latents are coupled through two functions that have few effective weights. So once the Hessian
+is whitened by the band of `curvature`, all but a few hundred of its eigenvalues are near 1,
+however many frames there are. Lanczos' method finds those few, and stochastic Lanczos quadrature
+the log determinant of the rest. The hyperparameters' rows are computed in full. Each product is a
+central difference of the exact gradient.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import lapack
+from scipy.special import gammaln
+
+from bayesmotion.arrays import Floats
+from bayesmotion.gpdm.kernels.curvature import factorise
+from bayesmotion.gpdm.kernels.gaussian_process import inverse_factor
+from bayesmotion.gpdm.kernels.posterior import GPDMPosterior
+from bayesmotion.inference.threads import map_threads, stop_if_cancelled
+
+_RANK_PER_AXIS = 130  # eigenvalues that are found, for each latent dimension
+_N_PROBES, _PROBE_STEPS = 8, 8  # for the rest, whose eigenvalues are near 1
+_LATENT_STEP = 1e-2  # of the differences, in the band's SDs
+_LOG_STEP = 1e-4
+
+type Operator = Callable[[Floats], Floats]
+
+
+class GPDMGaussian:
+    """Coordinates in which the posterior is nearly standard normal, with the rotation fixed.
+
+    Rotations of the latents make the Hessian singular. `colour` therefore maps onto the plane
+    through the mode that is orthogonal to them in the band's metric, and `log_density` counts each
+    point of it for its whole orbit. Raises `LinAlgError` if the Hessian is indefinite there.
+
+    Attributes
+    ----------
+    log_evidence, log_evidence_error
+        Laplace's approximation, and its Monte Carlo error: 0 where every eigenvalue was found.
+    distance
+        From `point` to the peak of the Gaussian, in SDs.
+    """
+
+    def __init__(self, posterior: GPDMPosterior, point: Floats, rank: int | None = None) -> None:
+        self.posterior, self.point = posterior, point
+        latent = posterior.split(point)[0]
+        self._n, d = latent.size, latent.shape[1]
+        self._factor = factorise(np.add(*posterior.bands(point)))
+        self._pairs = np.triu_indices(d, 1)
+        self._gauge, self._normals = self._rotations(latent)
+
+        steps = np.eye(len(point) - self._n, len(point), self._n)
+        border = np.array([self._product(step, _LOG_STEP) for step in steps])
+        corner = border[:, self._n :]
+        self._root, half_log_det = inverse_factor((corner + corner.T) / 2)
+        self._coupling = self._root @ border[:, : self._n]
+
+        rng = np.random.default_rng(0)  # the evidence should not change with the draws' seed
+        free, rank = self._n - len(self._gauge), rank or _RANK_PER_AXIS * d
+        rank = free if free <= rank + _N_PROBES * _PROBE_STEPS else rank
+        basis, projected, beyond = _lanczos(self._whitened, self._gauge, rank, rng)
+        eigenvalues, vectors = _positive_eigen(projected)
+        self._axes = np.vstack([self._gauge, vectors.T @ basis])
+        self._stretch = np.concatenate([np.zeros(len(self._gauge)), eigenvalues**-0.5]) - 1
+
+        rest = np.zeros(_N_PROBES)
+        if rank < free:
+            reach = np.sum(vectors[-1] ** 2 / eigenvalues)
+
+            def complement(vector: Floats) -> Floats:  # Schur's, of the axes that were found
+                return self._whitened(vector) - reach * (beyond @ vector) * beyond
+
+            for probe in range(_N_PROBES):
+                nodes, weights = _positive_eigen(
+                    _lanczos(complement, self._axes, _PROBE_STEPS, rng)[1]
+                )
+                rest[probe] = (free - rank) * weights[0] ** 2 @ np.log(nodes)
+
+        half_log_det += np.log(self._factor[0]).sum() + np.log(eigenvalues).sum() / 2
+        self._log_volume = log_orthogonal_volume(d) - half_log_det
+        self._log_volume -= len(self._gauge) * math.log(math.tau) / 2
+        peak = self.log_density(np.zeros_like(point))[0]
+        self.log_evidence = peak + (len(point) * math.log(math.tau) - float(rest.mean())) / 2
+        self.log_evidence_error = float(rest.std(ddof=1) / (2 * math.sqrt(_N_PROBES)))
+        self.distance = float(np.linalg.norm(self.whiten_gradient(posterior(point)[1])))
+
+    def colour(self, white: Floats) -> Floats:
+        """From standard normal values `(..., size)` to deviations from the mode."""
+        latent = self._solve(self._stretched(white[..., : self._n]), "T")
+        logs = (white[..., self._n :] - latent @ self._coupling.T) @ self._root
+        return np.concatenate([latent, logs], axis=-1)
+
+    def whiten_gradient(self, gradient: Floats) -> Floats:
+        """The transpose of `colour`."""
+        logs = self._root @ gradient[self._n :]
+        latent = self._solve(gradient[: self._n] - logs @ self._coupling, "N")
+        return np.concatenate([self._stretched(latent), logs])
+
+    def log_densities(self, white: Floats) -> Floats:
+        """The values of `log_density` for `(draw, size)`, which share one pass over the axes."""
+        points = self.point + self.colour(white)
+
+        def value(i: int) -> float:
+            with np.errstate(all="ignore"):
+                return self.posterior(points[i])[0] + self._orbit(points[i], white[i])[0]
+
+        return np.array(map_threads(value, range(len(white))))
+
+    def log_density(self, white: Floats) -> tuple[float, Floats]:
+        """The joint density in white coordinates, whose integral is the evidence; its gradient.
+
+        The coordinates along the rotations, which `colour` ignores, are standard normal.
+        """
+        point = self.point + self.colour(white)
+        value, gradient = self.posterior(point)
+        orbit, crossing, idle = self._orbit(point, white)
+        pulls = np.zeros((len(crossing), *[self._normals.shape[2]] * 2))
+        pulls[:, *self._pairs] = np.linalg.inv(crossing).T
+        gradient[: self._n] += (self._normals @ (pulls.mT - pulls)).sum(axis=0).ravel()
+        gradient = self.whiten_gradient(gradient)
+        gradient[: self._n] -= idle @ self._gauge
+        return value + orbit, gradient
+
+    def _orbit(self, point: Floats, white: Floats) -> tuple[float, Floats, Floats]:
+        """What fixing the rotation adds to the log density, and the two things that it rests on."""
+        # How fast rotations carry this point through the plane: the Faddeev-Popov determinant.
+        moments = self.posterior.split(point)[0].T @ self._normals
+        crossing, idle = (moments - moments.mT)[:, *self._pairs], self._gauge @ white[: self._n]
+        value = np.linalg.slogdet(crossing)[1] - idle @ idle / 2 + self._log_volume
+        return float(value), crossing, idle
+
+    def _rotations(self, latent: Floats) -> tuple[Floats, Floats]:
+        """Orthonormal whitened directions of rotation, and the same as normals of the plane."""
+        turns = np.zeros((len(self._pairs[0]), *latent.shape))
+        for turn, a, b in zip(turns, *self._pairs, strict=True):
+            turn[:, a], turn[:, b] = -latent[:, b], latent[:, a]
+        flat = turns.reshape(-1, self._n)
+        whitened, normals = np.zeros_like(flat), np.zeros_like(flat)
+        diagonals = [(k, row[: self._n - k]) for k, row in enumerate(self._factor)]
+        for k, diagonal in diagonals:
+            whitened[:, : self._n - k] += diagonal * flat[:, k:]
+        gauge = np.linalg.qr(whitened.T)[0].T
+        for k, diagonal in diagonals:
+            normals[:, k:] += diagonal * gauge[:, : self._n - k]
+        return gauge, normals.reshape(turns.shape)
+
+    def _stretched(self, white: Floats) -> Floats:
+        return white + (white @ self._axes.T * self._stretch) @ self._axes
+
+    def _solve(self, values: Floats, transpose: str) -> Floats:
+        columns = values.reshape(-1, self._n).T
+        solved = lapack.dtbtrs(self._factor, columns, uplo="L", trans=transpose)[0]
+        return solved.T.reshape(values.shape)
+
+    def _product(self, direction: Floats, step: float) -> Floats:
+        stop_if_cancelled()
+        before, after = (self.posterior(self.point + s * direction) for s in (-step, step))
+        if not np.isfinite(before[0] + after[0]):
+            raise np.linalg.LinAlgError("the Hessian is not finite")
+        return (before[1] - after[1]) / (2 * step)
+
+    def _whitened(self, vector: Floats) -> Floats:
+        """The product with the latents' whitened precision, the hyperparameters integrated out."""
+        move = self._solve(vector, "T")
+        pushed = self._product(np.pad(move, (0, len(self._root))), _LATENT_STEP)[: self._n]
+        return self._solve(pushed - (self._coupling @ move) @ self._coupling, "N")
+
+
+def log_orthogonal_volume(d: int) -> float:
+    """The log volume of all rotations and reflections: that of spheres in 1 to `d` dimensions."""
+    halves = np.arange(1, d + 1) / 2
+    return float(np.sum(math.log(2) + halves * math.log(math.pi) - gammaln(halves)))
+
+
+def _lanczos(
+    operator: Operator, excluded: Floats, steps: int, rng: np.random.Generator
+) -> tuple[Floats, Floats, Floats]:
+    """A Krylov basis orthogonal to `excluded`, the operator in it, and the part that leaves it."""
+    basis, projected = np.empty((steps, excluded.shape[1])), np.zeros((steps, steps))
+
+    def outside(vector: Floats, known: Floats) -> Floats:
+        length = np.inf
+        while np.linalg.norm(vector) < length / 2:  # where much cancels, rounding errors are left
+            length = np.linalg.norm(vector)
+            vector = vector - (excluded @ vector) @ excluded - (known @ vector) @ known
+        return vector
+
+    beyond = outside(rng.standard_normal(basis.shape[1:]), basis[:0])
+    for i in range(steps):
+        basis[i] = beyond / np.linalg.norm(beyond)
+        product = operator(basis[i])
+        near = slice(max(i - 1, 0), i + 1)
+        projected[i, near] = basis[near] @ product
+        beyond = outside(product - projected[i, near] @ basis[near], basis[: i + 1])
+    return basis, projected, beyond
+
+
+def _positive_eigen(lower: Floats) -> tuple[Floats, Floats]:
+    values, vectors = np.linalg.eigh(lower)
+    if not values[0] > 0:
+        raise np.linalg.LinAlgError("the Hessian is indefinite")
+    return values, vectors

@@ -1,0 +1,126 @@
+"""New movements from a fitted GPDM's dynamics, at the posterior mode."""
+
+import warnings
+from collections.abc import Hashable
+from typing import Any, Literal
+
+import numpy as np
+import xarray as xr
+
+from bayesmotion.gpdm.fitted import restored
+from bayesmotion.inference.model import FitWarning, check_choice, check_count
+from bayesmotion.inference.running import RandomSeed
+from bayesmotion.inference.threads import serial_blas
+from bayesmotion.trials.container import as_trials
+from bayesmotion.trials.padding import check_size
+
+type Space = Literal["channel", "latent"]
+
+# A path this many times as far from the centre as any fitted frame has left the data.
+_ESCAPED = 3.0
+
+
+def mean_trajectory(
+    fit: xr.DataTree,
+    n_frames: int | None = None,
+    *,
+    trial: Hashable | None = None,
+    frame: int = 0,
+    space: Space = "channel",
+) -> xr.DataArray:
+    """Mean prediction: from two fitted frames, each step is the one that the dynamics expect.
+
+    Parameters
+    ----------
+    fit
+        A fit of `GPDM`.
+    n_frames
+        The length, with the two starting frames. By default, that of the trial.
+    trial, frame
+        The label of the fitted trial to start from (by default the first), and the position in it
+        of the first starting frame. `frame=-2` continues the trial beyond its end.
+    space
+        Whether to give `(time, channel)` or `(time, latent_dim)`.
+    """
+    paths = _continued(fit, 1, n_frames, trial, frame, space, None)
+    return paths.isel(trial=0).drop_vars("trial")
+
+
+def generate(
+    fit: xr.DataTree,
+    n_trials: int = 1,
+    n_frames: int | None = None,
+    *,
+    trial: Hashable | None = None,
+    frame: int = 0,
+    space: Space = "channel",
+    random_seed: RandomSeed = None,
+) -> xr.DataArray:
+    """Random trials from a fitted GPDM: latent steps are drawn, and mapped without channel noise.
+
+    The arguments are those of `mean_trajectory`, except that without `trial` each starts from a
+    random fitted trial. The coordinate `start_trial` says which.
+    """
+    check_count("n_trials", n_trials)
+    rng = np.random.default_rng(random_seed)
+    return _continued(fit, n_trials, n_frames, trial, frame, space, rng)
+
+
+@serial_blas()
+def _continued(
+    fit: xr.DataTree,
+    n_trials: int,
+    n_frames: int | None,
+    trial: Hashable | None,
+    frame: int,
+    space: Space,
+    rng: np.random.Generator | None,
+) -> xr.DataArray:
+    check_choice("space", space, ("channel", "latent"))
+    if n_frames is not None:
+        check_count("n_frames", n_frames)
+    problem, learnt = restored(fit)
+    fitted = problem.trials
+    labels, lengths = fitted["trial"].values, fitted["n_frames"].values
+    check_count("frame", frame, least=-int(lengths.max()))
+    offsets = lengths + frame if frame < 0 else np.full(len(lengths), frame)
+    usable = (offsets >= 0) & (offsets + 2 <= lengths)
+    if trial is not None:
+        if trial not in fitted.indexes["trial"]:
+            raise ValueError(f"the fit has no trial labelled {trial!r}")
+        usable &= np.arange(len(labels)) == fitted.indexes["trial"].get_loc(trial)
+    if not usable.any():
+        raise ValueError(f"a path starts from two fitted frames, and frame={frame} leaves fewer")
+    choices = np.flatnonzero(usable)
+    sources = choices[:1] if rng is None else rng.choice(choices, n_trials)
+    starts = (learnt.dynamics.frames[0] + offsets)[sources, None] + np.arange(2)
+    lengths = lengths[sources] if n_frames is None else np.full(n_trials, n_frames)
+    check_size((n_trials, int(lengths.max()), fitted.sizes["channel"]))
+
+    with np.errstate(over="ignore", invalid="ignore"):
+        paths = learnt.continued(learnt.latent[starts], int(lengths.max()), rng)
+    wanted = np.arange(paths.shape[1]) < lengths[:, None]
+    centre = learnt.latent.mean(axis=0)
+    reach = _ESCAPED * np.abs(learnt.latent - centre).max()
+    escaped = wanted & np.logical_or.accumulate(
+        ~(np.abs(paths - centre) < reach).all(axis=2), axis=1
+    )
+    if escaped.any():
+        text = (
+            f"{escaped.any(axis=1).sum()} of {n_trials} paths left the fitted movements, the first "
+            f"at frame {escaped.any(axis=0).argmax()}, and end there. Ask for fewer frames."
+        )
+        warnings.warn(text, FitWarning, stacklevel=4)
+    kept = [path[keep] for path, keep in zip(paths, wanted & ~escaped, strict=True)]
+    metadata: dict[str, Any] = {
+        "rate": fitted["rate"].values[sources],
+        "start_trial": labels[sources],
+    }
+    if space == "latent":
+        latent = (
+            as_trials(kept, **metadata).drop_vars(["joint", "unit"]).rename(channel="latent_dim")
+        )
+        return latent.assign_coords(latent_dim=np.arange(len(centre)))
+    values = [problem.scaling.restore(learnt.mapping.moments(path)[0]) for path in kept]
+    generated = as_trials(values, **metadata).assign_coords(fitted["channel"].coords)
+    return generated.assign_attrs(fitted.attrs, source="generated by a GPDM")

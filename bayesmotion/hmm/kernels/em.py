@@ -1,0 +1,211 @@
+"""The mode of a left-to-right HMM's posterior, by EM on standardised trials."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesmotion.arrays import Floats, Integers
+from bayesmotion.hmm.kernels import emissions, recursion
+from bayesmotion.hmm.kernels.priors import HMMPriors, log_prior
+from bayesmotion.inference.threads import map_threads, stop_if_cancelled
+
+_CHUNK = 6_000  # frames in a thread's task; fixed, so that sums do not depend on the threads
+# Below this gain in nats a frame EM only creeps along a line, and leaps along it are tried. Earlier
+# steps still turn, and decide which mode a start leads to.
+_CREEPING = 1e-4
+_LONGEST_LEAP = 32.0  # each covers up to twice this many steps
+
+
+class Chain(NamedTuple):
+    """An HMM's parameters."""
+
+    means: Floats  # (state, channel)
+    precisions: Floats  # (state, channel, channel)
+    stay: Floats  # (state - 1,)
+
+
+class Expectations(NamedTuple):
+    """What the E-step finds, summed over trials except for the log-likelihoods."""
+
+    log_likelihoods: Floats
+    sums: Floats  # (state, feature)
+    last: Floats  # (state,) trials that end in it
+
+
+class ChainFit(NamedTuple):
+    """Where EM ended."""
+
+    chain: Chain
+    log_likelihoods: Floats
+    log_density: float
+    converged: bool
+    n_iterations: int
+
+
+class Sequences:
+    """Trials packed for the kernel, and what a chain says of them."""
+
+    def __init__(self, sequences: list[Floats], *, diagonal: bool = False) -> None:
+        self.frames, self.bounds = recursion.pack(sequences)
+        self.diagonal = diagonal
+        self.pairs = emissions.pairs_for(self.frames.shape[1], diagonal)
+        starts = np.flatnonzero(np.diff(self.bounds[:-1] // _CHUNK, prepend=-1))
+        self._chunks = [self.bounds[a : b + 1] for a, b in pairwise([*starts, len(sequences)])]
+
+    def subset(self, positions: Integers) -> "Sequences":
+        """The trials at these positions."""
+        trials = [self.frames[self.bounds[i] : self.bounds[i + 1]] for i in positions]
+        return Sequences(trials, diagonal=self.diagonal)
+
+    def _smooth(self, chain: Chain, expectations: bool) -> list[Floats]:
+        means, precisions, stay = (np.ascontiguousarray(part) for part in chain)
+
+        def run(bounds: Integers) -> tuple[Floats, Floats, Floats]:
+            return recursion.smooth(
+                self.frames, bounds, means[None], precisions, stay, self.pairs, expectations
+            )
+
+        parts = [run(self.bounds)] if len(self._chunks) == 1 else map_threads(run, self._chunks)
+        return [np.concatenate(part) for part in zip(*parts, strict=True)]
+
+    def log_likelihoods(self, chain: Chain) -> Floats:
+        """Each trial's log-likelihood."""
+        return self._smooth(chain, False)[0]
+
+    def log_prior(self, chain: Chain, priors: HMMPriors) -> float:
+        """The log prior of a chain with this form of covariance."""
+        means, precisions, stay = (np.ascontiguousarray(part) for part in chain)
+        return log_prior(means, precisions, stay, priors.constants(), self.diagonal)[0]
+
+    def emission_tables(self, chain: Chain) -> Iterator[Floats]:
+        """Each trial's table of log densities."""
+        means, precisions = (np.ascontiguousarray(part) for part in chain[:2])
+        log_determinants = emissions.inverted(precisions)[1]
+        weights = emissions.weight_table(means, precisions, log_determinants, self.pairs)
+        for frames in np.split(self.frames, self.bounds[1:-1]):
+            stop_if_cancelled()
+            yield emissions.log_emissions(frames, means, precisions, weights, self.pairs)[0]
+
+    def posteriors(self, chain: Chain) -> Iterator[tuple[Floats, Floats]]:
+        """Each trial's `(time, state)` probabilities of just having entered, and of being in."""
+        moves, last = recursion.log_transitions(chain.stay), np.empty(len(chain.means))
+        for table in self.emission_tables(chain):
+            recursion.forward(table, moves, last)
+            entered = table[:, : len(last)].copy()
+            recursion.backward(table, last)
+            yield entered, table[:, : len(last)].copy()
+
+    def occupancy(self, chain: Chain) -> list[Floats]:
+        """Each trial's `(time, state)` posterior probabilities."""
+        return [shares for _, shares in self.posteriors(chain)]
+
+    def expect(self, chain: Chain) -> Expectations:
+        """The E-step."""
+        values, sums, last = self._smooth(chain, True)
+        return Expectations(values, sums.sum(axis=0), last.sum(axis=0))
+
+    def initial_chain(
+        self, n_states: int, priors: HMMPriors, shares: Floats | None = None
+    ) -> Chain:
+        """Cut each trial into a part for each state: equal ones, or of the given shares."""
+        lengths = np.diff(self.bounds)
+        phase = (
+            np.arange(len(self.frames)) - np.repeat(self.bounds[:-1], lengths) + 0.5
+        ) / np.repeat(lengths, lengths)
+        shares = np.full(n_states, 1 / n_states) if shares is None else shares
+        states = np.searchsorted(np.cumsum(shares)[:-1], phase)
+        n_channels = self.frames.shape[1]
+        sums = np.zeros((n_states, 1 + n_channels + self.pairs.shape[1]))
+        for k in range(n_states):
+            own = self.frames[states == k]
+            seen = ~np.isnan(own)
+            mean = np.nansum(own, axis=0) / np.maximum(seen.sum(axis=0), 1)
+            own = np.where(seen, own, mean)
+            products = own.T @ own + np.diag((~seen).sum(axis=0) * priors.variance)
+            sums[k] = np.concatenate([[len(own)], own.sum(axis=0), products[*self.pairs]])
+        last = np.zeros(n_states)
+        last[-1] = len(lengths)
+        return self.maximise(Expectations(np.empty(0), sums, last), None, priors)
+
+    def maximise(
+        self,
+        expected: Expectations,
+        precisions: Floats | None,
+        priors: HMMPriors,
+        floor: float = 0.0,
+    ) -> Chain:
+        """The M-step: the means given `precisions` (or the prior's), then the rest given those."""
+        n_states, n_channels = len(expected.sums), self.frames.shape[1]
+        identity = np.eye(n_channels)
+        precisions = identity / priors.variance if precisions is None else precisions
+        counts, totals = expected.sums[:, 0, None, None], expected.sums[:, 1 : 1 + n_channels, None]
+        means = np.linalg.solve(
+            counts * precisions + identity / priors.mean_sd**2, precisions @ totals
+        )
+        products = np.zeros((n_states, n_channels, n_channels))
+        products[:, *self.pairs] = products[:, *self.pairs[::-1]] = expected.sums[
+            :, 1 + n_channels :
+        ]
+        scatter = products - means @ totals.mT - totals @ means.mT + counts * (means @ means.mT)
+        if self.diagonal:
+            scatter *= identity
+        weight = priors.variance_weight
+        covariances = (scatter + priors.variance * weight * identity) / (counts + weight)
+        if floor > 0:  # the constrained optimum raises the eigenvalues that are below the floor
+            variances, axes = np.linalg.eigh(covariances)
+            covariances = axes * np.maximum(variances, floor)[:, None, :] @ axes.mT
+        reached = np.cumsum(expected.last[::-1])[::-1]
+        stays = np.maximum(expected.sums[:, 0] - reached, 0)[:-1] + priors.stay - 1
+        stay = stays / (stays + reached[1:] + priors.leave - 1)
+        return Chain(means[..., 0], emissions.inverted(covariances)[0], stay)
+
+    def fit(
+        self,
+        start: Chain | int,
+        priors: HMMPriors | None = None,
+        *,
+        floor: float = 0.0,
+        tolerance: float = 1e-8,
+        max_iterations: int = 1000,
+    ) -> ChainFit:
+        """Run EM from a chain, or from that many equal parts.
+
+        It stops when an iteration gains less than `tolerance` nats a frame. `floor` is the least
+        variance of a state in any direction. A leap counts only if the step of EM that follows it
+        raises the density, so the result is always an M-step's, and keeps to the floor.
+        """
+        priors = priors or HMMPriors()
+        chain = start if isinstance(start, Chain) else self.initial_chain(start, priors)
+
+        def step(chain: Chain, expected: Expectations) -> tuple[Chain, Expectations, float]:
+            chain = self.maximise(expected, chain.precisions, priors, floor)
+            expected = self.expect(chain)
+            return chain, expected, expected.log_likelihoods.sum() + self.log_prior(chain, priors)
+
+        expected, density, gain, iteration = self.expect(chain), -np.inf, np.inf, 0
+        recent: list[Chain] = []
+        while not gain < tolerance and iteration < max_iterations:
+            stop_if_cancelled()
+            if len(recent) == 3:
+                leap = _extrapolated(*recent)
+                if np.isfinite(self.log_prior(leap, priors)):  # it is a valid chain
+                    landed = step(leap, self.expect(leap))
+                    if landed[2] > density:
+                        chain, expected, density = landed
+                recent = [chain]
+            previous, (chain, expected, density) = density, step(chain, expected)
+            gain, iteration = (density - previous) / len(self.frames), iteration + 1
+            recent = [*recent, chain] if gain < _CREEPING else []
+        return ChainFit(chain, expected.log_likelihoods, density, bool(gain < tolerance), iteration)
+
+
+def _extrapolated(first: Chain, second: Chain, third: Chain) -> Chain:
+    """Where two successive steps of EM are heading (SQUAREM)."""
+    moves = [b - a for a, b in zip(first, second, strict=True)]
+    bends = [c - b - move for b, c, move in zip(second, third, moves, strict=True)]
+    with np.errstate(all="ignore"):  # by the means alone, since the parts differ in their units
+        reach = np.clip(np.linalg.norm(moves[0]) / np.linalg.norm(bends[0]), 1, _LONGEST_LEAP)
+    parts = zip(first, moves, bends, strict=True)
+    return Chain(*(part + 2 * reach * move + reach**2 * bend for part, move, bend in parts))

@@ -1,1 +1,0 @@
-"""Array mathematics that knows neither xarray nor PyMC."""

@@ -1,1 +1,0 @@
-"""Figures. Each function takes and returns Matplotlib axes."""

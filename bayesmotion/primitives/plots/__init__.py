@@ -1,0 +1,1 @@
+"""Plots of primitives, and of the choice among their models."""

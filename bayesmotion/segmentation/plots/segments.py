@@ -1,0 +1,147 @@
+"""Segmentations: the signals with their boundaries, and the posteriors."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from bayesmotion.display import style
+from bayesmotion.inference.model import check_count
+from bayesmotion.io.results import group
+from bayesmotion.segmentation.tables import recordings_of
+from bayesmotion.trials.prepare.series import continuous
+
+MOST_CHANNELS, _DEFAULT_CHANNELS = 24, 6
+_BAND = 1.96  # SDs
+_VISIBLE = 1e-3  # the least probability of a count that its axis shows
+_LEAST_TOP = 0.05  # of the probability's axis, so that no boundary at all looks flat
+_MOST_POINTS = 20_000  # of a curve, which is several to a pixel
+
+
+def one_recording(result: xr.DataTree, recording: int) -> xr.DataArray:
+    """That recording of a segmentation, as one trial without padding."""
+    trials = recordings_of(result)
+    check_count("recording", recording, least=0)
+    if recording >= len(trials):
+        raise ValueError(f"recording must be below {len(trials)}, not {recording}")
+    return trials.isel(trial=[recording], time=slice(int(trials["n_frames"][recording])))
+
+
+def plot_segments(
+    result: xr.DataTree,
+    recording: int = 0,
+    *,
+    channels: Sequence[str] | None = None,
+    span: tuple[float, float] | None = None,
+    axes: style.Panels = None,
+) -> np.ndarray:
+    """Draw the signals with the fitted curve and its 95% band, above the boundary probability.
+
+    Parameters
+    ----------
+    result
+        Of `segment` or `BayesianBinning`.
+    recording
+        Its position.
+    channels
+        Up to 24 names. By default six, spread over those that vary.
+    span
+        The part to show, in seconds, or in frames if the rate is unknown.
+    axes
+        Axes for each channel and one more to draw in, or an empty figure. By default, a new figure.
+
+    Returns
+    -------
+    numpy.ndarray
+        The axes.
+    """
+    trials = one_recording(result, recording)
+    values, names = continuous(trials)[0], list(trials["channel"].values)
+    if channels is None:
+        varying = np.flatnonzero(np.fmax.reduce(values) > np.fmin.reduce(values))
+        parts = np.array_split(varying, _DEFAULT_CHANNELS)
+        columns = [part[0] for part in parts if len(part)] or [0]
+    else:
+        channels = [channels] if isinstance(channels, str) else list(channels)
+        if unknown := [name for name in channels if name not in names]:
+            raise ValueError(f"the recording has no channel {unknown[0]!r}")
+        if not 0 < len(channels) <= MOST_CHANNELS:
+            raise ValueError(f"choose 1 to {MOST_CHANNELS} channels, not {len(channels)}")
+        columns = [names.index(name) for name in channels]
+    rate = float(trials["rate"][0])
+    per_unit, unit = (1.0, "frame") if np.isnan(rate) else (rate, "time (s)")
+    time = np.arange(len(values)) / per_unit
+    first, last = span or (time[0], time[-1])
+    if not len(frames := np.flatnonzero((time >= first) & (time <= last))):
+        raise ValueError(f"span must overlap the recording, which runs from 0 to {time[-1]:g}")
+    drawn = frames[:: -(-len(frames) // _MOST_POINTS)]
+
+    places = style.grid(len(columns) + 1, 1)
+    axes = style.styled_panels(axes, places, (11, len(columns) + 2), "x")
+    curve, segments = group(result, "curve").isel(trial=recording), group(result, "segments")
+    inner = segments.isel(segment=(segments["recording"] == recording) & (segments["start"] > 0))
+    for ax, column in zip(axes, columns, strict=False):
+        fitted, sd = (curve[name].values[drawn, column] for name in ("fitted", "sd"))
+        ax.plot(time[drawn], values[drawn, column], color=style.MUTED, lw=0.8, label="recorded")
+        ax.plot(time[drawn], fitted, color=style.color(0), lw=1.2, label="fit, with 95% band")
+        band = fitted - _BAND * sd, fitted + _BAND * sd
+        ax.set_ylim(ax.get_ylim())  # the band of a long gap must not flatten the signal
+        ax.fill_between(time[drawn], *band, color=style.color(0), alpha=0.25, lw=0)
+        label = style.unit_label(names[column], str(trials["unit"].values[column]))
+        ax.set_ylabel(label, fontsize=style.SMALL, rotation=0, ha="right", va="center")
+    probability = group(result, "boundaries")["probability"].values[recording, frames]
+    axes[-1].plot(time[frames], probability, color=style.INK, lw=0.9, drawstyle="steps-mid")
+    axes[-1].set_ylabel(
+        "boundary\nprobability\nper frame",
+        fontsize=style.SMALL,
+        rotation=0,
+        ha="right",
+        va="center",
+    )
+    axes[-1].set(xlabel=unit, ylim=(0, 1.05 * max(probability.max(), _LEAST_TOP)))
+    low, start, high = (inner[n].values / per_unit for n in ("start_lower", "start", "start_upper"))
+    for ax in axes:
+        look = {"color": style.color(1), "transform": ax.get_xaxis_transform()}
+        ax.set_xlim(first, last)
+        ax.broken_barh(list(zip(low, high - low, strict=True)), (0, 1), alpha=0.15, lw=0, **look)
+        if ax is not axes[-1]:
+            ax.vlines(start, 0, 1, lw=0.8, label="boundary, with 95% interval", **look)
+    handles, labels = axes[0].get_legend_handles_labels()
+    title = f"{len(start) + 1:,} segment{'s' * bool(len(start))}"
+    style.label_panels(axes, title, trials, dict(zip(labels, handles, strict=True)))
+    return axes
+
+
+def plot_segment_count(result: xr.DataTree, recording: int = 0, *, ax: Axes | None = None) -> Axes:
+    """Draw the posterior of one recording's number of segments."""
+    one_recording(result, recording)
+    probability = group(result, "counts")["probability"].isel(trial=recording)
+    shown = probability[probability > _VISIBLE * probability.max()]
+    counts, ax = shown["n_segments"].values, style.styled_axes(ax, (5.6, 3.2))
+    ax.bar(counts, shown.values, color=style.color(0))
+    ax.set(xlabel="segments", ylabel="probability", xlim=(counts[0] - 1.5, counts[-1] + 1.5))
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    style.set_title(ax, "Number of segments", result)
+    return ax
+
+
+def plot_segment_order(result: xr.DataTree, *, ax: Axes | None = None) -> Axes:
+    """Draw the posterior of the order and covariance form. A label is the nats behind the best."""
+    recordings_of(result)
+    if "orders" not in result:
+        raise ValueError("this result compared no orders: segment(scale='move') does")
+    orders, ax = group(result, "orders"), style.styled_axes(ax, (5.6, 3.2))
+    behind = orders["log_evidence"] - orders["log_evidence"].max()
+    forms = orders["covariance"].values
+    for k, form in enumerate(forms):
+        places = orders["order"].values + (k - (len(forms) - 1) / 2) * 0.8 / len(forms)
+        heights = orders["probability"].values[:, k]
+        bars = ax.bar(places, heights, 0.8 / len(forms), color=style.color(k), label=form)
+        labels = [f"{nats:,.0f}" if nats <= -1 else "" for nats in behind.values[:, k]]
+        ax.bar_label(bars, labels, fontsize=style.SMALL, color=style.MUTED, rotation=90, padding=3)
+    ax.set(xlabel="order", ylabel="probability", xticks=orders["order"].values, ylim=(0, 1.05))
+    ax.legend(title="covariance", **style.LEGEND)
+    style.set_title(ax, "Polynomial order", result)
+    return ax

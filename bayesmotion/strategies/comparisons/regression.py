@@ -1,0 +1,182 @@
+"""The PyMC model of `strategy_effects`, and its draws as the user sees them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+
+from bayesmotion.arrays import Floats
+from bayesmotion.inference.problem import Inference, Mode, Problem
+from bayesmotion.inference.supports import Point
+from bayesmotion.strategies.comparisons.design import Design
+from bayesmotion.strategies.comparisons.metadata import people_of, subject_coord
+from bayesmotion.strategies.comparisons.multilevel import (
+    COEFFICIENT_SD,
+    SCALE_SD,
+    Choice,
+    Multilevel,
+    Score,
+)
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+_LEAST_POINTS = 10  # effective values of the scales, below which they are poorly integrated
+_TARGET_ACCEPT = 0.9  # a hierarchy's scales diverge now and then at nutpie's 0.8
+_BATCH = 100  # draws at a time, to bound memory
+
+
+@dataclass(frozen=True)
+class Units:
+    """How a predictor is reported: as log odds against a strategy, or on a latent's own scale."""
+
+    reference: int = 0
+    centre: float = 0.0
+    scale: float = 1.0
+
+
+class Regression(Problem):
+    """A choice of strategy or a score, on conditions, with each person's habit and response."""
+
+    def __init__(
+        self, trials: xr.DataArray, design: Design, outcome: Choice | Score, units: Units
+    ) -> None:
+        super().__init__(trials)
+        self.design, self.outcome, self.units = design, outcome, units
+        people, matrix = people_of(trials)[0], design.matrix
+        first = np.unique(people, return_index=True)[1]
+        self.subjects = trials[subject_coord(trials)].values[first] if len(first) > 1 else None
+        within, varies = (matrix != matrix[first[people]]).any(axis=0), {}
+        self.between_people = np.array(design.terms)[~within[1:]].tolist()
+        if self.subjects is not None:
+            varies["subject_sd"] = np.eye(matrix.shape[1])[0]
+            if within.any():
+                varies["slope_sd"] = 1.0 * within
+        if isinstance(outcome, Score):
+            varies["noise_sd"] = np.zeros(matrix.shape[1])
+        self.multilevel = Multilevel(matrix, people, varies, outcome)
+
+    def declare(self) -> "pm.Model":
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        multilevel, outcome = self.multilevel, self.outcome
+        n_people, *shape = multilevel.shape[0] - 1, *multilevel.shape[1:]
+        with pm.Model() as model:
+            scales = {name: pm.HalfNormal(name, SCALE_SD[name]) for name in multilevel.varies}
+            own = pm.Normal("coefficient", 0, COEFFICIENT_SD, shape=shape)[None]
+            if self.subjects is not None:
+                scale = pt.stack(list(scales.values())) @ np.array([*multilevel.varies.values()])
+                deviation = pm.Normal("deviation", shape=(n_people, *shape))
+                own = (own + scale[:, None] * deviation)[multilevel.people]
+            predictor = (pm.Data("design", multilevel.design)[:, :, None] * own).sum(axis=1)
+            if isinstance(outcome, Score):
+                spread = pt.sqrt(scales["noise_sd"] ** 2 + outcome.error**2)
+                pm.Normal("score", predictor[:, 0], spread, observed=outcome.value)
+            else:
+                shares = pt.special.softmax(predictor @ outcome.basis, axis=1)
+                evidence = pm.Data("evidence", outcome.evidence)
+                pm.Potential("movement", pt.log((shares * evidence).sum(axis=1)))
+        return model
+
+    def find_mode(self, rng: np.random.Generator, advance: Callable[[float], None]) -> Mode:
+        """A start for NUTS: beside the mode given the scales, since it refuses a zero gradient."""
+        scales = np.array([SCALE_SD[name] for name in self.multilevel.varies])
+        gaussian = self.multilevel.conditional(scales, np.zeros(self.multilevel.shape))
+        state = gaussian.mode + 0.1 * gaussian.deviations(1, rng)[0]
+        return Mode(self.point(state, scales), np.nan, state[0].size, len(self.trials), True)
+
+    def nuts_options(self) -> dict[str, Any]:
+        # Many trials a person tie the intercept to the deviations, along a few directions.
+        return {"target_accept": _TARGET_ACCEPT, "nuts": {"adaptation": "low_rank"}}
+
+    def approximate(
+        self, shape: tuple[int, int], rng: np.random.Generator, advance: Callable[[float], None]
+    ) -> Inference:
+        """Independent draws from the nested Laplace approximation."""
+        states, scales, n_points = self.multilevel.sample(shape[0] * shape[1], rng, advance)
+        draws = self.point(*(a.reshape(*shape, *a.shape[1:]) for a in (states, scales)))
+        poor = bool(self.multilevel.varies) and not n_points >= _LEAST_POINTS
+        advice = ['The approximation integrates the SDs poorly. Use method="nuts".'] * poor
+        return Inference(draws, {"scale_ess": n_points, "converged": not poor}, advice)
+
+    def point(self, state: Floats, scales: Floats) -> Point:
+        """A state and scales of the fast fit, as values of the PyMC model's variables."""
+        point = {name: scales[..., i] for i, name in enumerate(self.multilevel.varies)}
+        point["coefficient"] = state[..., 0, :, :]
+        return point if self.subjects is None else point | {"deviation": state[..., 1:, :, :]}
+
+    def _own(self, draws: Point) -> Floats:
+        """`(chain, draw, person, column, contrast)` coefficients."""
+        own = draws["coefficient"][:, :, None]
+        if self.subjects is None:
+            return own
+        varies = self.multilevel.varies.items()
+        scale = sum(draws[name][..., None] * columns for name, columns in varies)
+        return own + np.asarray(scale)[:, :, None, :, None] * draws["deviation"]
+
+    def posterior(self, draws: Point) -> xr.Dataset:
+        design, units = self.design, self.units
+        coords: dict[str, object] = {"term": design.terms, "strategy": [0]}
+        report = np.array([[units.scale]])
+        if isinstance(self.outcome, Choice):
+            basis = self.outcome.basis
+            coords["strategy"] = others = np.delete(np.arange(basis.shape[1]), units.reference)
+            report = basis[:, others] - basis[:, [units.reference]]
+        shared, lead = draws["coefficient"] @ report, ("chain", "draw")
+        variables = {
+            "effect": ((*lead, "term", "strategy"), shared[:, :, 1:] / design.step[:, None]),
+            "intercept": ((*lead, "strategy"), shared[:, :, 0] + units.centre),
+        } | {name: (lead, draws[name] * units.scale) for name in self.multilevel.varies}
+        if self.subjects is not None:
+            own, coords["subject"] = self._own(draws) @ report, self.subjects
+            variables["subject_intercept"] = (
+                (*lead, "subject", "strategy"),
+                own[..., 0, :] + units.centre,
+            )
+            variables["subject_effect"] = (
+                (*lead, "subject", "term", "strategy"),
+                own[..., 1:, :] / design.step[:, None],
+            )
+        posterior = xr.Dataset(variables, coords)
+        return (
+            posterior.isel(strategy=0, drop=True) if isinstance(self.outcome, Score) else posterior
+        )
+
+    def share_changes(self, draws: Point) -> xr.Dataset:
+        """What each term adds to each strategy's share of these people's trials."""
+        assert isinstance(self.outcome, Choice)
+        own, outcome, people = self._own(draws), self.outcome, self.multilevel.people
+        flat = own.reshape(-1, *own.shape[2:])
+        batches = np.split(flat, range(_BATCH, len(flat), _BATCH))
+
+        def shares(matrix: Floats) -> Floats:
+            predictors = map(Multilevel(matrix, people, {}, outcome).predictor, batches)
+            return np.concatenate([outcome.shares(p).mean(axis=1) for p in predictors])
+
+        terms, changes = [], []
+        for term, settings in zip(self.design.terms, self.design.settings, strict=True):
+            if settings is not None:
+                terms.append(term)
+                changes.append(shares(settings[1]) - shares(settings[0]))
+        n_strategies = self.outcome.evidence.shape[1]
+        values = np.reshape(changes, (len(terms), *own.shape[:2], n_strategies))
+        return xr.Dataset(
+            {"share_change": (("chain", "draw", "term", "strategy"), np.moveaxis(values, 0, 2))},
+            {"term": terms, "strategy": np.arange(n_strategies)},
+        )
+
+    def log_likelihood(self, draws: Point) -> Floats:
+        """`(chain, draw, trial)`, given each person's coefficients."""
+        own = self._own(draws)
+        predictors = self.multilevel.predictor(own.reshape(-1, *own.shape[2:]))
+        noises = np.ravel(draws.get("noise_sd", np.zeros(len(predictors))))
+        values = [self.outcome.density(*pair)[0] for pair in zip(predictors, noises, strict=True)]
+        return np.reshape(values, (*own.shape[:2], -1)) - np.log(self.units.scale)
+
+    def replicates(self, simulated: Point) -> xr.Dataset:
+        """Scores on the latent's own scale. A choice is not observed, and has none."""
+        dims, units = ("chain", "draw", "trial"), self.units
+        return xr.Dataset({n: (dims, units.centre + units.scale * v) for n, v in simulated.items()})

@@ -1,0 +1,1 @@
+"""Plots of strategies, and of comparisons between them."""

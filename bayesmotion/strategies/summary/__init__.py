@@ -1,0 +1,1 @@
+"""Strategies, and comparisons between them, in words."""

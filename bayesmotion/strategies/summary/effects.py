@@ -1,0 +1,61 @@
+"""What `summary` says of a result of `strategy_effects`."""
+
+import numpy as np
+import xarray as xr
+
+from bayesmotion.display.fit_summary import diagnostics
+from bayesmotion.display.labels import credited, probability
+from bayesmotion.display.text import counted, table
+from bayesmotion.io.results import group, settings_of
+
+_METHODS = {"laplace": "nested Laplace approximations", "nuts": "NUTS"}
+_SCALES = {
+    "subject_sd": "between subjects' habits",
+    "slope_sd": "between subjects' responses",
+    "noise_sd": "between trials",
+}
+
+
+def describe(result: xr.DataTree) -> str:
+    """Each effect with its interval and the probability of its sign, and how people differ."""
+    settings, posterior = settings_of(result), group(result, "posterior")
+    observed, latent = group(result, "observed_data"), settings["latent"]
+    outcome = "the choice of strategy" if latent is None else f"latent variable {latent}"
+    outcome += f" in node {settings['node']}" if settings["node"] else ""
+    size = counted(observed.sizes["trial"], "trial")
+    size += f" by {posterior.sizes['subject']} subjects" if "subject" in posterior.dims else ""
+    lines = [
+        f"Effects on {outcome}, in {credited(size, result)}, by {_METHODS[settings['method']]}.",
+        "",
+    ]
+
+    if latent is None:
+        changes = group(result, "predictions")["share_change"]
+        odds = f"log odds against {settings['reference']} (90% interval)"
+        rows = [["term", "strategy", odds, "P(>0)", "change in its share"]]
+        for term in posterior["term"].values:
+            for k in posterior["strategy"].values:
+                at = {"term": term, "strategy": k}
+                share = _interval(changes.sel(at)) if term in changes["term"] else ""
+                rows.append([str(term), str(k), *_cells(posterior["effect"].sel(at)), share])
+    else:
+        rows = [["term", "effect (90% interval)", "P(>0)"]]
+        for term in posterior["term"].values:
+            rows.append([str(term), *_cells(posterior["effect"].sel(term=term))])
+    scales = [
+        f"SD {meaning}: {_interval(posterior[name])}"
+        for name, meaning in _SCALES.items()
+        if name in posterior
+    ]
+    rest = scales + diagnostics(group(result, "fit"))
+    return "\n".join([*lines, *table(rows), *[""] * bool(rest), *rest])
+
+
+def _cells(draws: xr.DataArray) -> list[str]:
+    return [_interval(draws), probability(float((draws > 0).mean()))]
+
+
+def _interval(draws: xr.DataArray) -> str:
+    lower, median, upper = np.quantile(draws, [0.05, 0.5, 0.95])
+    digits = max(2, 1 - int(np.floor(np.log10(max(upper - lower, 1e-12)))))
+    return f"{median:z.{digits}f} ({lower:z.{digits}f} to {upper:z.{digits}f})"

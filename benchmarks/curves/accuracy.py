@@ -1,0 +1,170 @@
+"""How well comparisons rank joints, and how often their intervals hold the truth.
+
+python -m benchmarks.curves.accuracy [TABLE ...] [--runs N] [--seed FIRST]
+"""
+
+import argparse
+from collections.abc import Callable
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+import bayesmotion as bm
+from bayesmotion.strategies.comparisons import compare_groups, compare_strategies, strategy_effects
+
+
+def find(trials: xr.DataArray, **options: int) -> xr.DataTree:
+    return bm.find_strategies(trials, max_depth=1, progressbar=False, **options)
+
+
+def squats(seed: int, n_subjects: int = 10) -> xr.DataArray:
+    return bm.simulate.lifts(n_subjects, 6, strategy="squat", stance="narrow", random_seed=seed)
+
+
+def bump(phase: np.ndarray) -> np.ndarray:
+    return np.sin(np.pi * np.clip(phase, 0, 1)) ** 2
+
+
+def plant(trials: xr.DataArray, which: np.ndarray, channel: int, degrees: float) -> xr.DataArray:
+    """Add a smooth bump, which peaks halfway through the movement, to one channel."""
+    changed = trials.copy()
+    phase = trials["time"].values / (trials["n_frames"].values[:, None] - 1)
+    changed.values[:, :, channel] += degrees * bump(phase) * which[:, None]
+    return changed.assign_coords(condition=("trial", which))
+
+
+def report(rows: dict[str, list], runs: int) -> None:
+    for name, values in rows.items():
+        print(f"{name:<78}{np.mean(values):6.1%} in {runs} runs", flush=True)
+
+
+def planted(seeds: range) -> dict[str, list]:
+    """A difference in a random channel of one of seven joints, in every second trial."""
+    rows: dict[str, list] = {}
+    for seed in seeds:
+        trials, channel = squats(seed), int(np.random.default_rng(seed).integers(21))
+        which, joint = np.arange(len(trials)) % 2 == 1, trials["joint"].values[channel]
+        cases = {
+            f"known groups, {size} degrees": compare_groups(plant(trials, which, channel, size))
+            for size in (5, 10)
+        }
+        whole = trials + 20 * np.outer(which, trials["joint"].values == joint)[:, None]
+        for name, changed in {
+            "found, 20 degrees in the whole joint": whole,
+            "found, 30 degrees in one channel": plant(trials, which, channel, 30),
+        }.items():
+            found = find(changed, n_strategies=2)
+            cases[name] = compare_strategies(found)
+            agreement = np.mean(found["strategies/label"].values == which)
+            rows.setdefault(f"{name}: the search finds it", []).append(abs(agreement - 0.5) > 0.4)
+        for name, result in cases.items():
+            rows.setdefault(f"{name}: largest included", []).append(
+                result["included"].idxmax().item() == joint
+            )
+            rows.setdefault(f"{name}: smallest excluded", []).append(
+                result["excluded"].idxmin().item() == joint
+            )
+    return rows
+
+
+def coverage(seeds: range) -> dict[str, list]:
+    """Known groups that differ in one channel, within people and between them."""
+    rows: dict[str, list] = {}
+    for seed in seeds:
+        trials = squats(seed)
+        number = np.arange(len(trials))
+        for design, which in (("paired", number % 2 == 1), ("unpaired", number >= 30)):
+            result = compare_groups(plant(trials, which, 0, 10))
+            truth = xr.zeros_like(result["difference"])
+            truth[:, 0] = 10 * bump(result["phase"].values)
+            inside = (result["difference_lower"] <= truth) & (truth <= result["difference_upper"])
+            banded = (result["band_lower"] <= truth) & (truth <= result["band_upper"])
+            for name, value in {
+                "interval holds the difference": inside.mean(),
+                "band holds a whole curve": banded.all("phase").mean(),
+                "included reaches 0 in unchanged joints": (
+                    result["included_lower"][1:] == 0
+                ).mean(),
+                "excluded reaches 0 without the changed joint": result["excluded_lower"][0] == 0,
+            }.items():
+                rows.setdefault(f"{design}: {name}", []).append(float(value))
+    return rows
+
+
+def selection(seeds: range) -> dict[str, list]:
+    """One strategy cut in two, and two real ones: how often any difference is claimed."""
+
+    def between_people(seed: int) -> xr.DataArray:
+        trials = bm.simulate.lifts(10, 9, stance="narrow", random_seed=seed)
+        return trials[(trials["subject"] > "s05") == (trials["strategy"] == "stoop")]
+
+    cases: dict[str, Callable[[int], xr.DataArray]] = {
+        "one: arm": lambda s: bm.simulate.two_link(0.9, 0.1, strategy="up", random_seed=s),
+        "one: arm, a continuum": lambda s: bm.simulate.two_link(
+            (0.5, 0.95), 0.1, strategy="up", random_seed=s
+        ),
+        "one: squats by ten people": squats,
+        "one: 20 squats by one person": lambda s: bm.simulate.lifts(
+            1, 20, strategy="squat", stance="narrow", random_seed=s
+        ),
+        "two: everyone squats and stoops": lambda s: bm.simulate.lifts(random_seed=s),
+        "two: five people squat and five stoop": between_people,
+    }
+    rows: dict[str, list] = {}
+    for seed in seeds:
+        for name, simulate in cases.items():
+            found = find(simulate(seed), n_strategies=2)
+            claimed = (compare_strategies(found)["included_lower"] > 0).any()
+            known = found["observed_data/trials"].assign_coords(label=found["strategies/label"])
+            naive = (compare_groups(known, "label")["included_lower"] > 0).any()
+            rows.setdefault(f"{name}: a difference is claimed", []).append(bool(claimed))
+            rows.setdefault("    if the labels were taken as known: " + name, []).append(
+                bool(naive)
+            )
+    return rows
+
+
+def brace(seeds: range) -> dict[str, list]:
+    """What a brace adds to the log odds of stooping, from the strategies as they are found.
+
+    With both stances there are three strategies, and the odds are against the narrow squat.
+    """
+    rows: dict[str, list] = {}
+    for seed, truth in product(seeds, (1.5, 0.0)):
+        stance, n_strategies = ("narrow", 2) if seed % 2 else ("both", 3)
+        trials = bm.simulate.lifts(
+            strategy="free",
+            stance=stance,
+            brace=True,
+            brace_effect=truth,
+            random_seed=np.random.default_rng([seed, int(2 * truth)]),
+        )
+        found = find(trials, n_strategies=n_strategies)
+        counts = pd.crosstab(found["strategies/label"].values, trials["stance"].values)
+        squat = int(counts["narrow"].idxmax())
+        stoop = int(counts["normal"].drop(squat).idxmax())
+        effects = strategy_effects(
+            found, "brace", reference=squat, random_seed=seed, progressbar=False
+        )
+        lower, upper = np.quantile(effects["posterior/effect"].sel(strategy=stoop), [0.05, 0.95])
+        right = counts.max(axis=1).sum() > 0.95 * len(trials)
+        for name, value in {
+            "the 90% interval holds it": lower <= truth <= upper,
+            "the interval excludes 0": lower > 0 or upper < 0,
+            "the search finds the techniques": right,
+        }.items():
+            rows.setdefault(f"effect {truth}: {name}", []).append(value)
+    return rows
+
+
+if __name__ == "__main__":
+    tables = {table.__name__: table for table in (planted, coverage, selection, brace)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tables", nargs="*", choices=list(tables))
+    parser.add_argument("--runs", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=5000)
+    options = parser.parse_args()
+    for table in options.tables or tables:
+        report(tables[table](range(options.seed, options.seed + options.runs)), options.runs)
