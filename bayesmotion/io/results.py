@@ -10,7 +10,7 @@ import xarray as xr
 
 __version__ = version("bayesmotion")
 
-FORMAT = 1  # raised, with a migration, when a saved result's layout changes
+FORMAT = 2  # raised, with a migration, when a saved result's layout changes
 
 
 def make_result(

@@ -11,6 +11,7 @@ import xarray as xr
 
 from bayesmotion.io.atomic import atomic_write
 from bayesmotion.io.errors import cause_of
+from bayesmotion.io.migrations import migrated
 from bayesmotion.io.results import FORMAT
 from bayesmotion.io.storage.encoding import decode_dataset, encode_dataset, storable_names
 
@@ -85,7 +86,7 @@ def load(path: str | os.PathLike[str]) -> Any:
                 opened.enter_context(dataset)
             problem = _format_problem(stored["/"].attrs)
             if not problem:
-                return _from_tree(_decoded(stored))
+                return _from_tree(migrated(_decoded(stored)))
     except PermissionError as error:
         problem = str(error.strerror)
     except (OSError, RuntimeError, ValueError, TypeError, LookupError, AttributeError) as error:

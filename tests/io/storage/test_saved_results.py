@@ -37,7 +37,7 @@ def test_the_present_format_has_its_files():
 
 
 def test_saved_exemplars_can_be_written_as_motions(tmp_path):
-    packed = SAVED / f"format-{FORMAT}" / "exemplars.nc.xz"
+    packed = SAVED / "format-1" / "exemplars.nc.xz"
     (path := tmp_path / "result.nc").write_bytes(lzma.decompress(packed.read_bytes()))
     exemplars = bm.load(path)
     for name in ("all.csv", "{name}.mot"):
