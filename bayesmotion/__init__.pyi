@@ -3,10 +3,10 @@ from . import hmm as hmm
 from . import primitives as primitives
 from . import simulate as simulate
 from .gpdm import GPDM as GPDM
-from .gpdm.kernels.priors import GPDMPriors as GPDMPriors
+from .gpdm.priors import GPDMPriors as GPDMPriors
 from .hmm import HMM as HMM
-from .hmm.kernels.priors import HMMPriors as HMMPriors
 from .hmm.plots import plot_states as plot_states
+from .hmm.priors import HMMPriors as HMMPriors
 from .inference.model import FitWarning as FitWarning
 from .io import datasets as datasets
 from .io.reading import read as read
@@ -31,8 +31,8 @@ from .primitives.plots.primitives import plot_sources as plot_sources
 from .primitives.plots.primitives import plot_weights as plot_weights
 from .primitives.plots.selection import plot_criteria as plot_criteria
 from .primitives.plots.selection import plot_probabilities as plot_probabilities
+from .reporting.dispatch import summary as summary
 from .reporting.page import report as report
-from .reporting.summary import summary as summary
 from .segmentation import compress as compress
 from .segmentation import cut as cut
 from .segmentation import export_segments as export_segments

@@ -1,6 +1,6 @@
 """The look that all plots share. It is set on each axes, and never on Matplotlib's settings."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 import matplotlib.pyplot as plt
@@ -13,6 +13,8 @@ from bayesmotion.display.labels import Sourced, credited
 
 # Where a plot of several panels draws: in these axes, in this empty figure, or in a new one.
 type Panels = Axes | Sequence[Axes] | np.ndarray | Figure | SubFigure | None
+# What a package's `figures(result)` yields for a report: a caption, and what a plot returned.
+type Figures = Iterator[tuple[str, Any]]
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart; their yellow is too faint.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")

@@ -13,9 +13,9 @@ from bayesmotion.arrays import Floats
 from bayesmotion.gpdm.filling import to_recorded_turns, unknown_channels
 from bayesmotion.gpdm.kernels import reconstruction as rebuild
 from bayesmotion.gpdm.kernels.prediction import LearntGPDM
-from bayesmotion.gpdm.kernels.priors import GPDMPriors
 from bayesmotion.gpdm.kernels.projection import Projection, Projector
 from bayesmotion.gpdm.model import GPDM
+from bayesmotion.gpdm.priors import GPDMPriors
 from bayesmotion.gpdm.problem import GPDMProblem
 from bayesmotion.inference.model import FitWarning
 from bayesmotion.inference.running import RandomSeed, progress

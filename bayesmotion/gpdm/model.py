@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 
 import xarray as xr
 
-from bayesmotion.gpdm.kernels.priors import GPDMPriors
+from bayesmotion.gpdm.priors import GPDMPriors
 from bayesmotion.gpdm.problem import GPDMProblem
 from bayesmotion.gpdm.selection import choose_dimension
 from bayesmotion.inference.model import Model, check_count

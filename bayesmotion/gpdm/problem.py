@@ -19,8 +19,14 @@ from bayesmotion.gpdm.kernels.fit import GPDMFit, find_mode
 from bayesmotion.gpdm.kernels.posterior import GPDMPosterior
 from bayesmotion.gpdm.laplace import AT_MODE, evidence_statistics, gaussian_at_mode
 from bayesmotion.gpdm.sampling import FREE, WhiteGPDM
-from bayesmotion.inference.laplace import mode_alone, short_of_mode
-from bayesmotion.inference.problem import Inference, Mode, Problem, each_draw
+from bayesmotion.inference.problem import (
+    Inference,
+    Mode,
+    Problem,
+    each_draw,
+    mode_alone,
+    short_of_mode,
+)
 from bayesmotion.inference.supports import Point
 from bayesmotion.inference.threads import map_threads
 from bayesmotion.trials.scaling import Scaling

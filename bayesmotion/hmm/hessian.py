@@ -7,7 +7,7 @@ from bayesmotion.hmm import parameters
 from bayesmotion.hmm.kernels import emissions
 from bayesmotion.hmm.kernels.em import Chain, Sequences
 from bayesmotion.hmm.kernels.information import covariance_of_sums
-from bayesmotion.hmm.kernels.priors import HMMPriors
+from bayesmotion.hmm.priors import HMMPriors
 from bayesmotion.inference.curvature import STEP
 from bayesmotion.inference.supports import Coordinates
 

@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 
 import xarray as xr
 
-from bayesmotion.hmm.kernels.priors import HMMPriors
+from bayesmotion.hmm.priors import HMMPriors
 from bayesmotion.hmm.problem import HMMProblem
 from bayesmotion.hmm.selection import choose_states
 from bayesmotion.inference.model import Model, check_choice, check_count

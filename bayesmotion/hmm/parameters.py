@@ -5,7 +5,8 @@ import xarray as xr
 
 from bayesmotion.hmm.kernels.em import Chain, Expectations, Sequences
 from bayesmotion.hmm.kernels.gradient import gradients_from_sums
-from bayesmotion.hmm.kernels.priors import HMMPriors, log_prior
+from bayesmotion.hmm.kernels.priors import log_prior
+from bayesmotion.hmm.priors import HMMPriors
 from bayesmotion.inference.supports import Point
 
 

@@ -56,3 +56,8 @@ def plot_states(
             )
     style.label_panels(axes, "States", observed["y"], key)
     return axes
+
+
+def figures(result: xr.DataTree) -> style.Figures:
+    """Draw the figures of a report one at a time, each with its caption."""
+    yield "The trials, and the states' means with their intervals.", plot_states(result)

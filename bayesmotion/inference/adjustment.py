@@ -6,14 +6,14 @@ are stretched to that covariance. Leaving out one unit at a time would not do: i
 many modes too little.
 """
 
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import xarray as xr
-from scipy.special import ndtri, stdtrit
 
 from bayesmotion.arrays import Floats, Integers
-from bayesmotion.inference.problem import Mode, Problem
+from bayesmotion.inference.intervals import student_factor
 from bayesmotion.inference.supports import Coordinates, Point, Real
 from bayesmotion.inference.threads import map_threads
 from bayesmotion.trials.container import subjects_of
@@ -21,7 +21,6 @@ from bayesmotion.trials.container import subjects_of
 _MIN_SUBJECTS = 5  # with fewer, their spread says too little: intervals are about these people
 _MIN_UNITS = 3
 _N_HALVES = 32  # gives each SD to 12%
-_LEVEL = 0.95  # the quantile at which the draws match Student's t: the end of a 90% interval
 # A few units span a few directions. The others keep this share of their spread, for full rank.
 _RESIDUAL = 0.3
 
@@ -60,32 +59,37 @@ def independent_units(trials: xr.DataArray) -> tuple[str, Integers]:
     return "trial", np.arange(trials.sizes["trial"])
 
 
-def adjust_draws(
-    problem: Problem, mode: Mode, draws: Point, rng: np.random.Generator
-) -> tuple[Point, dict[str, Any]] | None:
-    """The adjusted draws and a record of the adjustment, or None if the model needs none."""
-    if type(problem).refit is Problem.refit:
-        return None
-    unit, units = independent_units(problem.trials)
+def adjust_by_half_sampling(
+    draws: Point,
+    estimate: Point,
+    refit: Callable[[Integers], Point],
+    supports: Mapping[str, Real],
+    trials: xr.DataArray,
+    rng: np.random.Generator,
+) -> tuple[Point, dict[str, Any]]:
+    """The draws stretched to a cluster-robust covariance, and a record of that for the result.
+
+    `estimate` comes from all `trials`, and `refit` gives it for the trials at given positions.
+    The draws are stretched in the unconstrained coordinates that `supports` define.
+    """
+    unit, units = independent_units(trials)
     n_units = int(units.max()) + 1
     if n_units < _MIN_UNITS:
         return draws, {"adjustment": f"none, since it takes {_MIN_UNITS} trials"}
-    coordinates = Coordinates(mode.point, problem.adjustment_supports())
+    coordinates = Coordinates(estimate, supports)
     n_kept = (n_units + 1) // 2
 
     def on_half(order: Integers) -> Floats:
-        point = problem.refit(mode, np.flatnonzero(order[units] < n_kept))
-        assert point is not None
-        return coordinates.unconstrain(point)
+        return coordinates.unconstrain(refit(np.flatnonzero(order[units] < n_kept)))
 
     refits = np.array(map_threads(on_half, [rng.permutation(n_units) for _ in range(_N_HALVES)]))
-    factor = refits - coordinates.unconstrain(mode.point)
+    factor = refits - coordinates.unconstrain(estimate)
     factor *= np.sqrt(n_kept / (n_units - n_kept) / _N_HALVES)  # the delete-d jackknife's scale
-    factor *= stdtrit(n_units - 1, _LEVEL) / ndtri(_LEVEL)
+    factor *= student_factor(n_units)
     vectors = coordinates.unconstrain(draws)
     stretched, inflation = stretch(vectors.reshape(-1, coordinates.size), factor)
     scope = ""
-    if unit == "trial" and (subjects := subjects_of(problem.trials)) is not None and subjects.any():
+    if unit == "trial" and (subjects := subjects_of(trials)) is not None and subjects.any():
         scope = f", so they are about these {subjects.max() + 1} people alone"
     record = {
         "adjustment": f"half-sampling of {n_units} {unit}s{scope}",

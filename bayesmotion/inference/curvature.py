@@ -55,7 +55,7 @@ def check_dense(size: int, advice: str = "use a smaller model") -> None:
 
 
 def negative_hessian(gradient: Callable[[Floats], Floats], vector: Floats) -> Floats:
-    """By central differences of the gradient."""
+    """The negative Hessian at `vector`, by central differences of the gradient."""
     check_dense(len(vector))
     matrix = np.empty((len(vector), len(vector)))
     for i in range(len(vector)):
@@ -64,3 +64,10 @@ def negative_hessian(gradient: Callable[[Floats], Floats], vector: Floats) -> Fl
         step[i] = STEP
         matrix[i] = (gradient(vector - step) - gradient(vector + step)) / (2 * STEP)
     return (matrix + matrix.T) / 2
+
+
+def dense_curvature(
+    density: Callable[[Floats], tuple[float, Floats]], vector: Floats
+) -> DenseCurvature:
+    """The curvature at `vector` of a log density that also returns its gradient."""
+    return DenseCurvature(negative_hessian(lambda moved: density(moved)[1], vector))

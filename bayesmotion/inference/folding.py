@@ -6,13 +6,14 @@ sum gives the posterior exactly, whatever modes were found (the Warp-U transform
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from bayesmotion.arrays import Flags, Floats
 from bayesmotion.inference.curvature import Curvature
-from bayesmotion.inference.laplace import climb, optimise
+from bayesmotion.inference.laplace import nearest_mode
 from bayesmotion.inference.problem import Problem, WhiteForm
 from bayesmotion.inference.supports import Coordinates, Point
 from bayesmotion.inference.threads import map_threads
@@ -72,7 +73,11 @@ class Folded(WhiteForm):
         peaks, whiten = list(self.peaks), np.linalg.inv(self._colours[0])
         ends = np.array(
             map_threads(
-                lambda start: optimise(self.problem, self.coordinates, start, peaks[0].curvature),
+                lambda start: nearest_mode(
+                    partial(self.problem.unconstrained_density, self.coordinates),
+                    start,
+                    peaks[0].curvature,
+                ),
                 starts,
             )
         )
@@ -82,8 +87,8 @@ class Folded(WhiteForm):
 
         for end in sorted(ends, key=lambda end: -near(ends, end).sum()):
             if len(peaks) < _MAX_MODES and not near(np.array([p.centre for p in peaks]), end).any():
-                centre, curvature, _ = climb(self.problem, self.coordinates, end)
-                peaks += [Peak(centre, curvature)] if curvature else []
+                found = self.problem.gaussian_near(self.coordinates, end)
+                peaks += [Peak(found.mode, found.curvature)] if found else []
         if len(peaks) == self.n_modes:
             return None
         return Folded(self.problem, self.coordinates, self.density, peaks)
@@ -103,5 +108,9 @@ class Folded(WhiteForm):
 def folded(problem: Problem, point: Point, density: Density) -> Folded | None:
     """The posterior whitened at the mode near `point`, unless its Hessian is indefinite."""
     coordinates = Coordinates(point, problem.supports)
-    centre, curvature, _ = climb(problem, coordinates, coordinates.unconstrain(point))
-    return Folded(problem, coordinates, density, [Peak(centre, curvature)]) if curvature else None
+    found = problem.gaussian_near(coordinates, coordinates.unconstrain(point))
+    return (
+        Folded(problem, coordinates, density, [Peak(found.mode, found.curvature)])
+        if found
+        else None
+    )

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesmotion.inference.laplace import pointwise_at
 from bayesmotion.inference.problem import Inference, Mode, Problem, each_draw
 from bayesmotion.inference.supports import Point
 from bayesmotion.trials.container import trial_coords
@@ -67,7 +66,7 @@ def log_likelihood_group(problem: Problem, inference: Inference) -> xr.Dataset |
     """One value per draw and trial, or None where a trial's latents cannot be integrated out."""
     values = inference.pointwise
     if values is None:
-        values = pointwise_at(problem, each_draw(inference.draws))
+        values = problem.pointwise_at(each_draw(inference.draws))
     if values is None:
         return None
     values = values.reshape(*_shape(inference.draws), -1)

@@ -1,20 +1,30 @@
 """A model bound to data: all that the inference methods ask of any model."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
 
 from bayesmotion.arrays import Floats, Integers
-from bayesmotion.inference.curvature import Curvature, DenseCurvature, negative_hessian
+from bayesmotion.inference.adjustment import adjust_by_half_sampling
+from bayesmotion.inference.curvature import Curvature, dense_curvature
+from bayesmotion.inference.laplace import (
+    LaplaceApproximation,
+    importance_statistics,
+    laplace_approximation,
+)
 from bayesmotion.inference.supports import Coordinates, Point, Real
+from bayesmotion.inference.threads import map_threads
 
 if TYPE_CHECKING:
     import pymc as pm
+
+_POINTS_PER_TASK = 25  # a thread's task is this many likelihoods, so that its overhead is small
 
 
 @dataclass(frozen=True)
@@ -122,15 +132,31 @@ class Problem(ABC):
 
     def curvature(self, coordinates: Coordinates, vector: Floats) -> Curvature:
         """The Hessian in unconstrained space. Large models use its structure here."""
-        return DenseCurvature(
-            negative_hessian(lambda v: self.unconstrained_density(coordinates, v)[1], vector)
-        )
+        return dense_curvature(partial(self.unconstrained_density, coordinates), vector)
+
+    def gaussian_near(self, coordinates: Coordinates, start: Floats) -> LaplaceApproximation | None:
+        """The Gaussian at the unconstrained mode near `start`, unless its Hessian is indefinite."""
+        density = partial(self.unconstrained_density, coordinates)
+        return laplace_approximation(density, start, partial(self.curvature, coordinates))
 
     def laplace(self, mode: Mode, shape: tuple[int, int], rng: np.random.Generator) -> Inference:
-        """Gaussian draws and `lap`. A model replaces this where it can integrate better."""
-        from bayesmotion.inference.laplace import laplace
-
-        return laplace(self, mode, shape, rng)
+        """Draws of shape `(chain, draw)` from Laplace's approximation, and the log evidence."""
+        coordinates = Coordinates(mode.point, self.supports)
+        gaussian = self.gaussian_near(coordinates, coordinates.unconstrain(mode.point))
+        if gaussian is None:
+            return mode_alone(mode, 'Use a smaller model, or method="nuts".')
+        white = rng.standard_normal((math.prod(shape), coordinates.size))
+        vectors = gaussian.draws(white)
+        draws = coordinates.constrain(vectors.reshape(*shape, -1))
+        points = each_draw(draws)
+        if (pointwise := self.pointwise_at(points)) is None:
+            densities = np.array([self.log_density(point)[0] for point in points])
+        else:
+            densities = pointwise.sum(axis=1) + [self.log_prior(point) for point in points]
+        densities += [coordinates.log_jacobian(vector) for vector in vectors]
+        statistics = evidence_statistics(gaussian, white, densities, self.log_orbit)
+        inference = Inference(draws, statistics, pointwise=pointwise)
+        return inference if gaussian.converged else short_of_mode(inference, 'Use method="nuts".')
 
     def white_form(self, mode: Mode) -> WhiteForm | None:
         """What NUTS samples, with nothing to compile. Without one it takes `sampling_form`."""
@@ -163,16 +189,19 @@ class Problem(ABC):
         self, mode: Mode, inference: Inference, rng: np.random.Generator
     ) -> tuple[Point, dict[str, Any]] | None:
         """The draws to report and a record of their adjustment, or None if they need none."""
-        from bayesmotion.inference.adjustment import adjust_draws
+        if type(self).refit is Problem.refit:
+            return None
+        refit, supports = partial(self.refit, mode), self.adjustment_supports()
+        return adjust_by_half_sampling(
+            inference.draws, mode.point, refit, supports, self.trials, rng
+        )
 
-        return adjust_draws(self, mode, inference.draws, rng)
-
-    def refit(self, mode: Mode, kept: Integers) -> Point | None:
+    def refit(self, mode: Mode, kept: Integers) -> Point:
         """The estimate from the trials at the positions `kept`, to adjust intervals by.
 
-        None where the model has effects of its own for the variation between trials.
+        A model that has its own effects for the variation between trials does not define this.
         """
-        return None
+        raise NotImplementedError
 
     def adjustment_supports(self) -> Mapping[str, Real]:
         """The coordinates in which intervals are stretched."""
@@ -184,6 +213,13 @@ class Problem(ABC):
         """The log density with the Jacobian, and its gradient."""
         value, gradient = self.log_density(coordinates.constrain(vector))
         return value + coordinates.log_jacobian(vector), coordinates.pull_back(vector, gradient)
+
+    def pointwise_at(self, points: list[Point]) -> Floats | None:
+        """The `(point, trial)` log-likelihoods, if the model has them."""
+        if self.pointwise(points[0]) is None:
+            return None
+        tasks = [points[i : i + _POINTS_PER_TASK] for i in range(0, len(points), _POINTS_PER_TASK)]
+        return np.concatenate(map_threads(lambda t: np.array(list(map(self.pointwise, t))), tasks))
 
     @cached_property
     def model(self) -> "pm.Model":
@@ -215,3 +251,31 @@ def each_draw(draws: Point) -> list[Point]:
 def as_draws(point: Point) -> Point:
     """One point as a single draw of a single chain."""
     return {name: np.asarray(value)[None, None] for name, value in point.items()}
+
+
+def evidence_statistics(
+    gaussian: LaplaceApproximation, white: Floats, log_densities: Floats, log_factor: float
+) -> dict[str, Any]:
+    """`lap` and its diagnostics, from the true log densities at `gaussian.draws(white)`.
+
+    `log_factor` is added to the evidence, for equivalent modes or a change of the data's units.
+    """
+    diagnostics = importance_statistics(gaussian.log_weights(white, log_densities) + log_factor)
+    return {"lap": gaussian.log_evidence + log_factor, "valid": True, **diagnostics}
+
+
+def mode_alone(mode: Mode, advice: str) -> Inference:
+    """What Laplace's method returns where the Hessian is indefinite."""
+    text = (
+        "The Hessian is indefinite, so there is no Laplace approximation and the result holds "
+        f"the mode alone. {advice}"
+    )
+    return Inference(as_draws(mode.point), {"lap": np.nan, "valid": False}, [text])
+
+
+def short_of_mode(inference: Inference, advice: str) -> Inference:
+    """`inference`, marked as expanded around a point that is not a mode."""
+    text = f"Laplace did not reach the mode that it expands around. {advice}"
+    return replace(
+        inference, statistics=inference.statistics | {"converged": False}, problems=[text]
+    )

@@ -20,28 +20,10 @@ from matplotlib.figure import Figure
 
 from bayesmotion.display.labels import source_in
 from bayesmotion.io.atomic import atomic_write, check_writable
-from bayesmotion.io.results import kind_of
-from bayesmotion.reporting.figures import figures_of
-from bayesmotion.reporting.summary import summary
+from bayesmotion.reporting.dispatch import figures_of, presentation_of, summary
 
 _SIGNATURE = b'<meta name="generator" content="bayesmotion">'
 _LIBRARIES = ("bayesmotion", "pymc", "arviz", "xarray", "numpy", "scipy", "numba")
-_TITLES = {
-    "strategies": "Movement strategies",
-    "segments": "Segments of a recording",
-    "selection": "Movement primitives",
-    "primitives": "Movement primitives",
-    "comparison": "How two groups of movements differ",
-    "subjects": "Who moves differently",
-    "effects": "What shifts a strategy",
-    "exemplars": "What each strategy looks like",
-    "correlations": "What the latent variables stand for",
-    "coherence": "How tight the clusters are",
-    "latent_spaces": "A node's own latent space against the root's",
-    "jcv": "Clusters of joint contributions",
-    "kinematic_synergies": "Clusters of kinematic synergies",
-    "study": "A simulation study of model selection",
-}
 _WARNING = "Warning: "
 
 
@@ -78,13 +60,13 @@ def report(
     -----
     The page shows the names of channels, files and subjects that the summary and figures show.
     """
-    kind = kind_of(result)
+    presentation = presentation_of(result)
     if path is not None:
         check_report_path(Path(path))
     page = Template(
         files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     ).substitute(
-        title=escape(title or _TITLES.get(kind, "A fitted model")),
+        title=escape(title or presentation.title),
         finding=_finding(summary(result)),
         figures="\n".join(_figure(*drawn) for drawn in figures_of(result)),
         data=_table("Data", [("source", source)] if (source := source_in(result)) else []),

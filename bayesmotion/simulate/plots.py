@@ -75,3 +75,8 @@ def _study(study: xr.Dataset) -> xr.Dataset:
     if getattr(study, "attrs", {}).get("kind") != "study":
         raise ValueError("expected what order_study returned or saved")
     return study
+
+
+def figures(result: xr.Dataset) -> style.Figures:
+    """Draw the figures of a report one at a time, each with its caption."""
+    yield "Which family each criterion chose.", plot_confusion(result)

@@ -8,7 +8,7 @@ import numpy as np
 import bayesmotion as bm
 from bayesmotion.gpdm.kernels.density import GPDMDensity
 from bayesmotion.gpdm.kernels.posterior import GPDMPosterior
-from bayesmotion.gpdm.kernels.priors import GPDMPriors
+from bayesmotion.gpdm.priors import GPDMPriors
 from bayesmotion.inference.threads import serial_blas
 from bayesmotion.trials.scaling import Scaling
 from benchmarks import timing

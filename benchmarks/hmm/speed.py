@@ -13,7 +13,7 @@ from hmmlearn.hmm import GaussianHMM
 
 import bayesmotion as bm
 from bayesmotion.hmm.kernels.em import Chain, Sequences
-from bayesmotion.hmm.kernels.priors import HMMPriors
+from bayesmotion.hmm.priors import HMMPriors
 from benchmarks import timing
 
 N_STATES = 15

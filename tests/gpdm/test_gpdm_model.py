@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from scipy.spatial import procrustes
 
 import bayesmotion as bm
-from bayesmotion.gpdm.kernels.priors import GPDMPriors
+from bayesmotion.gpdm.priors import GPDMPriors
 
 
 def reaches(lengths=(14, 10, 12), seed=0):

@@ -12,7 +12,7 @@ from bayesmotion.hmm.kernels import paths as hmm_paths
 from bayesmotion.hmm.kernels.em import Chain, Sequences, _extrapolated
 from bayesmotion.hmm.kernels.emissions import pairs_for
 from bayesmotion.hmm.kernels.gradient import log_likelihood_and_gradients
-from bayesmotion.hmm.kernels.priors import HMMPriors
+from bayesmotion.hmm.priors import HMMPriors
 
 
 def random_chain(rng, n_states=3, n_channels=3):

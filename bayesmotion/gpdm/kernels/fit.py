@@ -10,7 +10,7 @@ from bayesmotion.arrays import Floats
 from bayesmotion.gpdm.kernels.curvature import frame_covariances
 from bayesmotion.gpdm.kernels.density import GPDMDensity
 from bayesmotion.gpdm.kernels.posterior import GPDMPosterior
-from bayesmotion.gpdm.kernels.priors import GPDMPriors
+from bayesmotion.gpdm.priors import GPDMPriors
 from bayesmotion.inference.lbfgs import Maximum, maximise
 from bayesmotion.inference.threads import serial_blas
 

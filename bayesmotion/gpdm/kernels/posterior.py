@@ -26,8 +26,8 @@ from bayesmotion.gpdm.kernels.density import (
     log_normal,
 )
 from bayesmotion.gpdm.kernels.gaussian_process import PosteriorMean, inverse_factor, rbf
-from bayesmotion.gpdm.kernels.priors import GPDMPriors
 from bayesmotion.gpdm.kernels.start import averaging_matrix, cluster_labels
+from bayesmotion.gpdm.priors import GPDMPriors
 from bayesmotion.inference.lbfgs import Preconditioner
 from bayesmotion.inference.threads import map_threads
 

@@ -17,8 +17,8 @@ from bayesmotion.gpdm.kernels.density import GPDMDensity
 from bayesmotion.gpdm.kernels.fit import find_mode
 from bayesmotion.gpdm.kernels.posterior import GPDMPosterior
 from bayesmotion.gpdm.kernels.prediction import LearntGPDM
-from bayesmotion.gpdm.kernels.priors import GPDMPriors
 from bayesmotion.gpdm.kernels.residuals import Autoregression
+from bayesmotion.gpdm.priors import GPDMPriors
 from bayesmotion.inference.threads import map_threads
 
 KINDS = ("observed", "missing channel", "missing frame")

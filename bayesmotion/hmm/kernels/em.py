@@ -8,7 +8,8 @@ import numpy as np
 
 from bayesmotion.arrays import Floats, Integers
 from bayesmotion.hmm.kernels import emissions, recursion
-from bayesmotion.hmm.kernels.priors import HMMPriors, log_prior
+from bayesmotion.hmm.kernels.priors import log_prior
+from bayesmotion.hmm.priors import HMMPriors
 from bayesmotion.inference.threads import map_threads, stop_if_cancelled
 
 _CHUNK = 6_000  # frames in a thread's task; fixed, so that sums do not depend on the threads

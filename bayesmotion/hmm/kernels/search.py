@@ -8,7 +8,7 @@ import numpy as np
 from bayesmotion.arrays import Floats
 from bayesmotion.hmm.kernels import starts
 from bayesmotion.hmm.kernels.em import Chain, ChainFit, Sequences
-from bayesmotion.hmm.kernels.priors import HMMPriors
+from bayesmotion.hmm.priors import HMMPriors
 from bayesmotion.inference.threads import map_threads
 
 _START_CONCENTRATION = 4.0  # of a random start's shares of time, which then vary by about half

@@ -4,7 +4,7 @@ import numpy as np
 
 from bayesmotion.arrays import Floats
 from bayesmotion.hmm.kernels.em import Chain, Expectations, Sequences
-from bayesmotion.hmm.kernels.priors import HMMPriors
+from bayesmotion.hmm.priors import HMMPriors
 
 _ROUGH = 1e-3  # nats per frame at which EM stops, for a chain that is only a start
 _HALF_ITERATIONS = 5

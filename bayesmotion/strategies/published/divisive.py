@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesmotion.arrays import Floats, Integers
 from bayesmotion.hmm.kernels.em import Chain, Sequences
-from bayesmotion.hmm.kernels.priors import HMMPriors
+from bayesmotion.hmm.priors import HMMPriors
 from bayesmotion.strategies.published.subtractive import hard_c_means, subtractive_centres
 
 FRAMES_PER_STATE = 2  # at which the thesis' initial transitions of 0.5 spread the states evenly

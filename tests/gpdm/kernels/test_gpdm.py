@@ -9,7 +9,7 @@ from bayesmotion.gpdm.kernels.draws import draw_channels, draw_latent
 from bayesmotion.gpdm.kernels.fit import fit_gpdm
 from bayesmotion.gpdm.kernels.gaussian_process import rbf
 from bayesmotion.gpdm.kernels.posterior import GPDMPosterior
-from bayesmotion.gpdm.kernels.priors import GPDMPriors
+from bayesmotion.gpdm.priors import GPDMPriors
 
 
 def arcs(lengths, n_channels=6, noise=0.05, seed=0):

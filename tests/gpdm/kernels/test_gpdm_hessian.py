@@ -6,7 +6,7 @@ from bayesmotion.gpdm.kernels.density import GPDMDensity
 from bayesmotion.gpdm.kernels.fit import find_mode
 from bayesmotion.gpdm.kernels.hessian import GPDMGaussian, log_orthogonal_volume
 from bayesmotion.gpdm.kernels.posterior import GPDMPosterior
-from bayesmotion.gpdm.kernels.priors import GPDMPriors
+from bayesmotion.gpdm.priors import GPDMPriors
 
 
 def at_mode(n_latent, n_trials=4, n_inducing=None):

@@ -9,9 +9,9 @@ from bayesmotion.gpdm.kernels.density import GPDMDensity, lagged
 from bayesmotion.gpdm.kernels.draws import redraw_channels
 from bayesmotion.gpdm.kernels.posterior import GPDMPosterior
 from bayesmotion.gpdm.kernels.prediction import LearntGPDM
-from bayesmotion.gpdm.kernels.priors import GPDMPriors
 from bayesmotion.gpdm.kernels.projection import NewTrial, Projector
 from bayesmotion.gpdm.kernels.residuals import Autoregression
+from bayesmotion.gpdm.priors import GPDMPriors
 
 
 @pytest.fixture(params=[None, 8], ids=["exact", "sparse"])

@@ -1,0 +1,108 @@
+"""For each kind of result, its report's title and the modules that describe and draw it.
+
+The modules are imported on use, so that a summary loads neither Matplotlib nor another workflow.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, NamedTuple
+
+import xarray as xr
+
+from bayesmotion.io.results import kind_of
+
+if TYPE_CHECKING:
+    from bayesmotion.display.style import Figures
+
+type Result = xr.DataTree | xr.Dataset
+
+
+class Presentation(NamedTuple):
+    """How one kind of result is shown. The defaults suit the fit of any model."""
+
+    title: str = "A fitted model"
+    summary: str = "display.fit_summary"  # the module that has `describe(result)`
+    figures: str | None = None  # the module that has `figures(result)`
+
+
+_PRESENTATIONS = {
+    "hmm": Presentation(figures="hmm.plots"),
+    "gpdm": Presentation(figures="strategies.plots.figures"),
+    "comparison": Presentation(
+        "How two groups of movements differ",
+        "strategies.summary.comparison",
+        "strategies.plots.comparison_figures",
+    ),
+    "subjects": Presentation(
+        "Who moves differently",
+        "strategies.summary.subjects",
+        "strategies.plots.comparison_figures",
+    ),
+    "effects": Presentation(
+        "What shifts a strategy",
+        "strategies.summary.effects",
+        "strategies.plots.comparison_figures",
+    ),
+    "exemplars": Presentation(
+        "What each strategy looks like",
+        "strategies.summary.exemplars",
+        "strategies.plots.comparison_figures",
+    ),
+    "correlations": Presentation(
+        "What the latent variables stand for",
+        "strategies.summary.latents",
+        "strategies.plots.comparison_figures",
+    ),
+    "coherence": Presentation("How tight the clusters are", "strategies.summary.latents"),
+    "latent_spaces": Presentation(
+        "A node's own latent space against the root's", "strategies.summary.latents"
+    ),
+    "strategies": Presentation(
+        "Movement strategies", "strategies.summary.strategies", "strategies.plots.figures"
+    ),
+    "jcv": Presentation(
+        "Clusters of joint contributions",
+        "strategies.baselines.summary",
+        "strategies.plots.figures",
+    ),
+    "kinematic_synergies": Presentation(
+        "Clusters of kinematic synergies",
+        "strategies.baselines.summary",
+        "strategies.plots.figures",
+    ),
+    "segments": Presentation(
+        "Segments of a recording", "segmentation.summary", "segmentation.plots.figures"
+    ),
+    "primitives": Presentation(
+        "Movement primitives", "display.fit_summary", "primitives.plots.figures"
+    ),
+    "selection": Presentation(
+        "Movement primitives", "primitives.summary", "primitives.plots.figures"
+    ),
+    "study": Presentation(
+        "A simulation study of model selection", "primitives.summary", "simulate.plots"
+    ),
+}
+
+
+def presentation_of(result: Result) -> Presentation:
+    """How this result is shown."""
+    return _PRESENTATIONS.get(kind_of(result), Presentation())
+
+
+def figures_of(result: Result) -> "Figures":
+    """Draw the result's figures one at a time, each with its caption."""
+    if module := presentation_of(result).figures:
+        yield from import_module(f"bayesmotion.{module}").figures(result)
+
+
+class Summary(str):
+    """Text that a notebook shows as it would be printed."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def summary(result: Result) -> Summary:
+    """What a result found, how sure that is, and anything that went wrong, as text."""
+    module = import_module(f"bayesmotion.{presentation_of(result).summary}")
+    return Summary(module.describe(result))

@@ -1,0 +1,24 @@
+"""The figures that a report shows of a segmentation."""
+
+import xarray as xr
+
+from bayesmotion.display.style import Figures
+from bayesmotion.io.results import group
+from bayesmotion.segmentation.plots.segments import (
+    plot_segment_count,
+    plot_segment_order,
+    plot_segments,
+)
+
+_MOST_RECORDINGS = 4
+
+
+def figures(found: xr.DataTree) -> Figures:
+    """Draw the figures of a report one at a time, each with its caption."""
+    n_recordings = group(found, "boundaries").sizes["trial"]
+    for i in range(min(n_recordings, _MOST_RECORDINGS)):
+        which = f"Recording {i + 1} of {n_recordings}" if n_recordings > 1 else "The recording"
+        yield f"{which}, its fit and the probability of a boundary.", plot_segments(found, i)
+        yield "The posterior of its number of segments.", plot_segment_count(found, i)
+    if "orders" in found:
+        yield "The posterior of the polynomials' order.", plot_segment_order(found)
