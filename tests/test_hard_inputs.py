@@ -196,12 +196,13 @@ def selected(change):
     return table["comparison/lap"].to_series().idxmax()
 
 
-def dead_sensor(values):
+def dead_sensor_removed(values):
     """A further channel, which follows the first and reads 0 throughout every other trial."""
     rng = np.random.default_rng(0)
-    return [np.c_[t, i % 2 * rng.normal(t[:, 0])] for i, t in enumerate(values)]
+    values = [np.c_[t, i % 2 * rng.normal(t[:, 0])] for i, t in enumerate(values)]
+    return unpad(bm.prepare.remove_dead_sensors(values))
 
 
-@pytest.mark.parametrize("change", [spikes, wrapping, dead_sensor])
+@pytest.mark.parametrize("change", [spikes, wrapping, dead_sensor_removed])
 def test_the_same_primitives_are_selected(change):
     assert selected(change) == selected(clean) == ("sim", 2)

@@ -154,7 +154,8 @@ def restored(fit: xr.DataTree) -> tuple[GPDMProblem, LearntGPDM]:
     mode, specification = group(fit, "mode"), settings_of(fit)["specification"]
     priors = GPDMPriors(**{name: tuple(pair) for name, pair in specification["priors"].items()})
     settings = GPDM(**specification | {"priors": priors})
-    problem = GPDMProblem(settings, group(fit, "observed_data")["y"], mode.sizes["latent_dim"])
+    trials = on_one_clock(group(fit, "observed_data")["y"])
+    problem = GPDMProblem(settings, trials, mode.sizes["latent_dim"])
     parts = [mode[name].values.ravel() for name in ("latent", "log_dynamics", "log_mapping")]
     return problem, LearntGPDM.at(problem.joint, np.concatenate(parts))
 

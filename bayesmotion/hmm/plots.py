@@ -10,6 +10,7 @@ from matplotlib.lines import Line2D
 from bayesmotion.display import style
 from bayesmotion.display.panels import channel_panels
 from bayesmotion.io.results import group, kind_of
+from bayesmotion.trials.prepare.timing import on_one_clock
 from bayesmotion.trials.scaling import Scaling
 
 
@@ -33,7 +34,8 @@ def plot_states(
         The axes.
     """
     kind_of(fit, "hmm")
-    observed, posterior = group(fit, "observed_data"), group(fit, "posterior")
+    observed = on_one_clock(group(fit, "observed_data")["y"]).to_dataset(name="y")
+    posterior = group(fit, "posterior")
     scaling = Scaling.from_dataset(group(fit, "scaling"))
     trials = [scaling.restore(values) for values in scaling.apply(observed["y"])]  # unwrapped
     states = group(fit, "states")

@@ -16,7 +16,7 @@ from bayesmotion.arrays import Floats, Integers
 from bayesmotion.inference.intervals import student_factor
 from bayesmotion.inference.supports import Coordinates, Point, Real
 from bayesmotion.inference.threads import map_threads
-from bayesmotion.trials.container import subjects_of
+from bayesmotion.trials.subjects import subjects_of
 
 _MIN_SUBJECTS = 5  # with fewer, their spread says too little: intervals are about these people
 _MIN_UNITS = 3

@@ -15,7 +15,8 @@ from bayesmotion.inference.problem import Inference, Problem, as_draws
 from bayesmotion.inference.running import RandomSeed, progress, resolve_seed
 from bayesmotion.inference.threads import serial_blas
 from bayesmotion.io.results import make_result
-from bayesmotion.trials.container import TrialsLike, as_trials
+from bayesmotion.trials.container import TrialsLike, added_notes, as_trials
+from bayesmotion.trials.subjects import with_subject
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -61,6 +62,7 @@ class Model(ABC):
         draws: int = 1000,
         chains: int | None = None,
         adjust: bool = True,
+        subject: str | None = None,
         groups: Collection[str] = (),
         random_seed: RandomSeed = None,
         progressbar: bool = True,
@@ -80,6 +82,8 @@ class Model(ABC):
         adjust
             Where the model has no trial effects, widen the posterior to the variation that is
             seen between subjects or trials. Off, it is the plain posterior of the PyMC model.
+        subject
+            The coordinate that names the people, if it is not `subject` or a usual name for it.
         groups
             Any of `"log_prior"`, `"prior"`, `"prior_predictive"` and `"posterior_predictive"`.
         random_seed, progressbar
@@ -105,7 +109,9 @@ class Model(ABC):
         rng, adjustment_rng = np.random.default_rng(seed).spawn(2)
 
         with serial_blas():
-            problem = self.bind(as_trials(trials))
+            recorded = with_subject(as_trials(trials), subject)
+            problem = self.bind(recorded)
+            problem.recorded = recorded
             with progress(f"Fitting {type(self).__name__}", 1, progressbar) as advance:
                 mode = problem.find_mode(rng, advance)
                 inference = Inference(as_draws(mode.point))
@@ -141,9 +147,8 @@ class Model(ABC):
             problems.insert(0, f"{stopped} Raise max_iterations, or use a smaller model.")
         for text in problems:
             warnings.warn(text, FitWarning, stacklevel=2)
-        fit = arviz_groups.fit_group(
-            mode, statistics, {"warnings": problems, "notes": problem.notes(mode)}
-        )
+        notes = added_notes(recorded, problem.trials) + problem.notes(mode)
+        fit = arviz_groups.fit_group(mode, statistics, {"warnings": problems, "notes": notes})
         tree["fit"] = fit.assign(tree.get("fit", {}))
         settings = {
             "model": type(self).__name__,
@@ -152,6 +157,7 @@ class Model(ABC):
             "chains": shape[0],
             "draws": draws,
             "adjust": adjust,
+            "subject": subject,
             "sample_options": {name: repr(value) for name, value in sample_options.items()},
             "random_seed": seed,
         }

@@ -85,7 +85,8 @@ class Problem(ABC):
     log_orbit = 0.0  # the log of the number, or volume, of modes equivalent to the one found
 
     def __init__(self, trials: xr.DataArray) -> None:
-        self.trials = trials
+        self.trials = trials  # as the model sees them, which may be at another rate
+        self.recorded = trials  # as the user gave them
 
     @abstractmethod
     def declare(self) -> "pm.Model":
@@ -105,7 +106,7 @@ class Problem(ABC):
 
     def observed_data(self) -> xr.Dataset:
         """The data as the result keeps it."""
-        return self.trials.to_dataset(name="y")
+        return self.recorded.to_dataset(name="y")
 
     def groups(self, mode: Mode, inference: Inference) -> dict[str, xr.Dataset]:
         """The model's own groups. A group named `fit` adds to the common one."""

@@ -13,7 +13,8 @@ from bayesmotion.primitives.families import checked_orders
 from bayesmotion.primitives.ladders import climb, point_fit, seed_for
 from bayesmotion.primitives.models.base import PrimitiveModel
 from bayesmotion.primitives.tasks import run_tasks
-from bayesmotion.trials.container import TrialsLike, as_trials, subjects_of, with_trial_coords
+from bayesmotion.trials.container import TrialsLike, as_trials, with_trial_coords
+from bayesmotion.trials.subjects import subjects_of
 
 if TYPE_CHECKING:
     from distributed import Client

@@ -8,12 +8,17 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import xarray as xr
 
-from bayesmotion.io.results import kind_of
+from bayesmotion.io.results import group, kind_of
+from bayesmotion.trials.faults import suspect_notes
+from bayesmotion.trials.padding import DIMS
+from bayesmotion.trials.subjects import scope_notes
 
 if TYPE_CHECKING:
     from bayesmotion.display.style import Figures
 
 type Result = xr.DataTree | xr.Dataset
+
+_NOT_ABOUT_PEOPLE = ("segments", "binning", "exemplars")  # they describe particular recordings
 
 
 class Presentation(NamedTuple):
@@ -105,4 +110,20 @@ class Summary(str):
 def summary(result: Result) -> Summary:
     """What a result found, how sure that is, and anything that went wrong, as text."""
     module = import_module(f"bayesmotion.{presentation_of(result).summary}")
-    return Summary(module.describe(result))
+    text = module.describe(result)
+    if (trials := _observed_trials(result)) is None:
+        return Summary(text)
+    finding, *rest = text.splitlines()
+    scope = [] if kind_of(result) in _NOT_ABOUT_PEOPLE else scope_notes(trials)
+    lines = [finding, *(note for note in scope if note not in text), *rest]
+    if suspects := [note for note in suspect_notes(trials) if note not in text]:
+        lines += ["", *suspects]
+    return Summary("\n".join(lines))
+
+
+def _observed_trials(result: Result) -> xr.DataArray | None:
+    """The recordings that a result keeps, if it keeps any."""
+    if not isinstance(result, xr.DataTree) or "observed_data" not in result.children:
+        return None
+    arrays = group(result, "observed_data").data_vars.values()
+    return next((a for a in arrays if a.dims == DIMS and "n_frames" in a.coords), None)

@@ -10,37 +10,26 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 
 from bayesmotion.arrays import Flags, Floats, Integers
-from bayesmotion.trials.dead import find_held
-from bayesmotion.trials.spike_detection import find_spikes
 
 _LEAST_RUNS = 12  # of repeated values, to show a pattern: fewer are rests or plateaus
 _COMMON = 0.1  # of a channel's changes: rarer repeats, or steps of one unit, happen by chance
 _REGULAR = 0.7  # of the frames are repeated equally often, give or take one, if the rate was raised
 _SMOOTH = 0.7  # SDs, the most for a typical step of a movement; unrelated plateaus differ by 1.1
-_SPIKES = "Values left out as one-frame spikes"
-_HELD = "Values left out as held by a channel while others moved"
 _STALE = "Values that only repeated the one before, and were interpolated"
 _ROUNDED = "Coarsely rounded values, which were spread at random over their rounding interval"
 
 
-def cleaned(sequences: list[Floats], *, repeats: bool) -> tuple[list[Floats], list[str]]:
-    """Standardised recordings without their spikes and, if asked, their repeated values."""
+def cleaned(sequences: list[Floats]) -> tuple[list[Floats], list[str]]:
+    """Standardised recordings without their repeated values."""
     counts: Counter[str] = Counter()
     result = []
     for recorded in sequences:
-        values, stale = recorded.copy(), np.zeros(recorded.shape, dtype=bool)
-        if repeats:
-            units = np.array([_rounding_unit(column) for column in values.T])
-            stale = _stale(values, units > 0)
-            values[stale] = np.nan
-            held = find_held(values)
-            values[held] = np.nan
-            values += _dither(values, units)
-            n_rounded = (~np.isnan(values[:, units > 0])).sum()
-            counts.update({_HELD: held.sum(), _STALE: stale.sum(), _ROUNDED: n_rounded})
-        spikes = find_spikes(values)
-        values[spikes] = np.nan
-        counts[_SPIKES] += int(spikes.sum())
+        values = recorded.copy()
+        units = np.array([_rounding_unit(column) for column in values.T])
+        stale = _stale(values, units > 0)
+        values[stale] = np.nan
+        values += _dither(values, units)
+        counts.update({_STALE: stale.sum(), _ROUNDED: (~np.isnan(values[:, units > 0])).sum()})
         result.append(_interpolated(values, stale))
     return result, [f"{what}: {n:,}." for what, n in counts.items() if n]
 

@@ -23,6 +23,7 @@ from bayesmotion.segmentation.kernels.sum_product import under_bernoulli
 from bayesmotion.segmentation.moves import plan_moves
 from bayesmotion.segmentation.plan import Options, Task, coarsened
 from bayesmotion.trials.container import TrialsLike, as_trials, trial_name, with_trial_coords
+from bayesmotion.trials.faults import without_glitches
 from bayesmotion.trials.scaling import Scaling
 
 FEWEST_FRAMES = 8  # two of the shortest moves
@@ -100,10 +101,11 @@ def segment(
     _check_lengths(trials)
 
     with serial_blas(), progress("Segmenting", None, progressbar):
-        scaling = Scaling.fit(trials)
-        sequences, notes = scaling.apply(trials), scaling.notes()
-        if clean:
-            sequences, left_out = cleaned(sequences, repeats=scale == "move")
+        kept, glitches = without_glitches(trials) if clean else (trials, [])
+        scaling = Scaling.fit(kept)
+        sequences, notes = scaling.apply(kept), scaling.notes() + glitches
+        if clean and scale == "move":
+            sequences, left_out = cleaned(sequences)
             notes += left_out
         streams = as_streams(trials, sequences, min_duration, max_duration)
         if scale == "move":

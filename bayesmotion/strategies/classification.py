@@ -12,10 +12,9 @@ from bayesmotion.strategies.mixture.classifier import Classifier
 from bayesmotion.strategies.mixture.profiles import curves_of
 from bayesmotion.strategies.published.classification import assign_published
 from bayesmotion.trials.container import TrialsLike, as_trials, with_trial_coords
-from bayesmotion.trials.dead import without_dead
+from bayesmotion.trials.faults import without_glitches
 from bayesmotion.trials.prepare.place import remove_place
 from bayesmotion.trials.scaling import Scaling
-from bayesmotion.trials.spikes import without_spikes
 
 
 def classify(found: xr.DataTree, trials: TrialsLike, *, leaves: bool = False) -> xr.Dataset:
@@ -43,10 +42,9 @@ def classify(found: xr.DataTree, trials: TrialsLike, *, leaves: bool = False) ->
     kind_of(found, "strategies")
     settings, scaling = settings_of(found), Scaling.from_dataset(group(found, "scaling"))
     fitted = group(found, "observed_data")["trials"]
-    new, dead = without_dead(_named(as_trials(trials), scaling), like=fitted)
+    new, notes = without_glitches(_named(as_trials(trials), scaling), like=fitted)
     if "place_heading" in fitted.coords:
         new = remove_place(new, like=fitted)
-    new, spikes = without_spikes(new)
     published = settings.get("method") == "published"
     with serial_blas():
         curves = curves_of(new, scaling)
@@ -54,7 +52,7 @@ def classify(found: xr.DataTree, trials: TrialsLike, *, leaves: bool = False) ->
         if filled.any():
             curves = fill_gaps(curves, curves_of(fitted, scaling))
         variables: dict[str, np.ndarray] = {}
-        attrs: dict[str, str | float] = {"notes": "\n".join(dead + spikes)}
+        attrs: dict[str, str | float] = {"notes": "\n".join(notes)}
         if published:
             probability, unlike = assign_published(found, curves)
         else:

@@ -1,6 +1,5 @@
 """Trials: one `(trial, time, channel)` array, padded with NaN."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -10,7 +9,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from bayesmotion.arrays import Floats, Integers
+from bayesmotion.arrays import Floats
 from bayesmotion.trials.events import with_events_moved
 from bayesmotion.trials.labelled import from_labelled
 from bayesmotion.trials.names import joint_of
@@ -21,7 +20,6 @@ from bayesmotion.trials.tables import split_table
 
 type TrialsLike = xr.DataArray | pd.DataFrame | ArrayLike | Sequence[Any]
 
-_PERSON = re.compile(r"(subj(ect)?|participant|patient|person)[ _-]?(id|no|number|code)?", re.I)
 _RESULT_NAMES = ("y", "chain", "draw")  # that a fit's observed and predicted data use themselves
 _RESERVED = ("time", "channel", "joint", "unit", "n_frames")
 
@@ -125,20 +123,15 @@ def trial_name(trials: xr.DataArray, position: int) -> str:
     return f"{name} ({trials['file'].values[position]})" if "file" in trials.coords else name
 
 
+def added_notes(given: xr.DataArray, prepared: xr.DataArray) -> list[str]:
+    """The sentences on what was done to the `given` trials to make the `prepared` ones."""
+    n_earlier = len(given.attrs.get("notes", "").splitlines())
+    return prepared.attrs.get("notes", "").splitlines()[n_earlier:]
+
+
 def trial_coords(trials: xr.DataArray) -> dict[str, xr.DataArray]:
     """The coordinates along `trial`, to label a result with."""
     return {str(name): coord for name, coord in trials["trial"].coords.items()}
-
-
-def subjects_of(trials: xr.DataArray | xr.Dataset) -> Integers | None:
-    """Each trial's person, numbered from 0, if a coordinate such as `subject` names them."""
-    names = [name for name in trials["trial"].coords if _PERSON.fullmatch(str(name))]
-    if not names:
-        return None
-    labels = trials["subject" if "subject" in names else names[0]].values
-    return pd.factorize(
-        np.broadcast_to(labels, trials["trial"].shape), sort=True, use_na_sentinel=False
-    )[0]
 
 
 def with_trial_coords(
@@ -148,7 +141,7 @@ def with_trial_coords(
     used = {*group.variables, *group.dims, *taken} - {"trial"}
     return group.assign_coords(
         {
-            f"given_{name}" if name in used else name: (coord.dims, coord.values)
+            f"given_{name}" if name in used else name: (coord.dims, coord.values, coord.attrs)
             for name, coord in trial_coords(trials).items()
         }
     )

@@ -86,6 +86,8 @@ def observed_lengths(padded: Floats) -> np.ndarray:
 def plain_array(values: Any) -> np.ndarray:
     """An array of numbers or of text, rather than of Python objects."""
     array = np.asarray(values)
+    if array.dtype.kind == "U" and isinstance(values, list | tuple) and pd.isna(list(values)).any():
+        array = np.array(values, dtype=object)  # NumPy would have spelt a missing value "nan"
     is_text = array.dtype == object and all(isinstance(item, str) for item in array.flat)
     return array.astype(str) if is_text else array
 

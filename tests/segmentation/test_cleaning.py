@@ -44,7 +44,7 @@ def test_rounded_channels_may_come_in_any_order_and_unit():
     ids=["noisy", "finely rounded", "plateaus"],
 )
 def test_sound_values_are_left_alone(values):
-    (same,), notes = cleaned([values], repeats=True)
+    (same,), notes = cleaned([values])
     np.testing.assert_array_equal(same, values)
     assert not notes
 

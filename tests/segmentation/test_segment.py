@@ -106,7 +106,7 @@ def test_constant_copied_and_held_channels_change_nothing():
     extra = np.column_stack([values, np.full(len(values), 3.0), 5 - 2 * values[:, 1]])
     np.testing.assert_array_equal(starts(segment(bm.as_trials(extra, rate=50))), plain)
     values[100:260, 2] = values[100, 2]
-    assert "held" in bm.summary(assert_finds(trials, plain))
+    assert "dead sensor" in bm.summary(assert_finds(trials, plain))
 
 
 @pytest.mark.parametrize("period", [360, 2 * np.pi])

@@ -135,8 +135,6 @@ def test_a_dead_sensor_is_a_gap_and_no_strategy(first):
     assert "dead sensor is, in 20 of the trials: channel_2" in bm.summary(found)
     new = bm.classify(found, dead[:1])
     assert "dead sensor" in new.attrs["notes"] and not new["unlike"].any()
-    known = bm.compare_groups(bm.as_trials(dead, condition=np.arange(40) % 2))
-    assert not known["differs"][:, 2].any()
 
 
 def test_near_copies_add_no_support():

@@ -11,7 +11,6 @@ from scipy.interpolate import CubicSpline
 
 from bayesmotion.arrays import Floats
 from bayesmotion.trials.container import trial_coords, trial_name
-from bayesmotion.trials.dead import without_dead
 from bayesmotion.trials.scaling import Scaling
 
 MIN_FRAMES = 4
@@ -34,7 +33,6 @@ class Signals:
     scaling: Scaling
     n_frames: int  # of the full grid, on which results are reported
     positions: Floats  # of the frames of `values` on that grid
-    dead: tuple[str, ...] = ()  # a note, if sensors that had stopped were left out
 
     @classmethod
     def from_trials(
@@ -47,12 +45,11 @@ class Signals:
                 f"{trial_name(trials, int(lengths.argmin()))} has {lengths.min()} frames, "
                 f"and primitives need at least {MIN_FRAMES}"
             )
-        live, dead = without_dead(trials)
-        scaling = scaling or Scaling.fit(live)
+        scaling = scaling or Scaling.fit(trials)
         n_frames = n_frames or int(np.median(lengths))
-        values = [at_frames(v, np.linspace(0, len(v) - 1, n_frames)) for v in scaling.apply(live)]
+        values = [at_frames(v, np.linspace(0, len(v) - 1, n_frames)) for v in scaling.apply(trials)]
         positions = np.arange(n_frames, dtype=float)
-        return cls(np.stack(values), trials, scaling, n_frames, positions, tuple(dead))
+        return cls(np.stack(values), trials, scaling, n_frames, positions)
 
     @property
     def baseline(self) -> Floats:
@@ -140,7 +137,7 @@ class Signals:
 
     def notes(self) -> list[str]:
         """What was done to the trials."""
-        notes, lengths = [*self.dead, *self.scaling.notes()], self.trials["n_frames"].values
+        notes, lengths = self.scaling.notes(), self.trials["n_frames"].values
         if (lengths != self.n_frames).any():
             notes.append(
                 f"Trials of {lengths.min()} to {lengths.max()} frames were time-normalised to "

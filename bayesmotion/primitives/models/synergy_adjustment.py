@@ -10,7 +10,7 @@ from bayesmotion.inference.supports import Point
 from bayesmotion.primitives.kernels.synergies.errors import MIN_UNITS
 from bayesmotion.primitives.kernels.synergies.posterior import Posterior
 from bayesmotion.primitives.kernels.synergies.widening import widened
-from bayesmotion.trials.container import subjects_of
+from bayesmotion.trials.subjects import subjects_of
 
 
 def adjusted(

@@ -9,7 +9,7 @@ from bayesmotion.curves.resampling import spaced
 from bayesmotion.inference.model import check_count
 from bayesmotion.strategies.mixture.study import indivisible
 from bayesmotion.strategies.published.subtractive import by_size, subtractive_centres
-from bayesmotion.trials.container import with_trial_coords
+from bayesmotion.trials.container import added_notes, with_trial_coords
 
 _RESTARTS = 10  # of k-means
 _MOST_SCALED = 1000  # trials; stress takes quadratic time and memory, so more get classical MDS
@@ -25,9 +25,17 @@ def check_request(trials: xr.DataArray, n_strategies: int | None) -> None:
 
 
 def clustered_groups(
-    trials: xr.DataArray, vectors: Floats, n_strategies: int | None, seed: int, notes: list[str]
+    recorded: xr.DataArray,
+    trials: xr.DataArray,
+    vectors: Floats,
+    n_strategies: int | None,
+    seed: int,
+    notes: list[str],
 ) -> dict[str, xr.Dataset]:
-    """The groups `strategies` and `observed_data` for `(trial, feature)` vectors."""
+    """The groups `strategies` and `observed_data` for `(trial, feature)` vectors.
+
+    `trials` are the `recorded` ones after their place in the room was taken out.
+    """
     from sklearn.cluster import KMeans
 
     vectors = vectors.round(_DECIMALS)
@@ -47,11 +55,11 @@ def clustered_groups(
             "stress": stress,
         },
         {"strategy": np.arange(n_clusters)},
-        {"notes": "\n".join(notes)},
+        {"notes": "\n".join(added_notes(recorded, trials) + notes)},
     )
     return {
         "strategies": with_trial_coords(strategies, trials),
-        "observed_data": trials.to_dataset(name="trials"),
+        "observed_data": recorded.to_dataset(name="trials"),
     }
 
 

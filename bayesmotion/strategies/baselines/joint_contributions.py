@@ -21,6 +21,7 @@ from bayesmotion.trials.container import (
 )
 from bayesmotion.trials.prepare import place
 from bayesmotion.trials.skeleton import AXES, Joint, Skeleton
+from bayesmotion.trials.subjects import with_subject
 
 _ROUNDING = 1e-9  # an axis with this share of a trial's contributions has none
 
@@ -35,6 +36,7 @@ def jcv(
     axes: str = "xyz",
     skeleton: Skeleton | None = None,
     remove_place: bool = True,
+    subject: str | None = None,
     random_seed: RandomSeed = None,
     progressbar: bool = True,
 ) -> xr.DataTree:
@@ -65,6 +67,8 @@ def jcv(
         An open kinematic tree. By default the one that the trials carry.
     remove_place
         Whether to take out where in the room each trial took place, as `find_strategies` does.
+    subject
+        The coordinate that names the people, if it is not `subject` or a usual name for it.
     random_seed
         Seeds k-means.
     progressbar
@@ -76,7 +80,7 @@ def jcv(
         `strategies` has each trial's `label` and MDS `embedding`. `contributions` has
         `contribution` (length times frames) and `percent` over `(trial, axis, channel or joint)`.
     """
-    trials = as_trials(trials)
+    trials = recorded = with_subject(as_trials(trials), subject)
     check_request(trials, n_strategies)
     check_choice("by", by, ("dof", "channel", "joint"))
     if not axes or not set(axes) <= set(AXES) or len(set(axes)) < len(axes):
@@ -113,7 +117,7 @@ def jcv(
         ):
             notes.append(f"In {n_gapped} of the trials, the integral skips frames with gaps.")
         groups = clustered_groups(
-            trials, percent.reshape(len(trials), -1), n_strategies, seed, notes
+            recorded, trials, percent.reshape(len(trials), -1), n_strategies, seed, notes
         )
 
     dims = ("trial", "axis", dim)
@@ -129,6 +133,7 @@ def jcv(
         "axes": axes,
         "skeleton": skeleton.to_json(),
         "remove_place": remove_place,
+        "subject": subject,
         "random_seed": seed,
     }
     contributions_group = with_trial_coords(table, trials, taken=["strategy"])

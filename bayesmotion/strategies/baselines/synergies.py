@@ -16,6 +16,7 @@ from bayesmotion.strategies.baselines.embedding import check_request, clustered_
 from bayesmotion.strategies.mixture.study import Study
 from bayesmotion.strategies.published.space import unit_gains
 from bayesmotion.trials.container import TrialsLike, as_trials, with_trial_coords
+from bayesmotion.trials.subjects import with_subject
 
 N_STATES = 10  # of each trial's HMM, whose means are the time steps that are factorised
 # The rule for the number of synergies, in shares of the uncentred sum of squares.
@@ -38,6 +39,7 @@ def kinematic_synergies(
     n_strategies: int | None = None,
     n_synergies: int | None = None,
     remove_place: bool = True,
+    subject: str | None = None,
     random_seed: RandomSeed = None,
     progressbar: bool = True,
 ) -> xr.DataTree:
@@ -58,6 +60,8 @@ def kinematic_synergies(
         every channel, while one more would add under 5%.
     remove_place
         Whether to take out where in the room each trial took place, as `find_strategies` does.
+    subject
+        The coordinate that names the people, if it is not `subject` or a usual name for it.
     random_seed
         Seeds k-means.
     progressbar
@@ -70,7 +74,7 @@ def kinematic_synergies(
         `(trial, synergy, channel)`, `activation`, the `state_mean` that they approximate, and the
         `vaf` and `channel_vaf` of each `order` that was tried.
     """
-    trials = as_trials(trials)
+    trials = with_subject(as_trials(trials), subject)
     check_request(trials, n_strategies)
     seed = resolve_seed(random_seed)
     with serial_blas():
@@ -104,7 +108,7 @@ def kinematic_synergies(
         if not best.converged:
             notes.append(f"The factorisation had not converged in {_NMF_ITERATIONS} iterations.")
         vectors = best.synergies.reshape(len(trials), -1)
-        groups = clustered_groups(study.trials, vectors, n_strategies, seed, notes)
+        groups = clustered_groups(trials, study.trials, vectors, n_strategies, seed, notes)
 
     table = xr.Dataset(
         {
@@ -121,7 +125,7 @@ def kinematic_synergies(
             "channel": study.scaling.channel[study.scaling.kept],
         },
     )
-    settings = {"n_strategies": n_strategies, "n_synergies": n_synergies}
+    settings = {"n_strategies": n_strategies, "n_synergies": n_synergies, "subject": subject}
     settings |= {"remove_place": remove_place, "random_seed": seed}
     synergies = with_trial_coords(table, study.trials, taken=["strategy"])
     return make_result("kinematic_synergies", settings, groups | {"synergies": synergies})

@@ -14,7 +14,7 @@ from bayesmotion.strategies.comparisons.metadata import condition, levels_of
 from bayesmotion.strategies.comparisons.nodes import Tree
 from bayesmotion.strategies.comparisons.sample import Sample, trials_of
 from bayesmotion.trials.container import TrialsLike, as_trials
-from bayesmotion.trials.dead import without_dead
+from bayesmotion.trials.faults import suspect_notes
 
 type By = Literal["joint", "channel"]
 
@@ -157,7 +157,8 @@ def compare_groups(
     names = f"{by}={_listed(chosen[0])}", f"{by}={_listed(chosen[1])}"
     check_sizes(names, member)
     used, n_missing = member.any(axis=0), (codes < 0).sum()
-    trials, notes = without_dead(trials.isel(trial=used))
+    trials = trials.isel(trial=used)
+    notes = suspect_notes(trials)
     if n_missing:
         notes.append(f"Trials left out for having no {by}: {n_missing}.")
     both = Groups(names, member[1, used], notes=tuple(notes))

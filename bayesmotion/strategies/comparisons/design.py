@@ -9,7 +9,8 @@ import pandas as pd
 import xarray as xr
 
 from bayesmotion.arrays import Floats
-from bayesmotion.strategies.comparisons.metadata import condition, levels_of, subject_coord
+from bayesmotion.strategies.comparisons.metadata import condition, levels_of
+from bayesmotion.trials.subjects import subject_name
 
 _MOST_TERMS = 30
 
@@ -71,7 +72,7 @@ class Design:
 def _coded(trials: xr.DataArray, name: str) -> tuple[dict[str, Floats], float | None]:
     """A condition's columns by name, and the user's units in 1 of them if it is a quantity."""
     values = condition(trials, name)
-    if name == subject_coord(trials):
+    if name == subject_name(trials):
         raise ValueError(f"{name} is not a condition: every subject has an effect already")
     quantity = values.dtype.kind in "iuf"
     missing = ~np.isfinite(values) if quantity else pd.isna(values)

@@ -12,8 +12,9 @@ from bayesmotion.inference.running import RandomSeed
 from bayesmotion.inference.threads import serial_blas
 from bayesmotion.strategies.comparisons.distinct import gap_probability
 from bayesmotion.strategies.comparisons.intervals import check_probability, with_interval
-from bayesmotion.strategies.comparisons.metadata import people_of, source_of, subject_coord
+from bayesmotion.strategies.comparisons.metadata import people_of, source_of
 from bayesmotion.strategies.comparisons.sample import Sample
+from bayesmotion.trials.subjects import subject_name
 
 _LEAST_TRIALS = 2  # in a group, to show its spread
 
@@ -79,7 +80,7 @@ def measure_differences(
         notes.append(f"No difference is given where a whole group has a gap: {listed}.")
     if groups.distinct is not None:
         comparison["probability_distinct"] = distinct
-    if (subject := subject_coord(sample.trials)) is not None:
+    if (subject := subject_name(sample.trials)) is not None:
         first = order[np.unique(people, return_index=True)[1]]
         counts = [np.bincount(people[own], minlength=len(first)) for own in member]
         comparison["subject_trials"] = ("group", "subject"), np.array(counts)

@@ -20,7 +20,8 @@ from bayesmotion.strategies.comparisons.nodes import Tree
 from bayesmotion.strategies.comparisons.regression import Regression, Units
 from bayesmotion.strategies.comparisons.sample import trials_of
 from bayesmotion.strategies.tree import SUPPORTED
-from bayesmotion.trials.container import subjects_of, with_trial_coords
+from bayesmotion.trials.container import with_trial_coords
+from bayesmotion.trials.subjects import subjects_of
 
 if TYPE_CHECKING:
     import pymc as pm

@@ -6,7 +6,8 @@ import xarray as xr
 
 from bayesmotion.arrays import Flags, Integers
 from bayesmotion.inference.adjustment import independent_units
-from bayesmotion.trials.container import subjects_of, trial_coords
+from bayesmotion.trials.container import trial_coords
+from bayesmotion.trials.subjects import subjects_of
 
 _LOYAL = 0.9  # of trials lie with the others of their value, in groups that follow a coordinate
 
@@ -17,18 +18,6 @@ def people_of(trials: xr.DataArray) -> tuple[Integers, bool]:
     if people is None:
         return np.zeros(trials.sizes["trial"], dtype=np.int64), False
     return people, independent_units(trials)[0] == "subject"
-
-
-def subject_coord(trials: xr.DataArray) -> str | None:
-    """The name of the coordinate that says whose each trial is."""
-    coords = trial_coords(trials)
-    alone = {
-        name: xr.Dataset(coords={name: coord.variable})
-        for name, coord in coords.items()
-        if coord.dims
-    }
-    names = [name for name, dataset in alone.items() if subjects_of(dataset) is not None]
-    return "subject" if "subject" in names else next(iter(names), None)
 
 
 def condition(trials: xr.DataArray, name: str) -> np.ndarray:

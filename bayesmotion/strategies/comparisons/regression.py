@@ -11,7 +11,7 @@ from bayesmotion.arrays import Floats
 from bayesmotion.inference.problem import Inference, Mode, Problem
 from bayesmotion.inference.supports import Point
 from bayesmotion.strategies.comparisons.design import Design
-from bayesmotion.strategies.comparisons.metadata import people_of, subject_coord
+from bayesmotion.strategies.comparisons.metadata import people_of
 from bayesmotion.strategies.comparisons.multilevel import (
     COEFFICIENT_SD,
     SCALE_SD,
@@ -19,6 +19,7 @@ from bayesmotion.strategies.comparisons.multilevel import (
     Multilevel,
     Score,
 )
+from bayesmotion.trials.subjects import subject_name
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -47,7 +48,7 @@ class Regression(Problem):
         self.design, self.outcome, self.units = design, outcome, units
         people, matrix = people_of(trials)[0], design.matrix
         first = np.unique(people, return_index=True)[1]
-        self.subjects = trials[subject_coord(trials)].values[first] if len(first) > 1 else None
+        self.subjects = trials[subject_name(trials)].values[first] if len(first) > 1 else None
         within, varies = (matrix != matrix[first[people]]).any(axis=0), {}
         self.between_people = np.array(design.terms)[~within[1:]].tolist()
         if self.subjects is not None:

@@ -13,10 +13,12 @@ from bayesmotion.inference.threads import serial_blas
 from bayesmotion.strategies.comparisons.compare import By
 from bayesmotion.strategies.comparisons.differences import at_peaks, difference_curves
 from bayesmotion.strategies.comparisons.intervals import check_probability
-from bayesmotion.strategies.comparisons.metadata import source_of, subject_coord
+from bayesmotion.strategies.comparisons.metadata import source_of
 from bayesmotion.strategies.comparisons.sample import Sample, trials_of
-from bayesmotion.trials.cleaning import cleaned
 from bayesmotion.trials.container import TrialsLike, as_trials
+from bayesmotion.trials.faults import suspect_notes
+from bayesmotion.trials.prepare import place
+from bayesmotion.trials.subjects import subject_name, subjects_of
 
 _LEAST_SUBJECTS = 4  # the SD of fewer than three others says next to nothing
 _SEARCHED = slice(1, None, 4)  # of the phases: neighbours add little but a stricter bound
@@ -68,7 +70,7 @@ def compare_subjects(
     check_probability(ci_prob)
     sample, notes = _sample(trials, remove_place)
     names, _ = sample.blocks(by)
-    people, subjects = pd.factorize(sample.trials[subject_coord(sample.trials)].values, sort=True)
+    people, subjects = pd.factorize(sample.trials[subject_name(sample.trials)].values, sort=True)
     own = people == np.arange(len(subjects))[:, None]
     scaling, rng = sample.scaling, np.random.default_rng(random_seed)
     scores, tails = (
@@ -112,22 +114,21 @@ def compare_subjects(
 def _sample(trials: TrialsLike | xr.DataTree, remove_place: bool) -> tuple[Sample, list[str]]:
     """The trials that have a subject, without what would make anyone stand out falsely."""
     trials = as_trials(trials_of(trials) if isinstance(trials, xr.DataTree) else trials)
-    if (name := subject_coord(trials)) is None:
+    if (name := subject_name(trials)) is None:
         raise ValueError(
             "the trials do not say whose they are: use as_trials(trials, subject=[...]), "
             'or read(files, pattern="{subject}_{take}")'
         )
-    known = ~pd.isna(trials[name].values)
-    if (count := len(pd.unique(trials[name].values[known]))) < _LEAST_SUBJECTS:
+    if (count := len(np.unique(np.asarray(subjects_of(trials))))) < _LEAST_SUBJECTS:
         raise ValueError(
             f"telling who stands out takes {_LEAST_SUBJECTS} subjects, not {count}; "
             f"compare_groups(trials, {name!r}, groups) compares any two"
         )
-    trials, faults = cleaned(trials.isel(trial=known), remove_place)
-    notes = [f"Trials left out for having no {name}: {(~known).sum()}."] * (not known.all())
+    notes = suspect_notes(trials)
+    trials = place.remove_place(trials) if remove_place else trials
     if "place_x" in trials.coords:
         notes.append("Where each trial started in the room does not count.")
-    return Sample.of(trials), notes + faults
+    return Sample.of(trials), notes
 
 
 def _standing_out(sample: Sample, own: Flags) -> tuple[Floats, Floats]:

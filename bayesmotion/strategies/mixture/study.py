@@ -12,9 +12,10 @@ from bayesmotion.strategies.kernels.copies import first_copies, first_near_copie
 from bayesmotion.strategies.mixture.performers import Performers
 from bayesmotion.strategies.mixture.profiles import curves_of
 from bayesmotion.strategies.mixture.split import Split
-from bayesmotion.trials.cleaning import cleaned
-from bayesmotion.trials.container import subjects_of
+from bayesmotion.trials.faults import without_glitches
+from bayesmotion.trials.prepare import place
 from bayesmotion.trials.scaling import Scaling
+from bayesmotion.trials.subjects import subjects_of
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,8 @@ class Study:
             wanted = f"{n_strategies} strategies" if least > 2 else "strategies"
             raise ValueError(f"finding {wanted} takes at least {least} trials, not {n_trials}")
         # The trials that have a dead sensor, or a spike in their extents, would form a strategy.
-        trials, faults = cleaned(trials, remove_place)
+        trials, faults = without_glitches(trials)  # first, since they would also misplace it
+        trials = place.remove_place(trials) if remove_place else trials
         scaling = Scaling.fit(trials)
         curves = curves_of(trials, scaling)
         filled = np.isnan(curves).mean(axis=(1, 2))

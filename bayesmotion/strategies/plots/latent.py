@@ -16,8 +16,8 @@ from bayesmotion.display.stick_figures import can_draw
 from bayesmotion.io.results import group, kind_of
 from bayesmotion.strategies.comparisons.nodes import Tree
 from bayesmotion.strategies.plots.latent_view import draw_poses, draw_regions, separating_view
-from bayesmotion.trials.container import subjects_of
 from bayesmotion.trials.skeleton import Skeleton
+from bayesmotion.trials.subjects import subjects_of
 
 
 def plot_latent(

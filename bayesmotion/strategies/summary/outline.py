@@ -7,8 +7,9 @@ import xarray as xr
 
 from bayesmotion.display.labels import probability
 from bayesmotion.display.text import first_few
-from bayesmotion.strategies.comparisons.metadata import sides_of, subject_coord
+from bayesmotion.strategies.comparisons.metadata import sides_of
 from bayesmotion.strategies.tree import SUPPORTED
+from bayesmotion.trials.subjects import subject_name
 
 _MOST_LEVELS, _MOST_NAMED = 3, 5
 
@@ -52,6 +53,6 @@ def outline(
 
 def people_in(tree: xr.Dataset, nodes: list[int]) -> str:
     """Each node's people, as `1, 4 | 2, 3`, if the nodes merely separate people."""
-    name = subject_coord(tree["trial"])
+    name = subject_name(tree["trial"])
     sides = sides_of(tree[name].values, tree["member"].values[nodes]) if name else []
     return " | ".join(first_few(side, _MOST_NAMED) for side in sides)

@@ -1,3 +1,6 @@
+from .cleaning import remove_dead_sensors as remove_dead_sensors
+from .cleaning import remove_spikes as remove_spikes
+from .cleaning import suspect_stretches as suspect_stretches
 from .filtering import emg_envelope as emg_envelope
 from .filtering import fill_gaps as fill_gaps
 from .filtering import smooth as smooth
