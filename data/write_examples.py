@@ -12,7 +12,6 @@ import pandas as pd
 import xarray as xr
 
 import bayesmotion as bm
-from bayesmotion.io.spreadsheet import write_csv
 
 STRIDE = 4  # keeps the files small
 
@@ -43,7 +42,8 @@ def main(folder: Path) -> None:
     angles = small(bm.simulate.lifts(n_subjects=2, n_repetitions=3, random_seed=0), 2)
     paths = bm.write(angles, folder / "lifts" / "{subject}_lift{trial}.mot")
     labels = {name: angles[name].values for name in ("strategy", "stance", "load")}
-    write_csv(pd.DataFrame({"file": [p.name for p in paths], **labels}), folder / "lifts.csv")
+    table = pd.DataFrame({"file": [p.name for p in paths], **labels})
+    table.to_csv(folder / "lifts.csv", index=False)
     bm.write(
         small(bm.simulate.two_link(0.75, 0.1, n_trials=20, random_seed=0), 4), folder / "arm.csv"
     )

@@ -5,6 +5,7 @@ import pytest
 import xarray as xr
 
 import bayesmotion as bm
+from bayesmotion.io.results import was_extended
 from bayesmotion.trials.subjects import subject_name
 
 QUIET = {"random_seed": 0, "progressbar": False}
@@ -56,6 +57,7 @@ def test_a_result_keeps_the_values_and_names_the_suspects(name):
     result = (ABOUT_PEOPLE | OTHERS)[name](trials)
     xr.testing.assert_identical(trials, faulty_muscles())
     xr.testing.assert_equal(observed(result), trials)
+    assert not was_extended(result)  # or a command could not replace its own earlier output
     text = bm.summary(result)
     assert "TA in trial 1 at frame 20" in text and "VL in trial 6 at frames 8 to 21" in text
     assert ("not of people" in "".join(text.splitlines()[:3])) == (

@@ -90,26 +90,36 @@ def add_file_arguments(parser: argparse.ArgumentParser, needs_output: bool = Tru
 
 
 def add_run_arguments(parser: argparse.ArgumentParser) -> None:
-    """The seed and the progress bar."""
+    """The seed, and what may be printed and replaced."""
     add = parser.add_argument
     add("--seed", type=at_least(0), default=0, metavar="N", help="random seed (default: 0)")
-    add("-q", "--quiet", action="store_true", help="show no progress bar")
+    add("-q", "--quiet", action="store_true", help="print only warnings and errors")
+    add("--overwrite", action="store_true", help="replace output files whatever they hold")
 
 
-def read_trials(arguments: argparse.Namespace) -> "xr.DataArray":
+def add_subject_argument(parser: argparse.ArgumentParser) -> None:
+    """Which label names the people, for commands whose workflow takes `subject=`."""
+    parser.add_argument(
+        "--subject", metavar="LABEL", help="the label that names the people (default: subject)"
+    )
+
+
+def read_trials(files: list[str], arguments: argparse.Namespace) -> "xr.DataArray":
     """The trials that `add_file_arguments` names. Errors and notes speak of flags."""
     try:
-        trials = bm.read(arguments.files, **given(arguments, _READ_OPTIONS))
+        trials = bm.read(files, **given(arguments, _READ_OPTIONS))
     except ValueError as error:
-        raise ValueError(_in_flags(str(error))) from error
+        raise ValueError(in_flags(str(error))) from error
     if "notes" in trials.attrs:
-        trials.attrs["notes"] = _in_flags(trials.attrs["notes"])
+        trials.attrs["notes"] = in_flags(trials.attrs["notes"])
     return trials
 
 
-def _in_flags(message: str) -> str:
+def in_flags(message: str) -> str:
     """A message with `read`'s keywords, such as `decimal=','`, as the command line spells them."""
-    message = message.replace(" time=False", " --no-time")
+    message = message.replace(" time=False", " --no-time").replace(
+        " overwrite=True", " --overwrite"
+    )
     return _KEYWORD.sub(lambda match: f"--{match[1]} {match[2] or ''}".rstrip(), message)
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import bayesmotion as bm
+from bayesmotion.cli.analysis import Outputs
 from bayesmotion.cli.arguments import add_run_arguments
-from bayesmotion.cli.output import Outputs
 from bayesmotion.cli.strategies import draw
 
 if TYPE_CHECKING:
@@ -34,19 +34,22 @@ def run(arguments: argparse.Namespace) -> None:
     """Simulate, analyse, save, summarise and draw."""
     result, figure = arguments.output / "lifts.nc", arguments.output / "lifts.png"
     arguments.output.expanduser().mkdir(parents=True, exist_ok=True)
-    outputs = Outputs(result=result, figure=figure)
+    outputs = Outputs(result=result, figure=figure, overwrite=arguments.overwrite)
     outputs.check()
 
     trials = bm.simulate.lifts(random_seed=arguments.seed)
     truth = zip(trials["strategy"].values, trials["stance"].values, strict=True)
     techniques = [name if name == "stoop" else f"{stance} {name}" for name, stance in truth]
     trials = bm.as_trials(trials, technique=techniques)
-    print(f"Simulated {len(trials)} lifts: stoops, narrow squats and wide squats.\n", flush=True)
+    if not arguments.quiet:
+        print(f"Simulated {len(trials)} lifts: stoops, narrow and wide squats.\n", flush=True)
 
     found = bm.find_strategies(
         trials, max_depth=MAX_DEPTH, random_seed=arguments.seed, progressbar=not arguments.quiet
     )
     outputs.write(found, partial(draw, by="technique"))
+    if arguments.quiet:
+        return
     print(bm.summary(found))
     print("\nWhat the simulator put in each node, which the analysis did not use:")
     print(*_truth_below(found, 0, indent="  "), sep="\n")

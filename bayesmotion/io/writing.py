@@ -13,9 +13,9 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from bayesmotion.arrays import Floats
-from bayesmotion.io.atomic import atomic_write, check_writable
 from bayesmotion.io.errors import errors_in
 from bayesmotion.io.formats.opensim import UNITS_SETTING, si_unit
+from bayesmotion.io.replacing import CHECKSUM, check_replaceable, replacing, sealed
 from bayesmotion.io.results import group
 from bayesmotion.io.spreadsheet import as_text, write_csv
 from bayesmotion.trials.container import DIMS, TrialsLike, as_trials, trial_coords, unpad
@@ -31,10 +31,12 @@ def write(
     *,
     format: Literal["csv", "mot", "trc"] | None = None,
     rate: ArrayLike | None = None,
+    overwrite: bool = False,
 ) -> list[Path]:
     """Write motions, such as a strategy's exemplar, for other programs or for `read`.
 
-    Each file appears whole or not at all, and replaces any older one of its name.
+    Each file appears whole or not at all. It replaces only a motion that this function wrote, and
+    that no other program has changed since.
 
     Parameters
     ----------
@@ -49,6 +51,8 @@ def write(
         angles with a skeleton, whose joints become the markers.
     rate
         Frames per second, in place of the trials' own. MOT and TRC need one.
+    overwrite
+        Replace files whatever they hold.
 
     Returns
     -------
@@ -58,7 +62,8 @@ def write(
     Raises
     ------
     ValueError
-        If the format cannot hold these trials, or a path cannot be written to.
+        If the format cannot hold these trials, a path cannot be written to, or it holds a file of
+        yours. Nothing has then been written.
     """
     kind = format or Path(path).suffix.lower().removeprefix(".")
     with errors_in(path):
@@ -79,9 +84,9 @@ def write(
             )
         trials = _as_markers(trials) if kind == "trc" else _with_safe_names(trials, kind)
     for target in paths:
-        check_writable(target)
+        check_replaceable(target, "motion", overwrite=overwrite)
     for i, target in enumerate(paths):
-        _WRITERS[kind](trials if len(paths) == 1 else trials.isel(trial=[i]), target)
+        _WRITERS[kind](trials if len(paths) == 1 else trials.isel(trial=[i]), target, overwrite)
     return paths
 
 
@@ -127,7 +132,7 @@ def _with_safe_names(trials: xr.DataArray, kind: str) -> xr.DataArray:
     return trials.assign_coords(channel=names)
 
 
-def _write_table(trials: xr.DataArray, path: Path) -> None:
+def _write_table(trials: xr.DataArray, path: Path, overwrite: bool) -> None:
     """A row for each frame: the trial and its labels, the frame, the time, then the channels."""
     lengths, rates = trials["n_frames"].values, trials["rate"].values
     timed = not np.isnan(rates).any()
@@ -141,10 +146,12 @@ def _write_table(trials: xr.DataArray, path: Path) -> None:
     labels = zip(trials["channel"].values, trials["unit"].values, strict=True)
     headings = [f"{name} ({unit})" if unit else name for name, unit in labels]
     values = pd.DataFrame(np.concatenate(unpad(trials)), columns=headings, copy=False)
-    write_csv(pd.concat([pd.DataFrame(columns), values], axis=1), path)
+    write_csv(
+        pd.concat([pd.DataFrame(columns), values], axis=1), path, "motion", overwrite=overwrite
+    )
 
 
-def _write_mot(trial: xr.DataArray, path: Path) -> None:
+def _write_mot(trial: xr.DataArray, path: Path, overwrite: bool) -> None:
     """OpenSim takes all angles in one unit, and translations and forces in SI units."""
     (values,), names = unpad(trial), trial["channel"].values.tolist()
     own = [standard_unit(unit) for unit in trial["unit"].values]
@@ -153,7 +160,7 @@ def _write_mot(trial: xr.DataArray, path: Path) -> None:
     factors = [unit_factor(old, new) for old, new in zip(own, wanted, strict=True)]
     units = [new if factor else old for old, new, factor in zip(own, wanted, factors, strict=True)]
     header = [
-        "Coordinates",
+        f"Coordinates {CHECKSUM}",
         "version=1",
         f"nRows={len(values)}",
         f"nColumns={len(names) + 1}",
@@ -164,7 +171,7 @@ def _write_mot(trial: xr.DataArray, path: Path) -> None:
     ]
     times = np.arange(len(values)) / trial["rate"].item()
     rows = np.column_stack([times, values * [factor or 1.0 for factor in factors]])
-    _write_text(path, header, pd.DataFrame(rows), missing="nan")
+    _write_text(path, header, pd.DataFrame(rows), "nan", overwrite)
 
 
 def _as_markers(trials: xr.DataArray) -> xr.DataArray:
@@ -197,7 +204,7 @@ def _as_markers(trials: xr.DataArray) -> xr.DataArray:
     )
 
 
-def _write_trc(trial: xr.DataArray, path: Path) -> None:
+def _write_trc(trial: xr.DataArray, path: Path, overwrite: bool) -> None:
     (values,), rate = unpad(trial), trial["rate"].item()
     markers = [as_text(name[:-2]) for name in trial["channel"].values[::3]]
     settings = {
@@ -211,7 +218,7 @@ def _write_trc(trial: xr.DataArray, path: Path) -> None:
         "OrigNumFrames": len(values),
     }
     header = [
-        f"PathFileType\t4\t(X/Y/Z)\t{as_text(tidy(path.name))}",
+        f"PathFileType\t4\t(X/Y/Z)\t{CHECKSUM}",
         "\t".join(settings),
         "\t".join(map(str, settings.values())),
         "Frame#\tTime\t" + "\t".join(f"{marker}\t\t" for marker in markers),
@@ -220,7 +227,7 @@ def _write_trc(trial: xr.DataArray, path: Path) -> None:
     ]
     table = pd.DataFrame(np.column_stack([np.arange(len(values)) / rate, _seen_origin(values)]))
     table.insert(0, "frame", np.arange(1, len(values) + 1))
-    _write_text(path, header, table, missing="")
+    _write_text(path, header, table, "", overwrite)
 
 
 def _seen_origin(values: Floats) -> Floats:
@@ -229,13 +236,15 @@ def _seen_origin(values: Floats) -> Floats:
     return np.where((points == 0).all(axis=2, keepdims=True), -0.0, points).reshape(values.shape)
 
 
-def _write_text(path: Path, header: list[str], rows: pd.DataFrame, missing: str) -> None:
-    with atomic_write(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-        file.write("\n".join(header) + "\n")
-        rows.to_csv(file, sep="\t", header=False, index=False, na_rep=missing, lineterminator="\n")
+def _write_text(
+    path: Path, header: list[str], rows: pd.DataFrame, missing: str, overwrite: bool
+) -> None:
+    body = rows.to_csv(sep="\t", header=False, index=False, na_rep=missing, lineterminator="\n")
+    with replacing(path, "motion", overwrite=overwrite) as draft:
+        draft.write_bytes(sealed("\n".join([*header, body]).encode()))
 
 
-_WRITERS: dict[str, Callable[[xr.DataArray, Path], None]] = {
+_WRITERS: dict[str, Callable[[xr.DataArray, Path, bool], None]] = {
     "csv": _write_table,
     "mot": _write_mot,
     "trc": _write_trc,

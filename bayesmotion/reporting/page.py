@@ -9,7 +9,6 @@ from collections.abc import Iterable
 from html import escape
 from importlib.metadata import version
 from importlib.resources import files
-from pathlib import Path
 from string import Template
 from typing import Any
 
@@ -19,10 +18,9 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from bayesmotion.display.labels import source_in
-from bayesmotion.io.atomic import atomic_write, check_writable
+from bayesmotion.io.replacing import CHECKSUM, check_replaceable, replacing, sealed
 from bayesmotion.reporting.dispatch import figures_of, presentation_of, summary
 
-_SIGNATURE = b'<meta name="generator" content="bayesmotion">'
 _LIBRARIES = ("bayesmotion", "pymc", "arviz", "xarray", "numpy", "scipy", "numba")
 _WARNING = "Warning: "
 
@@ -43,6 +41,7 @@ def report(
     path: str | os.PathLike[str] | None = None,
     *,
     title: str | None = None,
+    overwrite: bool = False,
 ) -> Report:
     """One self-contained HTML page: the finding, its figures, diagnostics, settings and versions.
 
@@ -51,10 +50,12 @@ def report(
     result
         Of any workflow or fit, fresh or loaded.
     path
-        Where to write the page. An existing file is replaced only if it is an earlier report.
-        Without a path, the page is only returned.
+        Where to write the page. An existing file is replaced only if it is an earlier report that
+        nobody has edited. Without a path, the page is only returned.
     title
         The heading. By default, the kind of analysis.
+    overwrite
+        Replace the file whatever it holds.
 
     Notes
     -----
@@ -62,10 +63,11 @@ def report(
     """
     presentation = presentation_of(result)
     if path is not None:
-        check_report_path(Path(path))
+        check_replaceable(path, "report", overwrite=overwrite)
     page = Template(
         files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     ).substitute(
+        checksum=CHECKSUM,
         title=escape(title or presentation.title),
         finding=_finding(summary(result)),
         figures="\n".join(_figure(*drawn) for drawn in figures_of(result)),
@@ -74,18 +76,11 @@ def report(
         settings=_table("Settings", _flattened(_settings(result))),
         versions=_table("Versions", _versions(result)),
     )
+    content = sealed(page.encode())
     if path is not None:
-        with atomic_write(path) as draft:
-            draft.write_text(page, encoding="utf-8")
-    return Report(page)
-
-
-def check_report_path(path: Path) -> None:
-    """Refuse a path that cannot be written, or that holds anything but an earlier report."""
-    if (target := check_writable(path)).exists():
-        with target.open("rb") as existing:
-            if _SIGNATURE not in existing.read(300):
-                raise ValueError(f"{path}: it exists, and only an earlier report is replaced")
+        with replacing(path, "report", overwrite=overwrite) as draft:
+            draft.write_bytes(content)
+    return Report(content.decode())
 
 
 def _finding(text: str) -> str:

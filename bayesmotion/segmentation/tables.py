@@ -42,6 +42,11 @@ def segment_table(result: xr.DataTree) -> pd.DataFrame:
     return table
 
 
-def export_segments(result: xr.DataTree, path: str | os.PathLike[str]) -> None:
-    """Write `segment_table` as a CSV file that a spreadsheet can open safely."""
-    write_csv(segment_table(result), path)
+def export_segments(
+    result: xr.DataTree, path: str | os.PathLike[str], *, overwrite: bool = False
+) -> None:
+    """Write `segment_table` as a CSV file that a spreadsheet can open safely.
+
+    Without `overwrite`, it replaces only a table of segments that no other program has changed.
+    """
+    write_csv(segment_table(result), path, "segments", overwrite=overwrite)

@@ -10,7 +10,7 @@ import xarray as xr
 
 from bayesmotion.inference.model import check_count
 from bayesmotion.inference.running import RandomSeed, progress, resolve_seed
-from bayesmotion.io.atomic import check_writable
+from bayesmotion.io.replacing import check_replaceable
 from bayesmotion.io.results import group, make_result, settings_of
 from bayesmotion.io.storage import load, save
 from bayesmotion.primitives.families import (
@@ -129,7 +129,9 @@ def _started(
     path: str | os.PathLike[str] | None,
 ) -> xr.Dataset:
     """An empty study, or as much of it as `path` holds."""
-    saved = load(path) if path is not None and check_writable(path).exists() else None
+    # An existing file is resumed or refused below, and never simply replaced.
+    exists = path is not None and check_replaceable(path, "result", overwrite=True).exists()
+    saved = load(path) if path is not None and exists else None
     if saved is not None and saved.attrs.get("kind") != "study":
         raise ValueError(f"{path}: it holds another kind of result; choose another path")
     if saved is not None and random_seed is None:

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 import bayesmotion as bm
 from bayesmotion.cli import main
-from bayesmotion.cli.output import Outputs
+from bayesmotion.cli.analysis import Outputs
 from bayesmotion.io.results import make_result, settings_of
 
 
@@ -57,7 +57,7 @@ def test_help_imports_nothing_heavy():
 
 def test_files_become_a_result_a_summary_and_a_figure(reaches, capsys):
     bm.save(make_result("older", {}, {}), "out.nc")
-    options = "-o out.nc --figure out.png --n-strategies 2 --max-depth 1 --rate 30 --seed 7 -q"
+    options = "-o out.nc --figure out.png --n-strategies 2 --max-depth 1 --rate 30 --seed 7"
     assert run(f"strategies reach_*.csv {options}") == 0
     found = bm.load("out.nc")
     assert same_partition(found["strategies"]["label"].values, reaches)
@@ -127,7 +127,7 @@ def test_ctrl_c_keeps_the_old_result(reaches, monkeypatch):
 
 
 def test_the_demo_finds_squat_and_stoop_with_the_stances_beneath_squat(tmp_path, capsys):
-    assert main(["demo", "-q", "-o", str(tmp_path / "new")]) == 0
+    assert main(["demo", "-o", str(tmp_path / "new")]) == 0
     assert "Simulated" in capsys.readouterr().out and (tmp_path / "new/lifts.png").exists()
     found = bm.load(tmp_path / "new/lifts.nc")
     top, tree = found["strategies"], found["tree"]
@@ -198,14 +198,14 @@ def test_an_earlier_figure_is_replaced(tmp_path, suffix):
 
 
 def test_a_full_disk_does_not_lose_the_analysis(reaches, tmp_path, monkeypatch, capsys):
-    def save(result, path, working=bm.save):
+    def save(result, path, working=bm.save, **options):
         if path == Path("out.nc"):
             raise OSError(errno.ENOSPC, "No space left on device")
-        working(result, path)
+        working(result, path, **options)
 
     monkeypatch.setattr(bm, "save", save)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    assert run("strategies reach_*.csv -o out.nc --figure out.png --max-depth 1 -q") == 1
+    assert run("strategies reach_*.csv -o out.nc --figure out.png --max-depth 1") == 1
     out, err = capsys.readouterr()
     assert "out.nc: No space left" in err and Path("out.png").exists()
     kept = bm.load(err.partition("kept in ")[2].strip())

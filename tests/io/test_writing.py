@@ -89,7 +89,7 @@ def test_a_label_cannot_lead_to_another_folder(tmp_path):
 def test_text_stays_text_and_numbers_stay_numbers(tmp_path):
     names = ["=1+1", "+a", "-b", "@c", " =d", "\t=e", "é"]
     table = pd.DataFrame({"=name": pd.Categorical(names), "value": -1.5, "mixed": [-1, *names[1:]]})
-    write_csv(table, tmp_path / "a.csv")
+    write_csv(table, tmp_path / "a.csv", "segments")
     with (tmp_path / "a.csv").open(encoding="utf-8-sig", newline="") as file:
         header, *rows = csv.reader(file)
     assert header[0] == "'=name" and rows[0] == ["'=1+1", "-1.5", "-1"]

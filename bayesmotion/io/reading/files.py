@@ -19,7 +19,7 @@ from bayesmotion.io.reading.label_tables import Table, join_table
 from bayesmotion.io.reading.labels import labelled, labels_from_names
 from bayesmotion.io.reading.selection import as_selection, chosen_channels, without_unlabelled
 from bayesmotion.io.reading.sources import Source, find_files
-from bayesmotion.io.storage import is_result
+from bayesmotion.io.replacing import is_analysis_output
 from bayesmotion.trials.container import DIMS, as_trials
 from bayesmotion.trials.padding import MAX_VALUES
 
@@ -163,7 +163,7 @@ def _recording_files(
 
     def is_recording(path: Path) -> bool:
         usual = format_of(path)
-        if (table and path.resolve() == table) or (usual is FORMATS["netcdf"] and is_result(path)):
+        if (table and path.resolve() == table) or is_analysis_output(path):
             return False
         if format is None:
             return usual is not None

@@ -1,5 +1,5 @@
 """Saving results as netCDF files, and loading them."""
 
-from bayesmotion.io.storage.netcdf import is_result, load, save
+from bayesmotion.io.storage.netcdf import load, save
 
-__all__ = ["is_result", "load", "save"]
+__all__ = ["load", "save"]

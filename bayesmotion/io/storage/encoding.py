@@ -1,8 +1,9 @@
-"""A reversible translation of a Dataset into what netCDF can hold.
+"""A translation of a Dataset into what netCDF can hold, and back.
 
 Each variable is written in the nearest plain form, which any netCDF reader can use. Whatever that
 form loses (a dtype, a missing text, a name that netCDF forbids) goes into one JSON attribute, from
 which `decode_dataset` restores it. Only the types listed here are ever constructed on loading.
+Paths, bytes, and pandas' intervals and periods are saved as their text, and stay text.
 """
 
 import datetime
@@ -34,13 +35,14 @@ _REVIVERS: dict[str, Callable[[Any], Any]] = {
     "timedelta": pd.Timedelta,
     "date": datetime.date.fromisoformat,
     "time": datetime.time.fromisoformat,
-    "path": Path,
-    "bytes": bytes.fromhex,
     "tuple": lambda items: tuple(map(_from_json, items)),
     "dict": lambda pairs: {_from_json(key): _from_json(value) for key, value in pairs},
+    "array": lambda parts: np.array(_from_json(parts[0]), dtype=parts[1]),
+    # Only files of format 1 hold these four, which are now saved as text.
+    "path": Path,
+    "bytes": bytes.fromhex,
     "interval": lambda parts: pd.Interval(*_from_json(parts)),
     "period": lambda parts: pd.Period(*parts),
-    "array": lambda parts: np.array(_from_json(parts[0]), dtype=parts[1]),
 }
 
 
@@ -115,13 +117,13 @@ def _encode_variable(variable: xr.Variable, names: Mapping[Hashable, str]) -> xr
     notes: dict[str, Any] = {}
     if isinstance(dtype, np.dtype):
         values = variable.to_numpy()
-        if dtype.kind in "OUSmM" or dtype == np.float16:
+        if dtype.kind in "OUmM" or dtype == np.float16:
             notes["dtype"] = dtype.str
     else:
         values = np.asarray(variable.data, dtype=object)
         if isinstance(dtype, pd.CategoricalDtype):
             notes["categories"] = [_to_json(list(dtype.categories)), dtype.ordered]
-        else:
+        elif not isinstance(dtype, pd.IntervalDtype | pd.PeriodDtype):
             notes["pandas_dtype"] = str(dtype)
 
     if values.dtype.kind in "OUST" or (values.dtype.kind in "mM" and np.isnat(values).all()):
@@ -137,6 +139,7 @@ def _encode_variable(variable: xr.Variable, names: Mapping[Hashable, str]) -> xr
 
 
 def _as_text(cell: object) -> str:
+    cell = cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else cell
     return "" if pd.isna(cell) is True else _UNSTORABLE.sub("\ufffd", str(cell))
 
 
@@ -214,14 +217,8 @@ def _to_json(value: Any) -> Any:
             return {"time": value.isoformat()}
         case datetime.timedelta():
             return {"timedelta": str(pd.Timedelta(value))}
-        case pd.Interval():
-            return {"interval": _to_json([value.left, value.right, value.closed])}
-        case pd.Period():
-            return {"period": [str(value), value.freqstr]}
-        case PurePath():
-            return {"path": str(value)}
-        case bytes():
-            return {"bytes": value.hex()}
+        case pd.Interval() | pd.Period() | PurePath() | bytes():
+            return _as_text(value)
     raise TypeError(f"a {type(value).__name__} cannot be stored without pickling")
 
 

@@ -1,5 +1,6 @@
 """A result's groups as those of one netCDF file."""
 
+import json
 import os
 from collections.abc import Hashable
 from contextlib import ExitStack
@@ -9,17 +10,21 @@ from typing import Any
 
 import xarray as xr
 
-from bayesmotion.io.atomic import atomic_write
 from bayesmotion.io.errors import cause_of
 from bayesmotion.io.migrations import migrated
-from bayesmotion.io.results import FORMAT
+from bayesmotion.io.replacing import SAVED_TYPE, USERS_CONTENTS, replacing, saved_kind
+from bayesmotion.io.results import FORMAT, contents_of, was_extended
 from bayesmotion.io.storage.encoding import decode_dataset, encode_dataset, storable_names
 
-_HOLDS = "bayesmotion_holds"  # the root's attribute that names what was saved, if not a tree
 _UNNAMED = "bayesmotion_values"
 
 
-def save(result: xr.DataTree | xr.Dataset | xr.DataArray, path: str | os.PathLike[str]) -> None:
+def save(
+    result: xr.DataTree | xr.Dataset | xr.DataArray,
+    path: str | os.PathLike[str],
+    *,
+    overwrite: bool = False,
+) -> None:
     """Write a result to a netCDF file, which `load` and `arviz.from_netcdf` open.
 
     The file appears whole or not at all: after a failure, an older file of that name is unchanged.
@@ -30,13 +35,16 @@ def save(result: xr.DataTree | xr.Dataset | xr.DataArray, path: str | os.PathLik
         What a fit or a workflow returned, with anything that you have added to it. A Dataset,
         such as a comparison, or a DataArray, such as trials, comes back from `load` as it was.
     path
-        The file to write or replace, by convention ending in `.nc`.
+        The file to write, by convention ending in `.nc`. A result replaces only a result, and
+        trials only trials. Neither replaces a file with additions of yours that it lacks.
+    overwrite
+        Replace the file whatever it holds.
 
     Raises
     ------
     ValueError
-        If this is not a result, it holds Python objects that only a pickle could store, or the
-        path cannot be written to.
+        If this is not a result, it holds Python objects that only a pickle could store, the path
+        cannot be written to, or writing it would lose something of yours.
     OSError
         If writing fails, as on a full disk.
     """
@@ -58,7 +66,10 @@ def save(result: xr.DataTree | xr.Dataset | xr.DataArray, path: str | os.PathLik
             groups[stored] = encode_dataset(dataset, names, node.children)
         except TypeError as error:
             raise ValueError(f"{path}: not saved, since in group {node.path}, {error}") from None
-    with atomic_write(path) as draft:
+    kind, contents = saved_kind(result.attrs), contents_of(result)
+    if kind != "result" or was_extended(result):
+        groups["/"].attrs[USERS_CONTENTS] = json.dumps(contents)
+    with replacing(path, kind, overwrite=overwrite, contents=contents) as draft:
         try:
             _write(groups, draft)
         except RuntimeError as error:  # how the netCDF library reports a full disk
@@ -95,18 +106,6 @@ def load(path: str | os.PathLike[str]) -> Any:
     raise ValueError(f"{path}: {problem}")
 
 
-def is_result(path: Path) -> bool:
-    """Whether `save` wrote this file from a result. Saved trials are recordings, and not one."""
-    import netCDF4
-
-    try:
-        with netCDF4.Dataset(path.resolve()) as root:
-            attrs = root.__dict__
-    except (OSError, RuntimeError):
-        return False
-    return "bayesmotion_format" in attrs and attrs.get(_HOLDS) != "DataArray"
-
-
 def _write(groups: dict[str, xr.Dataset], path: Path) -> None:
     """`DataTree.to_netcdf`, but declaring every variable before filling any.
 
@@ -126,19 +125,19 @@ def _write(groups: dict[str, xr.Dataset], path: Path) -> None:
 
 
 def _as_tree(data: xr.Dataset | xr.DataArray) -> xr.DataTree:
-    stamp = {_HOLDS: type(data).__name__, "bayesmotion_format": FORMAT}
+    stamp = {SAVED_TYPE: type(data).__name__, "bayesmotion_format": FORMAT}
     if isinstance(data, xr.DataArray):
         data = data.to_dataset(name=_UNNAMED if data.name is None else data.name)
     return xr.DataTree(data.assign_attrs(stamp))
 
 
 def _from_tree(tree: xr.DataTree) -> xr.DataTree | xr.Dataset | xr.DataArray:
-    if _HOLDS not in tree.attrs:
+    if SAVED_TYPE not in tree.attrs:
         return tree
     data = tree.to_dataset()
     if "bayesmotion_version" not in data.attrs:  # otherwise it had the number before it was saved
         del data.attrs["bayesmotion_format"]
-    if data.attrs.pop(_HOLDS) == "Dataset":
+    if data.attrs.pop(SAVED_TYPE) == "Dataset":
         return data
     (array,) = data.data_vars.values()
     array.name = None if array.name == _UNNAMED else array.name
@@ -158,6 +157,7 @@ def _format_problem(attrs: dict[Hashable, Any]) -> str | None:
 
 
 def _decoded(stored: dict[str, xr.Dataset]) -> xr.DataTree:
+    stored["/"].attrs.pop(USERS_CONTENTS, None)
     names: dict[Hashable, Any] = {}
     groups = {}
     for where, dataset in stored.items():  # parents first, and they hold their children's names

@@ -1,5 +1,7 @@
 import datetime
+import lzma
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -22,7 +24,6 @@ COLUMNS = {
     "durations": np.array([1, 2], dtype="m8[ms]"),
     "zoned": pd.date_range("2024-01-01", periods=2, tz="Europe/Paris"),
     "categorical": pd.Categorical(["low", None], ["low", "high"], ordered=True),
-    "bins": pd.cut([1.0, 5.0], 2),
     "nullable": pd.array([1, None], dtype="Int64"),
 }
 
@@ -45,6 +46,29 @@ def test_metadata_comes_back_whole(tmp_path, name, size):
     loaded = reloaded(result, tmp_path)
     xr.testing.assert_identical(loaded, result)
     assert str(loaded["labels"][name].dtype) == str(group[name].dtype)
+
+
+@pytest.mark.parametrize(
+    ("labels", "text"),
+    [
+        (pd.cut([1, 5], [0, 2, 9]), "(0, 2]"),
+        (pd.interval_range(0, 2), "(0, 1]"),
+        (pd.period_range("2024-01", periods=2, freq="M"), "2024-01"),
+        (np.array([Path("a.c3d"), Path("b.c3d")]), "a.c3d"),
+        (np.array([b"left", b"\xff"]), "left"),
+    ],
+)
+def test_rare_labels_are_saved_as_their_text(tmp_path, labels, text):
+    result = result_with(labels=xr.Dataset(coords={"label": ("trial", labels)}))
+    assert reloaded(result, tmp_path)["labels"]["label"].values[0] == text
+
+
+def test_rare_labels_in_a_file_of_format_1_still_load(tmp_path):
+    packed = Path(__file__).with_name("python-objects.nc.xz").read_bytes()
+    (tmp_path / "old.nc").write_bytes(lzma.decompress(packed))
+    first = {name: c.values[0] for name, c in load(tmp_path / "old.nc").coords.items()}
+    assert (first["where"], first["raw"], first["bin"].right) == (Path("a/0"), b"ab", 99.75)
+    assert first["month"] == pd.Period("2000-01", "M")
 
 
 def test_awkward_names_attributes_and_indexes_come_back_and_arviz_opens_them(tmp_path):
@@ -107,7 +131,7 @@ def test_a_dataset_and_trials_come_back_as_they_were(tmp_path):
         {"included": ("joint", [0.5])}, {"joint": ["a"]}, {"kind": "comparison"}
     )
     for data in (comparison, trials.rename("angles"), trials):
-        save(data, tmp_path / "a.nc")
+        save(data, tmp_path / "a.nc", overwrite=True)
         xr.testing.assert_identical(load(tmp_path / "a.nc"), data)
     xr.testing.assert_equal(
         read(tmp_path).drop_vars(["file", "subject"]), trials.drop_vars("subject")
