@@ -1,6 +1,6 @@
 from .distribution import LeftToRightHMM as LeftToRightHMM
-from .fitted import decode as decode
-from .fitted import distance as distance
-from .fitted import generate as generate
-from .fitted import mean_trajectory as mean_trajectory
 from .model import HMM as HMM
+from .results import decode as decode
+from .results import distance as distance
+from .results import generate as generate
+from .results import mean_trajectory as mean_trajectory

@@ -9,9 +9,9 @@ import pytensor.tensor as pt
 from numpy.typing import ArrayLike
 
 from bayesmotion.hmm.kernels import paths as hmm_paths
+from bayesmotion.hmm.kernels.density import log_likelihood_and_gradients
 from bayesmotion.hmm.kernels.em import Chain
 from bayesmotion.hmm.kernels.emissions import pairs_for
-from bayesmotion.hmm.kernels.gradient import log_likelihood_and_gradients
 from bayesmotion.inference.ops import KernelOp
 
 _log_likelihood = KernelOp(log_likelihood_and_gradients, shared=(False, True, True))
@@ -32,8 +32,8 @@ def LeftToRightHMM(
     Parameters
     ----------
     name
-        Of the observed variable. Its log-likelihood has one value per trial. PyMC's copy of the
-        data has zeros for NaN, which the likelihood ignores; `<name>_seen` tells them apart.
+        The name of the observed variable, whose log-likelihood has one value per trial. PyMC's
+        copy of the data has zeros for NaN. The likelihood skips them, and `<name>_seen` is 0 there.
     mean
         `(state, channel)`, or `(trial, state, channel)` where trials or subjects have their own.
     precision
@@ -58,8 +58,8 @@ def LeftToRightHMM(
     pairs = pairs_for(n_channels, diagonal=precision.ndim == 2)
     if precision.ndim == 2:
         precision = precision[:, :, None] * np.eye(n_channels)
-    # As data rather than constants, so that one compiled graph serves any trials. PyMC would impute
-    # NaN, so gaps are stored as zeros that `seen` hides.
+    # These are data and not constants, so that one compiled graph serves any trials. PyMC would
+    # impute NaN, so gaps are stored as zeros and masked by `seen`.
     seen = pm.Data(f"{name}_seen", (~np.isnan(values)).astype(float))
     filled = pm.Data(f"{name}_values", np.nan_to_num(values))
     constants = (seen, pt.cast(pm.Data(f"{name}_lengths", frames), "int64"), pairs)

@@ -9,6 +9,7 @@ from matplotlib.lines import Line2D
 
 from bayesmotion.display import style
 from bayesmotion.display.panels import channel_panels
+from bayesmotion.inference.intervals import CI_PROB, interval_quantiles
 from bayesmotion.io.results import group, kind_of
 from bayesmotion.trials.prepare.timing import on_one_clock
 from bayesmotion.trials.scaling import Scaling
@@ -22,7 +23,7 @@ def plot_states(
     Parameters
     ----------
     fit
-        Of an `HMM`. With draws, each mean has its 90% interval.
+        A fit of `HMM`. With draws, each mean has its 90% interval.
     channels
         By default, the six that the states explain best, or as many as there are `axes`.
     axes
@@ -40,8 +41,9 @@ def plot_states(
     trials = [scaling.restore(values) for values in scaling.apply(observed["y"])]  # unwrapped
     states = group(fit, "states")
     edges = np.append(0, (states["duration"] / states["n_frames"]).mean("trial").cumsum())
+    lower, upper = interval_quantiles()
     low, middle, high = (
-        posterior["state_mean"].quantile([0.05, 0.5, 0.95], ("chain", "draw")).values
+        posterior["state_mean"].quantile([lower, 0.5, upper], ("chain", "draw")).values
     )
     spread = posterior["state_sd"].median(("chain", "draw", "state")).values
     interest = np.ptp(middle, axis=0) / (spread + 1e-300)
@@ -53,7 +55,7 @@ def plot_states(
         ax.add_collection(LineCollection(lines, colors=style.MUTED, lw=0.6, alpha=alpha))
         key["state mean"] = ax.hlines(middle[:, c], edges[:-1], edges[1:], style.color(0), zorder=3)
         if posterior.sizes["draw"] > 1:
-            key["90% interval"] = ax.stairs(
+            key[f"{CI_PROB:.0%} interval"] = ax.stairs(
                 high[:, c], edges, baseline=low[:, c], fill=True, color=style.color(0), alpha=0.25
             )
     style.label_panels(axes, "States", observed["y"], key)

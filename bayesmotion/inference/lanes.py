@@ -1,8 +1,10 @@
-"""Short vectors of floats that kernels compute with as if they were numbers.
+"""SIMD vectors for Numba kernels, which compute with them as if they were numbers.
 
-Numba vectorises only innermost loops, through memory. A recursion that runs on many independent
-problems at once is several times faster when each problem has a lane of a register instead.
-Arrays of lanes are C-contiguous `(row, WIDTH)`. Nothing here checks bounds.
+Numba vectorises only innermost loops, and only through memory. A recursion that advances many
+independent values at once is faster when each value has one *lane* of a vector register.
+
+An array of vectors is C-contiguous, of shape `(row, WIDTH)`. A *table* is a matrix whose rows are
+padded to whole vectors. Nothing here checks bounds.
 """
 
 import math
@@ -12,7 +14,8 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import config, types
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_jitable, register_model
 
 from bayesmotion.arrays import Floats, kernel
@@ -21,8 +24,10 @@ WIDTH = 16  # two AVX-512 registers or four of AVX2: enough to hide the latency 
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _WORDS = ir.VectorType(ir.IntType(64), WIDTH)
 _ROUNDING = 1.5 * 2.0**52  # adding it rounds to a whole number
+# Rows of a product that are summed at once: as many as the processor's registers hold.
+_TILE = 4 if "+avx512f" in (config.CPU_FEATURES or get_host_cpu_features()) else 2
 
-# For helpers of kernels: a call that passes arrays would count references to them at every frame.
+# Helpers of kernels are inlined, since each call that passes an array updates its reference count.
 inlined = register_jitable(inline="always")
 
 
@@ -189,3 +194,32 @@ def _shift(order: list[int]) -> Any:
 
 shift_up = _shift([WIDTH, *range(WIDTH - 1)])  # (value, number) -> [number, *value[:-1]]
 shift_down = _shift([*range(1, WIDTH + 1)])  # (value, number) -> [*value[1:], number]
+
+
+@kernel
+def new_table(n_rows: int, n_columns: int) -> Floats:
+    """A table of zeros with at least this many columns."""
+    n_vectors = (n_columns + WIDTH - 1) // WIDTH
+    return rows(n_rows * n_vectors).reshape(n_rows, n_vectors * WIDTH)
+
+
+@kernel
+def add_product(left: Floats, right: Floats, out: Floats) -> None:
+    """`out += left @ right`, for tables `right` and `out`. BLAS is slow at these small sizes."""
+    n, step = len(left), out.shape[1] // WIDTH
+    for a in range(0, n, _TILE):
+        b, c, d = min(a + 1, n - 1), min(a + 2, n - 1), min(a + 3, n - 1)
+        for v in range(step):
+            first, second = load(out, a * step + v), load(out, b * step + v)
+            third, fourth = load(out, c * step + v), load(out, d * step + v)
+            for i in range(left.shape[1]):
+                row = load(right, i * step + v)
+                first += row * left[a, i]
+                second += row * left[b, i]
+                third += row * left[c, i]
+                fourth += row * left[d, i]
+            store(out, a * step + v, first)
+            store(out, b * step + v, second)
+            if _TILE == 4:  # otherwise the compiler drops their sums
+                store(out, c * step + v, third)
+                store(out, d * step + v, fourth)

@@ -9,9 +9,9 @@ from scipy.stats import multivariate_normal, wishart
 
 from bayesmotion.hmm.kernels import em
 from bayesmotion.hmm.kernels import paths as hmm_paths
+from bayesmotion.hmm.kernels.density import log_likelihood_and_gradients
 from bayesmotion.hmm.kernels.em import Chain, Sequences, _extrapolated
 from bayesmotion.hmm.kernels.emissions import pairs_for
-from bayesmotion.hmm.kernels.gradient import log_likelihood_and_gradients
 from bayesmotion.hmm.priors import HMMPriors
 
 
@@ -126,15 +126,15 @@ def ramps():
     return Sequences(list(np.linspace(-2, 2, 40)[:, None] + rng.normal(size=(30, 40, 1))))
 
 
-def test_leaps_reach_the_mode_of_plain_em_in_fewer_passes(monkeypatch):
+def test_squarem_reaches_the_mode_of_plain_em_in_fewer_passes(monkeypatch):
     data = ramps()
     data.expect = Mock(wraps=data.expect)
-    leaping = data.fit(5, tolerance=1e-11, max_iterations=5000)
+    accelerated = data.fit(5, tolerance=1e-11, max_iterations=5000)
     n_passes = data.expect.call_count
-    monkeypatch.setattr(em, "_CREEPING", -np.inf)
+    monkeypatch.setattr(em, "_EXTRAPOLATE_BELOW", -np.inf)
     plain = data.fit(5, tolerance=1e-11, max_iterations=5000)
     assert plain.converged and n_passes < plain.n_iterations / 2
-    np.testing.assert_allclose(leaping.chain.means, plain.chain.means, atol=1e-3)
+    np.testing.assert_allclose(accelerated.chain.means, plain.chain.means, atol=1e-3)
 
 
 @pytest.mark.parametrize(

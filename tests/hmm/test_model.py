@@ -8,11 +8,10 @@ from scipy import stats
 from scipy.special import logsumexp
 
 import bayesmotion as bm
-from bayesmotion.hmm.hessian import negative_hessian
 from bayesmotion.hmm.kernels import paths as hmm_paths
 from bayesmotion.hmm.kernels.em import Chain, Sequences
+from bayesmotion.hmm.kernels.hessian import observed_information
 from bayesmotion.inference.curvature import negative_hessian as by_differences
-from bayesmotion.inference.laplace import densities_at
 from bayesmotion.inference.supports import Coordinates
 
 TRUTH = Chain(
@@ -71,7 +70,7 @@ def test_the_structured_hessian_matches_finite_differences(covariance, gaps):
     problem, mode, coordinates = at_mode(bm.HMM(4, covariance=covariance), simulated(gaps=gaps))
     vector = coordinates.unconstrain(mode.point) + 0.1
     expected = by_differences(lambda v: problem.unconstrained_density(coordinates, v)[1], vector)
-    found = negative_hessian(problem.data, problem.settings.priors, coordinates, vector)
+    found = observed_information(problem.data, problem.priors, coordinates, vector)
     np.testing.assert_allclose(found, expected, atol=1e-6 * abs(expected).max())
 
 
@@ -82,7 +81,8 @@ def test_lap_is_close_to_bridge_sampling_from_a_metropolis_chain():
     vectors = coordinates.unconstrain(inference.draws)[0]
     proposal = stats.multivariate_t(vectors.mean(axis=0), 1.2 * np.cov(vectors.T), df=8, seed=0)
     proposed = proposal.rvs(2 * n)
-    ratios = densities_at(problem, coordinates.constrain(proposed[None]))[0]
+    points = [coordinates.constrain(vector) for vector in proposed]
+    ratios = problem.pointwise_at(points).sum(axis=1) + [problem.log_prior(p) for p in points]
     ratios += [coordinates.log_jacobian(v) for v in proposed] - proposal.logpdf(proposed)
     chain = [ratios[0]]
     for ratio in ratios[1:n]:

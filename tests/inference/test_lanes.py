@@ -1,5 +1,6 @@
 import numba
 import numpy as np
+import pytest
 
 from bayesmotion.inference import lanes
 
@@ -28,3 +29,18 @@ def test_lanes_compute_what_numpy_does():
         np.testing.assert_allclose(found[:3], expected, rtol=1e-15 * 4)
         np.testing.assert_allclose(found[3], x, rtol=1e-13)
         np.testing.assert_array_equal(found[4:], [[x[3], *x[:-1]], [*x[1:], 7]])
+
+
+@pytest.mark.parametrize("n_rows", range(1, 7))
+@pytest.mark.parametrize("n_columns", [1, 16, 40])
+def test_the_product_is_numpys_and_leaves_other_rows_alone(n_rows, n_columns):
+    rng = np.random.default_rng(0)
+    left, right, out = (
+        rng.normal(size=(n_rows, 5)),
+        lanes.new_table(5, n_columns),
+        lanes.new_table(9, n_columns),
+    )
+    right[:], out[:] = rng.normal(size=right.shape), rng.normal(size=out.shape)
+    expected = out + np.pad(left @ right, ((0, 9 - n_rows), (0, 0)))
+    lanes.add_product(left, right, out)
+    np.testing.assert_allclose(out, expected, atol=1e-14)

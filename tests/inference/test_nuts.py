@@ -6,7 +6,7 @@ import xarray as xr
 
 import bayesmotion as bm
 from bayesmotion.inference.convergence import convergence
-from bayesmotion.inference.folding import Folded
+from bayesmotion.inference.warp_u import WarpU
 
 
 def diagnose(values, n_divergent=0):
@@ -47,7 +47,7 @@ def test_options_of_none_are_the_defaults():
 
 
 def test_ctrl_c_stops_the_chains_and_is_not_swallowed(monkeypatch):
-    calls, log_density = [], Folded.log_density
+    calls, log_density = [], WarpU.log_density
 
     def interrupting(form, white):
         calls.append(None)
@@ -55,7 +55,7 @@ def test_ctrl_c_stops_the_chains_and_is_not_swallowed(monkeypatch):
             signal.raise_signal(signal.SIGINT)
         return log_density(form, white)
 
-    monkeypatch.setattr(Folded, "log_density", interrupting)
+    monkeypatch.setattr(WarpU, "log_density", interrupting)
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):

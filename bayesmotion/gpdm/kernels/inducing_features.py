@@ -3,8 +3,7 @@
 import numpy as np
 
 from bayesmotion.arrays import Floats, kernel
-from bayesmotion.inference.lane_tables import add_product, new_table
-from bayesmotion.inference.lanes import WIDTH, exp, if_positive, load, store
+from bayesmotion.inference.lanes import WIDTH, add_product, exp, if_positive, load, new_table, store
 
 _FAR = 200.0  # an RBF is 0 below exp(-this), since subnormal numbers are slow
 _STRIP = 8  # rows of a triangular matrix that are multiplied together

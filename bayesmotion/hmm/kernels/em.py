@@ -8,23 +8,39 @@ import numpy as np
 
 from bayesmotion.arrays import Floats, Integers
 from bayesmotion.hmm.kernels import emissions, recursion
-from bayesmotion.hmm.kernels.priors import log_prior
+from bayesmotion.hmm.kernels.density import gradients_from_sums, log_prior
 from bayesmotion.hmm.priors import HMMPriors
+from bayesmotion.inference.supports import Point
 from bayesmotion.inference.threads import map_threads, stop_if_cancelled
 
 _CHUNK = 6_000  # frames in a thread's task; fixed, so that sums do not depend on the threads
-# Below this gain in nats a frame EM only creeps along a line, and leaps along it are tried. Earlier
-# steps still turn, and decide which mode a start leads to.
-_CREEPING = 1e-4
-_LONGEST_LEAP = 32.0  # each covers up to twice this many steps
+# Once an iteration gains fewer nats a frame than this, EM moves along a straight line, and SQUAREM
+# extrapolates it. Extrapolating earlier would change which mode a start leads to.
+_EXTRAPOLATE_BELOW = 1e-4
+_LONGEST_EXTRAPOLATION = 32.0  # SQUAREM's step length, which covers up to twice as many EM steps
 
 
 class Chain(NamedTuple):
-    """An HMM's parameters."""
+    """The parameters of a left-to-right Markov chain and of its states' Gaussians."""
 
     means: Floats  # (state, channel)
     precisions: Floats  # (state, channel, channel)
     stay: Floats  # (state - 1,)
+
+    @classmethod
+    def from_point(cls, point: Point) -> "Chain":
+        """The chain that the PyMC model's free variables describe."""
+        precisions = point["z_precision"]
+        if precisions.ndim == 2:
+            precisions = precisions[:, :, None] * np.eye(precisions.shape[1])
+        parts = (point["z_mean"], precisions, point.get("stay", np.empty(0)))
+        return cls(*map(np.ascontiguousarray, parts))
+
+    def to_point(self, diagonal: bool) -> Point:
+        """The PyMC model's free variables."""
+        precisions = np.einsum("kii->ki", self.precisions).copy() if diagonal else self.precisions
+        point = {"z_mean": self.means, "z_precision": precisions}
+        return point | {"stay": self.stay} if len(self.stay) else point
 
 
 class Expectations(NamedTuple):
@@ -46,7 +62,7 @@ class ChainFit(NamedTuple):
 
 
 class Sequences:
-    """Trials packed for the kernel, and what a chain says of them."""
+    """Standardised trials, packed end to end, with the steps of EM on them."""
 
     def __init__(self, sequences: list[Floats], *, diagonal: bool = False) -> None:
         self.frames, self.bounds = recursion.pack(sequences)
@@ -106,6 +122,15 @@ class Sequences:
         """The E-step."""
         values, sums, last = self._smooth(chain, True)
         return Expectations(values, sums.sum(axis=0), last.sum(axis=0))
+
+    def gradient(self, chain: Chain, expected: Expectations, priors: HMMPriors) -> Point:
+        """The gradient of the log posterior in the free variables, from the E-step at `chain`."""
+        of_likelihood = gradients_from_sums(
+            expected.sums[None], expected.last[None], chain.means[None], *chain[1:], self.pairs
+        )
+        of_prior = log_prior(*chain, priors.constants(), self.diagonal)[1:]
+        total = (part[0] + prior for part, prior in zip(of_likelihood, of_prior, strict=True))
+        return Chain(*total).to_point(self.diagonal)
 
     def initial_chain(
         self, n_states: int, priors: HMMPriors, shares: Floats | None = None
@@ -174,8 +199,8 @@ class Sequences:
         """Run EM from a chain, or from that many equal parts.
 
         It stops when an iteration gains less than `tolerance` nats a frame. `floor` is the least
-        variance of a state in any direction. A leap counts only if the step of EM that follows it
-        raises the density, so the result is always an M-step's, and keeps to the floor.
+        variance of a state in any direction. An extrapolation is kept only if the EM step from it
+        raises the density, so the result always comes from an M-step and respects the floor.
         """
         priors = priors or HMMPriors()
         chain = start if isinstance(start, Chain) else self.initial_chain(start, priors)
@@ -190,23 +215,25 @@ class Sequences:
         while not gain < tolerance and iteration < max_iterations:
             stop_if_cancelled()
             if len(recent) == 3:
-                leap = _extrapolated(*recent)
-                if np.isfinite(self.log_prior(leap, priors)):  # it is a valid chain
-                    landed = step(leap, self.expect(leap))
-                    if landed[2] > density:
-                        chain, expected, density = landed
+                proposal = _extrapolated(*recent)
+                if np.isfinite(self.log_prior(proposal, priors)):  # the proposal is a valid chain
+                    stepped = step(proposal, self.expect(proposal))
+                    if stepped[2] > density:
+                        chain, expected, density = stepped
                 recent = [chain]
             previous, (chain, expected, density) = density, step(chain, expected)
             gain, iteration = (density - previous) / len(self.frames), iteration + 1
-            recent = [*recent, chain] if gain < _CREEPING else []
+            recent = [*recent, chain] if gain < _EXTRAPOLATE_BELOW else []
         return ChainFit(chain, expected.log_likelihoods, density, bool(gain < tolerance), iteration)
 
 
 def _extrapolated(first: Chain, second: Chain, third: Chain) -> Chain:
-    """Where two successive steps of EM are heading (SQUAREM)."""
+    """The SQUAREM extrapolation of three successive iterates of EM."""
     moves = [b - a for a, b in zip(first, second, strict=True)]
     bends = [c - b - move for b, c, move in zip(second, third, moves, strict=True)]
-    with np.errstate(all="ignore"):  # by the means alone, since the parts differ in their units
-        reach = np.clip(np.linalg.norm(moves[0]) / np.linalg.norm(bends[0]), 1, _LONGEST_LEAP)
+    with np.errstate(all="ignore"):  # only the means set the length, since units differ
+        length = np.clip(
+            np.linalg.norm(moves[0]) / np.linalg.norm(bends[0]), 1, _LONGEST_EXTRAPOLATION
+        )
     parts = zip(first, moves, bends, strict=True)
-    return Chain(*(part + 2 * reach * move + reach**2 * bend for part, move, bend in parts))
+    return Chain(*(part + 2 * length * move + length**2 * bend for part, move, bend in parts))

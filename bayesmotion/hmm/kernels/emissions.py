@@ -4,7 +4,7 @@ A Gaussian's log density is linear in the features `(1, y_i, y_i y_j)`. So the e
 states are one matrix product, and the expected features, which are all that EM and the gradient
 need, are another. NaN marks a missing value.
 
-A *table* is one of `lane_tables`, with a column for each state.
+A *table* is a padded matrix from `inference.lanes`, with a column for each state.
 """
 
 import math
@@ -12,7 +12,7 @@ import math
 import numpy as np
 
 from bayesmotion.arrays import Flags, Floats, Integers, kernel
-from bayesmotion.inference.lane_tables import add_product, new_table
+from bayesmotion.inference.lanes import add_product, new_table
 
 _LOG_TAU = math.log(math.tau)
 _BLOCK = 248  # frames whose features are held at once; rows of 256 would collide in the cache

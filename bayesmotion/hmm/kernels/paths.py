@@ -1,4 +1,4 @@
-"""Paths through a left-to-right HMM: the most probable, random ones, and distances by them."""
+"""Viterbi paths and random trials of a left-to-right HMM, and the distance between two HMMs."""
 
 import math
 

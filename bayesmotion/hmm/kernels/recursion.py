@@ -2,7 +2,7 @@
 
 Trials lie end to end in `frames` `(frame, channel)`, trial `i` at `bounds[i]:bounds[i + 1]`. `stay`
 holds each state's probability of staying, except that of the last, which absorbs. A trial starts in
-state 0, and may end in any state. The states of a frame advance together, a lane each.
+state 0, and may end in any state. Each state has one lane of a SIMD vector.
 """
 
 import math
@@ -16,7 +16,6 @@ from bayesmotion.hmm.kernels.emissions import (
     log_emissions,
     weight_table,
 )
-from bayesmotion.inference.lane_tables import new_table
 from bayesmotion.inference.lanes import (
     WIDTH,
     exp,
@@ -24,14 +23,15 @@ from bayesmotion.inference.lanes import (
     lane,
     load,
     log,
+    new_table,
     shift_down,
     shift_up,
     store,
 )
 
-_UNREACHED = -1e300  # a finite log of 0, whose differences are not NaN
+_UNREACHED = -1e300  # stands for log(0), since the difference of two infinities is NaN
 _RESCALING = 64  # frames between logarithms, in which a factor grows to 2**64 at most
-_DECIDED = 100.0  # nats beyond which the smaller of two terms is below rounding, with any factor
+_NEGLIGIBLE_LAG = 100.0  # a term that is this many nats below another is lost in rounding
 _NEVER = 1e-30  # probabilities are flushed to 0 here, since subnormal numbers are slow
 
 
@@ -64,7 +64,7 @@ def forward(table: Floats, moves: Floats, last: Floats) -> float:
     ends = new_table(2, table.shape[1])
     for k in range(table.shape[1]):
         ends[0, k], ends[1, k] = _UNREACHED if k else table[0, 0], 1.0
-    # Those of the state just before a vector, at each frame.
+    # These hold, for each frame, the level and factor of the state just before the current vector.
     levels, factors = np.full(n_frames, _UNREACHED), np.ones(n_frames)
     for v in range(step):
         log_stay, log_enter = load(moves, v), load(moves, step + v)
@@ -75,8 +75,8 @@ def forward(table: Floats, moves: Floats, last: Floats) -> float:
             levels[t], factors[t] = lane(level, WIDTH - 1), lane(factor, WIDTH - 1)
             lead = entered - stayed
             lag = if_positive(lead, stayed - entered, lead)
-            lesser = exp(if_positive(lag + _DECIDED, lag, 0.0))
-            lesser = if_positive(lag + _DECIDED, lesser, 0.0)
+            lesser = exp(if_positive(lag + _NEGLIGIBLE_LAG, lag, 0.0))
+            lesser = if_positive(lag + _NEGLIGIBLE_LAG, lesser, 0.0)
             entering = before * if_positive(lead, 1.0, lesser)
             factor = factor * if_positive(lead, lesser, 1.0) + entering
             level = if_positive(lead, entered, stayed) + load(table, t * step + v)
@@ -103,7 +103,7 @@ def backward(table: Floats, last: Floats) -> None:
     final = new_table(1, len(last))
     for k in range(len(last)):
         final[0, k] = last[k]
-    returning = np.zeros(n_frames)  # from the state just after a vector
+    returning = np.zeros(n_frames)  # the share that moves back from the next vector's first state
     for v in range(step - 1, -1, -1):
         share = load(final, v)
         for t in range(n_frames - 1, 0, -1):

@@ -1,11 +1,13 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import xarray as xr
 from scipy import stats
 
-from bayesmotion.inference.folding import folded
 from bayesmotion.inference.nuts import nuts
 from bayesmotion.inference.problem import Mode, Problem
+from bayesmotion.inference.warp_u import WarpU
 
 WEIGHTS, CENTRES, SDS = np.array([0.7, 0.3]), np.array([[0.0, 0], [6, 1]]), np.array([1.0, 0.6])
 
@@ -26,7 +28,7 @@ class TwoModes(Problem):
         return value, gradient["x"]
 
     def white_form(self, mode):
-        return folded(self, mode.point, self.density)
+        return WarpU.near(self, mode.point, self.density)
 
     def posterior(self, draws):
         return xr.Dataset({"x": (("chain", "draw", "axis"), draws["x"])})
@@ -45,11 +47,11 @@ def test_chains_that_disagree_are_sampled_again_and_weigh_each_mode_rightly():
     assert stats.kstest(inference.draws["x"][..., 0].ravel(), cdf).statistic < 0.025
 
 
-def test_folding_keeps_the_mass_and_has_the_right_gradient_for_any_peaks():
+def test_the_transformation_keeps_the_mass_and_has_the_right_gradient_for_any_modes():
     problem = TwoModes(None)
     form = problem.white_form(MODE).improved({"x": CENTRES[None]})
     assert form.improved({"x": CENTRES[None]}) is None
-    wrong = [form.peaks[0], form.peaks[1]._replace(centre=np.array([2.5, 0.0]))]
+    wrong = [form.modes[0], replace(form.modes[1], mode=np.array([2.5, 0.0]))]
     form = type(form)(problem, form.coordinates, problem.density, wrong)
     grid = np.stack(np.meshgrid(np.arange(-7, 13, 0.25), np.arange(-7, 9, 0.25)), axis=-1)
     mass = sum(np.exp(form.log_density(white)[0]) for white in grid.reshape(-1, 2)) / 16

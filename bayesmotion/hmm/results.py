@@ -1,6 +1,6 @@
-"""What a fitted HMM says: the states of trials, trajectories, and its distance from another.
+"""The groups of an HMM's result, and the functions that use a fit.
 
-All of these use the posterior mode, and work on saved results as on fresh ones.
+Those functions use the posterior mode, and work on saved results as on fresh ones.
 """
 
 from collections.abc import Sequence
@@ -9,18 +9,53 @@ import numpy as np
 import xarray as xr
 
 from bayesmotion.arrays import Floats
-from bayesmotion.hmm import parameters
 from bayesmotion.hmm.kernels import paths as hmm_paths
 from bayesmotion.hmm.kernels.em import Chain, Sequences
 from bayesmotion.inference.model import check_count
 from bayesmotion.inference.running import RandomSeed
+from bayesmotion.inference.supports import Point
 from bayesmotion.io.results import group, kind_of
 from bayesmotion.trials.container import TrialsLike, as_trials, with_trial_coords
 from bayesmotion.trials.prepare.timing import on_one_clock
 from bayesmotion.trials.scaling import Scaling
 
 
-def states_of(data: Sequences, chain: Chain, trials: xr.DataArray) -> xr.Dataset:
+def labelled_posterior(draws: Point, scaling: Scaling) -> xr.Dataset:
+    """Draws of the free variables as means, SDs and durations in the user's units."""
+    n_states, lead = draws["z_mean"].shape[2], ("chain", "draw", "state")
+    coords = {**scaling.coords(), "state": np.arange(n_states)}
+    variables: dict[str, tuple[tuple[str, ...], Floats]] = {
+        "state_mean": ((*lead, "channel"), scaling.restore(draws["z_mean"]))
+    }
+    if draws["z_precision"].shape == draws["z_mean"].shape:  # the diagonal form
+        variances = 1 / draws["z_precision"]
+    else:
+        standardised = np.linalg.inv(draws["z_precision"])
+        variances = np.diagonal(standardised, axis1=-2, axis2=-1)
+        covariances = standardised[..., scaling.source[:, None], scaling.source]
+        covariances *= np.outer(scaling.scale, scaling.scale)
+        variables["state_covariance"] = ((*lead, "channel", "channel_bis"), covariances)
+        coords["channel_bis"] = scaling.channel
+    variables["state_sd"] = ((*lead, "channel"), scaling.restore_spread(np.sqrt(variances)))
+    if n_states > 1:
+        variables["stay"] = (("chain", "draw", "transition"), draws["stay"])
+        variables["state_duration"] = (("chain", "draw", "transition"), 1 / (1 - draws["stay"]))
+        coords["transition"] = np.arange(n_states - 1)
+    return xr.Dataset(variables, coords)
+
+
+def mode_group(chain: Chain) -> xr.Dataset:
+    """A result's `mode` group, on the standardised channels that were kept."""
+    return xr.Dataset(
+        {
+            "z_mean": (("state", "kept_channel"), chain.means),
+            "z_precision": (("state", "kept_channel", "kept_channel_bis"), chain.precisions),
+            "stay": ("state", np.append(chain.stay, 1.0)),
+        }
+    )
+
+
+def states_group(data: Sequences, chain: Chain, trials: xr.DataArray) -> xr.Dataset:
     """A result's `states` group."""
     n_states = len(chain.means)
     probability = np.full((*trials.shape[:2], n_states), np.nan)
@@ -47,12 +82,12 @@ def decode(fit: xr.DataTree, trials: TrialsLike) -> xr.Dataset:
         `probability(trial, time, state)`, the Viterbi `path(trial, time)` with -1 as padding, the
         expected `duration(trial, state)` in frames, and `log_likelihood(trial)`.
     """
-    chain, scaling = _restored(fit)
+    chain, scaling = _chain_and_scaling(fit)
     trials = on_one_clock(as_trials(trials), like=group(fit, "observed_data")["y"])
     sequences = scaling.apply(trials)
     data = Sequences(sequences)
     log_likelihood = data.log_likelihoods(chain) + scaling.log_jacobian(sequences)
-    return states_of(data, chain, trials).assign(log_likelihood=("trial", log_likelihood))
+    return states_group(data, chain, trials).assign(log_likelihood=("trial", log_likelihood))
 
 
 def mean_trajectory(fit: xr.DataTree) -> xr.DataArray:
@@ -61,7 +96,7 @@ def mean_trajectory(fit: xr.DataTree) -> xr.DataArray:
     The duration is the state's mean occupancy in the fitted trials. That is `1 / (1 - stay)` for a
     state that every trial leaves, and also serves the last state, which no trial leaves.
     """
-    chain, scaling = _restored(fit)
+    chain, scaling = _chain_and_scaling(fit)
     ends = np.round(group(fit, "states")["duration"].mean("trial").values.cumsum()).astype(int)
     states = np.repeat(np.arange(len(ends)), np.diff(ends, prepend=0))
     trajectory = _like_fitted(fit, [scaling.restore(chain.means[states])])
@@ -73,7 +108,7 @@ def generate(
 ) -> xr.DataArray:
     """Random trials from a fitted HMM, with lengths drawn from those of the fitted trials."""
     check_count("n_trials", n_trials)
-    chain, scaling = _restored(fit)
+    chain, scaling = _chain_and_scaling(fit)
     rng = np.random.default_rng(random_seed)
     lengths = rng.choice(group(fit, "states")["n_frames"].values, n_trials)
     drawn = scaling.restore(hmm_paths.sample(chain, n_trials, lengths.max(), rng))
@@ -105,7 +140,10 @@ def distance(
         `distance`, and its Monte Carlo standard error `mcse`.
     """
     check_count("n_trials", n_trials, least=2)
-    (chain_a, scaling_a), (chain_b, scaling_b) = _restored(first), _restored(second)
+    (chain_a, scaling_a), (chain_b, scaling_b) = (
+        _chain_and_scaling(first),
+        _chain_and_scaling(second),
+    )
     rate_a, rate_b = (group(fit, "states")["rate"].values for fit in (first, second))
     if rate_a.min() > 1.01 * rate_b.max() or rate_b.min() > 1.01 * rate_a.max():
         raise ValueError("the two fits have different frame rates: resample their trials to one")
@@ -129,7 +167,7 @@ def distance(
 
 
 def _rescaled(chain: Chain, channels: list[str], source: Scaling, target: Scaling) -> Chain:
-    """A chain on the standardised `channels` of one scaling, on those of another."""
+    """Convert a chain from the standardised `channels` of `source` to those of `target`."""
     old, new = (scaling.to_dataset().sel(channel=channels) for scaling in (source, target))
     for name, was, now in zip(channels, old["unit"].values, new["unit"].values, strict=True):
         if was and now and was != now:
@@ -142,9 +180,11 @@ def _rescaled(chain: Chain, channels: list[str], source: Scaling, target: Scalin
     return Chain(means, chain.precisions / np.outer(ratio, ratio), chain.stay)
 
 
-def _restored(fit: xr.DataTree) -> tuple[Chain, Scaling]:
+def _chain_and_scaling(fit: xr.DataTree) -> tuple[Chain, Scaling]:
     kind_of(fit, "hmm")
-    return parameters.from_dataset(group(fit, "mode")), Scaling.from_dataset(group(fit, "scaling"))
+    mode = group(fit, "mode")
+    means, precisions, stay = (np.array(mode[name]) for name in ("z_mean", "z_precision", "stay"))
+    return Chain(means, precisions, stay[:-1]), Scaling.from_dataset(group(fit, "scaling"))
 
 
 def _like_fitted(fit: xr.DataTree, sequences: list[Floats]) -> xr.DataArray:
