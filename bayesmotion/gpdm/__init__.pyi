@@ -1,6 +1,6 @@
-from .fitted import project as project
-from .fitted import reconstruct as reconstruct
+from .generation import generate as generate
+from .generation import mean_trajectory as mean_trajectory
 from .model import GPDM as GPDM
-from .trajectories import generate as generate
-from .trajectories import mean_trajectory as mean_trajectory
-from .validation import kfold as kfold
+from .projection import kfold as kfold
+from .projection import project as project
+from .reconstruction import reconstruct as reconstruct

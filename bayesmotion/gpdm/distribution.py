@@ -21,16 +21,22 @@ def latent_paths(
     name: str, logs: Any, dynamics: LatentDynamics, start: Floats, dims: tuple[str, str]
 ) -> Any:
     """Declare latents `(frame, latent)` that follow `dynamics`. Samplers begin at `start`."""
-    yardsticks = [*dynamics.persistence, dynamics.step_sd, dynamics.prediction_error]
+    reference_scales = [*dynamics.persistence, dynamics.step_sd, dynamics.prediction_error]
     constants = _data(
-        name, start=start, time=dynamics.time, yardsticks=yardsticks, clusters=dynamics.clusters
+        name,
+        start=start,
+        time=dynamics.time,
+        reference_scales=reference_scales,
+        clusters=dynamics.clusters,
     )
 
     def logp(value: Any, logs: Any, _start: Any, *constants: Any) -> Any:
         return KernelOp(_dynamics_kernel, shared=(True, True))(value, logs, *constants)[0]
 
-    def dist(logs: Any, start: Any, time: Any, yardsticks: Any, clusters: Any, _size: Any) -> Any:
-        return _drawn(_latent_draw, start.shape, logs, start, time, yardsticks, clusters)
+    def dist(
+        logs: Any, start: Any, time: Any, reference_scales: Any, clusters: Any, _size: Any
+    ) -> Any:
+        return _drawn(_latent_draw, start.shape, logs, start, time, reference_scales, clusters)
 
     return pm.CustomDist(
         name,
@@ -106,9 +112,11 @@ def _channel_draw(
     return (centre + scale * draw_channels(latent, logs, rng)).ravel(), 0 * seed
 
 
-def _dynamics(time: Floats, yardsticks: Floats, clusters: Floats) -> LatentDynamics:
-    step_sd, error = yardsticks[2:]
-    return LatentDynamics(time.astype(int), yardsticks[:2], step_sd, error, clusters.astype(int))
+def _dynamics(time: Floats, reference_scales: Floats, clusters: Floats) -> LatentDynamics:
+    step_sd, error = reference_scales[2:]
+    return LatentDynamics(
+        time.astype(int), reference_scales[:2], step_sd, error, clusters.astype(int)
+    )
 
 
 def _dynamics_kernel(latent: Floats, logs: Floats, *constants: Floats) -> Outputs:
@@ -125,7 +133,7 @@ def _mapping_kernel(latent: Floats, logs: Floats, values: Floats, *constants: Fl
 
 
 def _evaluate(factor: LatentDynamics | ChannelMapping, latent: Floats, logs: Floats) -> Outputs:
-    """As one unit of a `KernelOp`. A sampler's wildest proposals have no density."""
+    """A factor in the form that `KernelOp` takes. A proposal that breaks it has density 0."""
     try:
         with np.errstate(all="ignore"):
             value, d_latent, d_logs, _ = factor(latent, logs)

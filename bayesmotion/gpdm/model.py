@@ -1,15 +1,19 @@
-"""The GPDM's settings."""
+"""The GPDM: its settings, and its PyMC declaration. See models/gpdm.md."""
 
 from dataclasses import KW_ONLY, dataclass, field
-from typing import ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 import xarray as xr
 
+from bayesmotion.gpdm.fit import GPDMProblem, choose_dimension
 from bayesmotion.gpdm.priors import GPDMPriors
-from bayesmotion.gpdm.problem import GPDMProblem
-from bayesmotion.gpdm.selection import choose_dimension
 from bayesmotion.inference.model import Model, check_count
 from bayesmotion.trials.prepare.timing import on_one_clock
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+_EXACT_FRAMES, _INDUCING = 200, 50  # the meaning of `n_inducing="auto"`
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,7 @@ class GPDM(Model):
     priors
         See `GPDMPriors`.
     max_iterations
-        Of the optimiser.
+        The most iterations of the optimiser.
     """
 
     kind: ClassVar[str] = "gpdm"
@@ -52,7 +56,41 @@ class GPDM(Model):
             check_count("n_inducing", self.n_inducing, least=2)
 
     def bind(self, trials: xr.DataArray) -> GPDMProblem:
-        trials = on_one_clock(trials)
-        if self.n_latent == "auto":
-            return choose_dimension(self, trials)
-        return GPDMProblem(self, trials, self.n_latent)
+        trials, n_inducing = on_one_clock(trials), self.n_inducing
+        if n_inducing == "auto":
+            n_inducing = None if trials["n_frames"].sum() <= _EXACT_FRAMES else _INDUCING
+        problem = GPDMProblem(
+            trials,
+            declare_gpdm,
+            n_latent=1 if self.n_latent == "auto" else self.n_latent,
+            n_inducing=n_inducing,
+            priors=self.priors,
+            max_iterations=self.max_iterations,
+        )
+        return choose_dimension(problem, self.max_latent) if self.n_latent == "auto" else problem
+
+
+def declare_gpdm(problem: GPDMProblem) -> "pm.Model":
+    """The priors, on standardised channels, and then the likelihood, in the user's units."""
+    import pymc as pm
+
+    from bayesmotion.gpdm.distribution import latent_paths, observe_channels
+
+    density, priors, scaling = problem.density, problem.priors, problem.scaling
+    with pm.Model(coords=problem.coords()) as model:
+        # The amplitudes, length scales and noise SDs of both Gaussian processes are log-normal.
+        log_dynamics = pm.Normal("log_dynamics", *priors.dynamics(), dims="dynamics_term")
+        mean, sd = priors.mapping(density.start.size, density.start_noise)
+        log_mapping = pm.Normal("log_mapping", mean, sd, dims="mapping_term")
+
+        # latent[t] ~ Normal(f(latent[t - 1], latent[t - 2]), process_noise), with f a GP
+        latent = latent_paths(
+            "latent", log_dynamics, density.dynamics, density.start, ("frame", "latent_dim")
+        )
+
+        # y[t, c] ~ Normal(g[c](latent[t]), channel_noise[c]), with each g[c] a GP
+        centre, scale = scaling.centre[scaling.kept], scaling.scale[scaling.kept]
+        observe_channels(
+            "y", latent, log_mapping, density.mapping, centre, scale, ("frame", "channel")
+        )
+    return model

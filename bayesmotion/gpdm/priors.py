@@ -6,11 +6,16 @@ from numbers import Real
 import numpy as np
 
 from bayesmotion.arrays import Floats
-from bayesmotion.gpdm.kernels.density import CHANNEL_NOISE_FLOOR, GPDMDensity
 
-# A joint mode gains up to a nat per latent value and e-fold by squeezing the latents under an ever
-# steeper mapping, which then predicts nothing between them. No prior of fixed width resists that,
-# so the logarithms of the mapping's kernel have this prior precision per latent value.
+# The latents can copy a channel exactly, which would send its noise to zero. So each channel's
+# noise SD is at least this share of the channel's SD.
+CHANNEL_NOISE_FLOOR = 0.02
+# The latents can also follow the dynamics exactly. So the process noise is at least this share of
+# the prediction error of the principal components, a reference that suits any frame rate.
+PROCESS_NOISE_FLOOR = 0.25
+# The joint density grows in proportion to the number of latent values when the latents shrink and
+# the mapping steepens, and such a mapping predicts nothing between the frames. No prior of fixed
+# width prevents that, so the mapping's log hyperparameters have this precision per latent value.
 KERNEL_PRECISION = 20.0
 
 type LogNormal = tuple[float, float]  # median, and SD of the logarithm
@@ -25,7 +30,7 @@ class GPDMPriors:
     signal, lengthscale
         The mapping's RBF kernel. Its amplitude is a ratio to the noise, with a median of `signal`
         over the noise that principal components leave. The latents start with SD 1. An SD of None
-        holds the value more firmly the more frames there are.
+        stands for one that shrinks as the number of frames grows.
     channel_noise
         Each channel's noise SD above its floor.
     dynamics_amplitude, dynamics_lengthscale, dynamics_linear
@@ -58,11 +63,11 @@ class GPDMPriors:
         median, sd = np.array([self.dynamics_amplitude, *lags, self.process_noise]).T
         return np.log(median), sd
 
-    def mapping(self, density: GPDMDensity) -> tuple[Floats, Floats]:
-        """Mean and SD of the mapping's logarithms."""
-        firm = (KERNEL_PRECISION * density.start.size) ** -0.5
-        pairs = [(median, sd or firm) for median, sd in (self.signal, self.lengthscale)]
-        median, sd = np.array(pairs + [self.channel_noise] * len(density.start_noise)).T
+    def mapping(self, n_latent_values: int, start_noise: Floats) -> tuple[Floats, Floats]:
+        """Mean and SD of the mapping's logarithms, given the noise that PCA leaves per channel."""
+        narrow = (KERNEL_PRECISION * n_latent_values) ** -0.5
+        pairs = [(median, sd or narrow) for median, sd in (self.signal, self.lengthscale)]
+        median, sd = np.array(pairs + [self.channel_noise] * len(start_noise)).T
         mean = np.log(median)
-        mean[0] -= np.log(CHANNEL_NOISE_FLOOR + density.start_noise).mean()
+        mean[0] -= np.log(CHANNEL_NOISE_FLOOR + start_noise).mean()
         return mean, sd

@@ -49,8 +49,7 @@ class LaplaceApproximation:
 
     def log_weights(self, white: Floats, log_densities: Floats) -> Floats:
         """The log importance weights of `draws(white)`, given the true log density at each."""
-        own = self.peak - self.log_evidence - np.vecdot(white, white) / 2
-        return np.nan_to_num(log_densities - own, nan=-np.inf)
+        return log_importance_weights(white, log_densities - self.curvature.log_determinant / 2)
 
 
 def laplace_approximation(
@@ -98,6 +97,12 @@ def nearest_mode(density: LogDensity, start: Floats, curvature: Curvature | None
     return moved(
         minimize(objective, np.zeros_like(start), jac=True, method="L-BFGS-B", options=options).x
     )
+
+
+def log_importance_weights(white: Floats, log_densities: Floats) -> Floats:
+    """The log weights of standard normal `(draw, size)` values, given a density's log at each."""
+    proposal = -(np.vecdot(white, white) + white.shape[1] * math.log(math.tau)) / 2
+    return np.nan_to_num(log_densities - proposal, nan=-np.inf)
 
 
 def importance_statistics(log_weights: Floats) -> dict[str, float]:

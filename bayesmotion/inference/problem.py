@@ -155,7 +155,8 @@ class Problem(ABC):
         else:
             densities = pointwise.sum(axis=1) + [self.log_prior(point) for point in points]
         densities += [coordinates.log_jacobian(vector) for vector in vectors]
-        statistics = evidence_statistics(gaussian, white, densities, self.log_orbit)
+        log_weights = gaussian.log_weights(white, densities)
+        statistics = evidence_statistics(gaussian.log_evidence, log_weights, self.log_orbit)
         inference = Inference(draws, statistics, pointwise=pointwise)
         return inference if gaussian.converged else short_of_mode(inference, 'Use method="nuts".')
 
@@ -254,15 +255,13 @@ def as_draws(point: Point) -> Point:
     return {name: np.asarray(value)[None, None] for name, value in point.items()}
 
 
-def evidence_statistics(
-    gaussian: LaplaceApproximation, white: Floats, log_densities: Floats, log_factor: float
-) -> dict[str, Any]:
-    """`lap` and its diagnostics, from the true log densities at `gaussian.draws(white)`.
+def evidence_statistics(log_evidence: float, log_weights: Floats, offset: float) -> dict[str, Any]:
+    """The entries of the `fit` group for a Laplace approximation and its draws' importance weights.
 
-    `log_factor` is added to the evidence, for equivalent modes or a change of the data's units.
+    `offset` is added to the log evidence, for equivalent modes or a change of the data's units.
     """
-    diagnostics = importance_statistics(gaussian.log_weights(white, log_densities) + log_factor)
-    return {"lap": gaussian.log_evidence + log_factor, "valid": True, **diagnostics}
+    diagnostics = importance_statistics(log_weights + offset)
+    return {"lap": log_evidence + offset, "valid": True, **diagnostics}
 
 
 def mode_alone(mode: Mode, advice: str) -> Inference:

@@ -117,7 +117,7 @@ def test_a_saddle_that_only_full_rank_finds_is_marked_invalid(monkeypatch):
             raise np.linalg.LinAlgError("the Hessian is indefinite")
         return SimpleNamespace(log_evidence_error=5.0, distance=0.0)
 
-    monkeypatch.setattr("bayesmotion.gpdm.laplace.GPDMGaussian", gaussian)
+    monkeypatch.setattr("bayesmotion.gpdm.kernels.hessian.WhitenedPosterior", gaussian)
     with pytest.warns(bm.FitWarning, match="indefinite"):
         assert not bm.GPDM(2).fit(reaches(), "laplace", progressbar=False)["fit"]["valid"]
 

@@ -2,8 +2,8 @@
 
 The unknowns are the latent positions `(frame, latent)` and two vectors of logarithms: those of the
 dynamics, in the order of `DYNAMICS`, and those of the mapping to the channels, in the order of
-`MAPPING` with one noise term per channel at the end. Every prior on them is Normal, so the space is
-unconstrained as it stands. The density is unchanged by any rotation or reflection of the latents.
+`MAPPING` with one noise term per channel at the end. Every prior on them is Normal, so they need no
+transformation. The density is unchanged by any rotation or reflection of the latents.
 """
 
 from dataclasses import dataclass
@@ -14,23 +14,18 @@ import numpy as np
 from scipy import sparse
 
 from bayesmotion.arrays import Floats, Integers
-from bayesmotion.gpdm.kernels.gaussian_process import PosteriorMean, Targets, regress
+from bayesmotion.gpdm.kernels.gaussian_process import PosteriorMean, Targets, gp_likelihood
 from bayesmotion.gpdm.kernels.start import averaging_matrix, cluster_labels, principal_scores
+from bayesmotion.gpdm.priors import CHANNEL_NOISE_FLOOR, PROCESS_NOISE_FLOOR
 
 DYNAMICS = ("amplitude", "lengthscale_1", "lengthscale_2", "linear_1", "linear_2", "process_noise")
 MAPPING = ("amplitude", "lengthscale")
 
-# The latents can copy a channel exactly, which would send its noise to zero. No channel is trusted
-# beyond this share of its SD.
-CHANNEL_NOISE_FLOOR = 0.02
-# Likewise the latents can follow the dynamics exactly. The process noise stays above this share of
-# the principal components' own prediction error, a yardstick that suits any frame rate.
-PROCESS_NOISE_FLOOR = 0.25
-# The least prediction error and step that the yardstick may report, for noise-free recordings.
+# A noise-free recording would make the prediction error and the step 0, so they are at least this.
 SMALLEST_STEP = 2e-3
 
 
-class Term(NamedTuple):
+class FactorValue(NamedTuple):
     """One factor of the density, with its gradient and the function that it learnt."""
 
     log_density: float
@@ -59,13 +54,13 @@ class ChannelMapping:
         """Each channel's noise SD."""
         return CHANNEL_NOISE_FLOOR + np.exp(logs[..., len(MAPPING) :])
 
-    def __call__(self, latent: Floats, logs: Floats) -> Term:
+    def __call__(self, latent: Floats, logs: Floats) -> FactorValue:
         amplitude, lengthscale = np.exp(logs[: len(MAPPING)])
         inputs, noise = latent / lengthscale, self.noise(logs)
-        gp = regress(inputs, inputs[:, :0], amplitude, noise, self.targets, self._averaging)
+        gp = gp_likelihood(inputs, inputs[:, :0], amplitude, noise, self.targets, self._averaging)
         d_kernel = [gp.d_log_amplitude, -np.vdot(gp.d_inputs, inputs)]
         d_logs = np.concatenate([d_kernel, gp.d_log_noise * (1 - CHANNEL_NOISE_FLOOR / noise)])
-        return Term(gp.log_density, gp.d_inputs / lengthscale, d_logs, gp.function)
+        return FactorValue(gp.log_density, gp.d_inputs / lengthscale, d_logs, gp.function)
 
 
 @dataclass(frozen=True)
@@ -92,21 +87,27 @@ class LatentDynamics:
         """The SD of the process noise."""
         return self.prediction_error * (PROCESS_NOISE_FLOOR + np.exp(logs[..., -1]))
 
-    def carry(self, n_latent: int) -> Floats:
+    def prior_transition(self, n_latent: int) -> Floats:
         """The prior mean of the next frame, as a matrix that multiplies `lagged` frames."""
         return np.vstack([weight * np.eye(n_latent) for weight in self.persistence])
 
-    def __call__(self, latent: Floats, logs: Floats) -> Term:
+    def __call__(self, latent: Floats, logs: Floats) -> FactorValue:
         d, later = latent.shape[1], self.frames[2]
         scales = np.exp(logs)
         lengthscale, linear_sd = scales[1:3].repeat(d), scales[3:5].repeat(d)
-        noise, past, carry = np.full(d, self.noise(logs)), lagged(latent, later), self.carry(d)
-        innovation = Targets.of(latent.take(later, axis=0) - past @ carry)
+        noise, past, transition_mean = (
+            np.full(d, self.noise(logs)),
+            lagged(latent, later),
+            self.prior_transition(d),
+        )
+        innovation = Targets.of(latent.take(later, axis=0) - past @ transition_mean)
         inputs, linear = past / lengthscale, past * linear_sd
-        gp = regress(inputs, linear, scales[0], noise, innovation, self._averaging)
+        gp = gp_likelihood(inputs, linear, scales[0], noise, innovation, self._averaging)
         assert gp.d_targets is not None
 
-        d_past = gp.d_inputs / lengthscale + gp.d_linear * linear_sd - gp.d_targets @ carry.T
+        d_past = (
+            gp.d_inputs / lengthscale + gp.d_linear * linear_sd - gp.d_targets @ transition_mean.T
+        )
         # On a grid of all frames, lags are shifted slices, which is faster than three scatters.
         by_frame = np.zeros((len(latent), 3 * d))
         by_frame[later] = np.hstack([gp.d_targets, d_past])
@@ -119,10 +120,10 @@ class LatentDynamics:
         d_logs[3:5] = np.einsum("nk,nk->k", gp.d_linear, linear).reshape(2, d).sum(axis=1)
         d_logs[5] = gp.d_log_noise.sum() * self.prediction_error * scales[5] / noise[0]
 
-        begun = self.beginnings(latent, d_latent)
-        return Term(gp.log_density + begun, d_latent, d_logs, gp.function)
+        initial = self.initial_density(latent, d_latent)
+        return FactorValue(gp.log_density + initial, d_latent, d_logs, gp.function)
 
-    def beginnings(self, latent: Floats, d_latent: Floats) -> float:
+    def initial_density(self, latent: Floats, d_latent: Floats) -> float:
         """The log density of each trial's first two frames. Its gradient is added to `d_latent`."""
         first, second, _ = self.frames
         origin, d_origin = log_normal(latent[first], 1.0)

@@ -21,7 +21,7 @@ def draw_latent(
     lengthscale, linear_sd = scales[1:3].repeat(n_latent), scales[3:5].repeat(n_latent)
     smooth = _random_function(2 * n_latent, n_latent, rng)
     linear = linear_sd[:, None] * rng.standard_normal((2 * n_latent, n_latent))
-    linear = dynamics.carry(n_latent) + noise * linear
+    linear = dynamics.prior_transition(n_latent) + noise * linear
     latent = rng.standard_normal((len(dynamics.time), n_latent))
     latent[second] = latent[second - 1] + dynamics.step_sd * latent[second]
     lengths = np.diff(first, append=len(latent))

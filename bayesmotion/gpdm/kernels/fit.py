@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from bayesmotion.arrays import Floats
-from bayesmotion.gpdm.kernels.curvature import frame_covariances
+from bayesmotion.gpdm.kernels.banded import frame_covariances
 from bayesmotion.gpdm.kernels.density import GPDMDensity
 from bayesmotion.gpdm.kernels.posterior import GPDMPosterior
 from bayesmotion.gpdm.priors import GPDMPriors
@@ -97,7 +97,7 @@ def find_mode(
     tolerance: float = TOLERANCE,
     on_iteration: Callable[[], None] | None = None,
 ) -> GPDMFit:
-    """Climb `posterior` from the principal components."""
+    """Maximise `posterior`, starting from the principal components."""
     density = posterior.density
     with serial_blas():
         found = maximise(
@@ -114,17 +114,17 @@ def find_mode(
         latent, dynamics, mapping = posterior.split(found.point)
         latent[:] = latent @ principal_rotation(latent, density.mapping.targets.values)
         covariances = frame_covariances(np.add(*posterior.bands(found.point)))
-        seen = density.mapping(latent, mapping)
+        of_mapping = density.mapping(latent, mapping)
     return GPDMFit(
         latent=latent,
         latent_sd=np.sqrt(covariances.diagonal(axis1=1, axis2=2)),
         variance_share=latent.var(axis=0) / latent.var(axis=0).sum(),
-        inducing_points=seen.function.centres * np.exp(mapping[1]),
+        inducing_points=of_mapping.function.centres * np.exp(mapping[1]),
         dynamics=dynamics,
         mapping=mapping,
         channel_noise=density.mapping.noise(mapping),
         process_noise=float(density.dynamics.noise(dynamics)),
-        log_likelihood=seen.log_density,
+        log_likelihood=of_mapping.log_density,
         log_posterior=found.value,
         n_iterations=found.n_iterations,
         converged=found.converged,
@@ -138,7 +138,7 @@ def refine(
     tolerance: float = TOLERANCE,
     on_iteration: Callable[[], None] | None = None,
 ) -> Maximum:
-    """Climb `posterior` from a point that is already a fair fit."""
+    """Maximise `posterior` from a point that is already near a mode."""
     return maximise(
         posterior,
         point,

@@ -61,7 +61,7 @@ class PosteriorMean:
     linear_weights: Floats
 
 
-class Regression(NamedTuple):
+class GPLikelihood(NamedTuple):
     """A log marginal likelihood, its gradient, and the function that was learnt."""
 
     log_density: float
@@ -86,14 +86,14 @@ def rbf(left: Floats, right: Floats) -> Floats:
     return np.exp(exponent, out=exponent)
 
 
-def regress(
+def gp_likelihood(
     inputs: Floats,
     linear: Floats,
     amplitude: float,
     noise: Floats,
     targets: Targets,
     averaging: sparse.csc_array | None,
-) -> Regression:
+) -> GPLikelihood:
     """The log density of `targets`: exact, or Titsias' lower bound if `averaging` is given.
 
     The bound's inducing points are `averaging @ inputs`, and its cost is linear in rows. The linear
@@ -136,7 +136,7 @@ def rbf_slopes(inputs: Floats, centres: Floats, weights: Floats) -> Floats:
 
 def _exact(
     inputs: Floats, linear: Floats, amplitude: float, noise: Floats, targets: Targets
-) -> Regression:
+) -> GPLikelihood:
     n_rows = len(inputs)
     smooth = amplitude**2 * rbf(inputs, inputs)
     covariance = smooth + linear @ linear.T
@@ -157,7 +157,7 @@ def _exact(
     d_covariance += solved @ solved.T  # twice the derivative
     misfit = np.einsum("nc,nc->c", scaled, solved)
     d_exponent = d_covariance * smooth
-    return Regression(
+    return GPLikelihood(
         log_density + _gaussian_terms(misfit, noise, targets),
         rbf_pull(d_exponent, inputs, inputs),
         d_covariance @ linear,
@@ -175,7 +175,7 @@ def _sparse(
     noise: Floats,
     targets: Targets,
     averaging: sparse.csc_array,
-) -> Regression:
+) -> GPLikelihood:
     """Bayesian linear regression on whitened features, less the variance that they leave out."""
     centres = averaging @ inputs
     m, n_features = len(centres), len(centres) + linear.shape[1]
@@ -220,7 +220,7 @@ def _sparse(
     d_centres -= rbf_pull(0.5 * (d_among + d_among.T) * among, centres, centres)
     # `averaging.T @ d_centres`, without building the transpose: each input is in one cluster.
     d_inputs += averaging.data[:, None] * d_centres.take(averaging.indices, axis=0)
-    return Regression(
+    return GPLikelihood(
         log_density + _gaussian_terms(misfit, noise, targets),
         d_inputs,
         rest[:, : linear.shape[1]],

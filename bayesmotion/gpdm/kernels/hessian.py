@@ -1,10 +1,10 @@
 """The Gaussian at a GPDM's mode, from products with the true Hessian, at a cost linear in frames.
 
 The latents are coupled through two functions that have few effective weights. So once the Hessian
-is whitened by the band of `curvature`, all but a few hundred of its eigenvalues are near 1,
+is whitened by the banded precision, all but a few hundred of its eigenvalues are near 1,
 however many frames there are. Lanczos' method finds those few, and stochastic Lanczos quadrature
-the log determinant of the rest. The hyperparameters' rows are computed in full. Each product is a
-central difference of the exact gradient.
+estimates the log determinant of the rest. The hyperparameters' rows are computed in full. Each
+product is a central difference of the exact gradient.
 """
 
 import math
@@ -15,9 +15,11 @@ from scipy.linalg import lapack
 from scipy.special import gammaln
 
 from bayesmotion.arrays import Floats
-from bayesmotion.gpdm.kernels.curvature import factorise
+from bayesmotion.gpdm.kernels.banded import factorise
+from bayesmotion.gpdm.kernels.fit import refine
 from bayesmotion.gpdm.kernels.gaussian_process import inverse_factor
 from bayesmotion.gpdm.kernels.posterior import GPDMPosterior
+from bayesmotion.inference.laplace import laplace_log_evidence
 from bayesmotion.inference.threads import map_threads, stop_if_cancelled
 
 _RANK_PER_AXIS = 130  # eigenvalues that are found, for each latent dimension
@@ -25,10 +27,17 @@ _N_PROBES, _PROBE_STEPS = 8, 8  # for the rest, whose eigenvalues are near 1
 _LATENT_STEP = 1e-2  # of the differences, in the band's SDs
 _LOG_STEP = 1e-4
 
+AT_MODE = 0.1  # posterior SDs left to the peak, in all directions together, which is 0.005 nats
+_TOLERANCES = (1e-5, 1e-8)  # of the optimiser before each attempt, in nats
+_ITERATIONS = 2000
+# With many channels on few frames, fewer eigenvalues are near 1. If the evidence then has a Monte
+# Carlo error above this many nats, a fit of up to this many parameters finds every eigenvalue.
+_LARGEST_ERROR, _FULL_RANK = 1.0, 1500
+
 type Operator = Callable[[Floats], Floats]
 
 
-class GPDMGaussian:
+class WhitenedPosterior:
     """Coordinates in which the posterior is nearly standard normal, with the rotation fixed.
 
     Rotations of the latents make the Hessian singular. `colour` therefore maps onto the plane
@@ -69,7 +78,7 @@ class GPDMGaussian:
         if rank < free:
             reach = np.sum(vectors[-1] ** 2 / eigenvalues)
 
-            def complement(vector: Floats) -> Floats:  # Schur's, of the axes that were found
+            def complement(vector: Floats) -> Floats:  # the Schur complement of the axes found
                 return self._whitened(vector) - reach * (beyond @ vector) * beyond
 
             for probe in range(_N_PROBES):
@@ -82,7 +91,7 @@ class GPDMGaussian:
         self._log_volume = log_orthogonal_volume(d) - half_log_det
         self._log_volume -= len(self._gauge) * math.log(math.tau) / 2
         peak = self.log_density(np.zeros_like(point))[0]
-        self.log_evidence = peak + (len(point) * math.log(math.tau) - float(rest.mean())) / 2
+        self.log_evidence = laplace_log_evidence(peak, float(rest.mean()), len(point))
         self.log_evidence_error = float(rest.std(ddof=1) / (2 * math.sqrt(_N_PROBES)))
         self.distance = float(np.linalg.norm(self.whiten_gradient(posterior(point)[1])))
 
@@ -124,7 +133,7 @@ class GPDMGaussian:
         return value + orbit, gradient
 
     def _orbit(self, point: Floats, white: Floats) -> tuple[float, Floats, Floats]:
-        """What fixing the rotation adds to the log density, and the two things that it rests on."""
+        """The term that fixing the rotation adds to the log density, and two parts of it."""
         # How fast rotations carry this point through the plane: the Faddeev-Popov determinant.
         moments = self.posterior.split(point)[0].T @ self._normals
         crossing, idle = (moments - moments.mT)[:, *self._pairs], self._gauge @ white[: self._n]
@@ -166,6 +175,23 @@ class GPDMGaussian:
         move = self._solve(vector, "T")
         pushed = self._product(np.pad(move, (0, len(self._root))), _LATENT_STEP)[: self._n]
         return self._solve(pushed - (self._coupling @ move) @ self._coupling, "N")
+
+
+def whitened_at_mode(posterior: GPDMPosterior, point: Floats) -> WhitenedPosterior | None:
+    """The posterior whitened at the mode near `point`, or None if its Hessian is indefinite."""
+    whitened = None
+    for tolerance in _TOLERANCES:
+        point = refine(posterior, point, _ITERATIONS, tolerance).point
+        try:
+            whitened = WhitenedPosterior(posterior, point)
+            if whitened.log_evidence_error > _LARGEST_ERROR and len(point) <= _FULL_RANK:
+                whitened = WhitenedPosterior(posterior, point, rank=len(point))
+        except np.linalg.LinAlgError:
+            whitened = None  # the full rank can show a negative eigenvalue that was missed
+            continue
+        if whitened.distance < AT_MODE:
+            break
+    return whitened
 
 
 def log_orthogonal_volume(d: int) -> float:

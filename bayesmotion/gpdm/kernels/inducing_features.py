@@ -26,7 +26,7 @@ def whitened_features(
     `transform` is lower triangular, and leaves the linear features as they are.
     """
     (m, n_inputs), n_vectors = centres.shape, (len(inputs) + WIDTH - 1) // WIDTH
-    # The allocator keeps one large block between calls, where it would page two in afresh.
+    # One block holds both tables, since the allocator reuses one large block but not two.
     block = new_table(len(transform) + m, len(inputs))
     features, rbfs = block[: len(transform)], block[len(transform) :].reshape(-1, WIDTH)
     own, whitened = new_table(n_inputs, WIDTH), new_table(len(transform), WIDTH)

@@ -1,4 +1,4 @@
-"""A GPDM's joint density as a function of one vector, and a preconditioner for climbing it."""
+"""A GPDM's joint density as a function of one vector, and a preconditioner for maximising it."""
 
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -9,35 +9,34 @@ from scipy.linalg import lapack
 from scipy.special import expit
 
 from bayesmotion.arrays import Floats
-from bayesmotion.gpdm.kernels.curvature import (
-    absorbed,
+from bayesmotion.gpdm.kernels.banded import (
+    absorbed_by_mapping,
+    band_in_basis,
     dynamics_band,
     factorise,
     mapping_band,
-    project,
 )
 from bayesmotion.gpdm.kernels.density import (
-    CHANNEL_NOISE_FLOOR,
     DYNAMICS,
     MAPPING,
-    PROCESS_NOISE_FLOOR,
+    FactorValue,
     GPDMDensity,
-    Term,
     log_normal,
 )
 from bayesmotion.gpdm.kernels.gaussian_process import PosteriorMean, inverse_factor, rbf
 from bayesmotion.gpdm.kernels.start import averaging_matrix, cluster_labels
-from bayesmotion.gpdm.priors import GPDMPriors
+from bayesmotion.gpdm.priors import CHANNEL_NOISE_FLOOR, PROCESS_NOISE_FLOOR, GPDMPriors
 from bayesmotion.inference.lbfgs import Preconditioner
 from bayesmotion.inference.threads import map_threads
 
-# These set the speed of the search, and are no part of the density.
+# These constants affect only the speed of the optimiser, and not the density. A warp is a smooth
+# deformation of the whole latent space.
 _N_WARPS, _N_FINE_WARPS = 24, 50
 _WARP_WIDTH, _FINE_WARP_WIDTH = 0.5, 0.7  # in the mapping's length scales
-_WARP_STIFFNESS = 0.1  # a rough share of the channels' curvature left once the mapping follows
-_LEAST_STIFFNESS = 1e-5  # of that share, where it is computed
-_FRAMES_FOR_THREADS = 2000  # from here on, each factor is worth a thread of its own
-_KERNEL_INFORMATION = 150  # that one output has on the logarithm of a kernel's scale
+_WARP_STIFFNESS = 0.1  # roughly the share of curvature left once the mapping adapts to a warp
+_LEAST_STIFFNESS = 1e-5  # the lower limit of that share, where it is computed
+_FRAMES_FOR_THREADS = 2000  # from this many frames, the two factors run on a thread each
+_KERNEL_INFORMATION = 150  # the Fisher information of one output on a kernel's log scale
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,9 @@ class GPDMPosterior:
     @classmethod
     def of(cls, density: GPDMDensity, priors: GPDMPriors) -> "GPDMPosterior":
         """Join `density` and `priors`."""
-        mean, sd = np.hstack([priors.dynamics(), priors.mapping(density)])
+        mean, sd = np.hstack(
+            [priors.dynamics(), priors.mapping(density.start.size, density.start_noise)]
+        )
         return cls(density, mean, sd)
 
     def split(self, point: Floats) -> tuple[Floats, Floats, Floats]:
@@ -67,7 +68,7 @@ class GPDMPosterior:
         self.split(point)[2][len(MAPPING) :] = np.log(self.density.start_noise)
         return point
 
-    def terms(self, point: Floats) -> list[Term]:
+    def terms(self, point: Floats) -> list[FactorValue]:
         """The dynamics' factor and the mapping's."""
         latent, dynamics, mapping = self.split(point)
         factors = [
@@ -82,13 +83,13 @@ class GPDMPosterior:
         """The log density and its gradient."""
         latent = self.split(point)[0]
         try:
-            moved, seen = self.terms(point)
+            of_dynamics, of_mapping = self.terms(point)
         except np.linalg.LinAlgError:
             return -np.inf, np.zeros_like(point)
         prior, d_prior = log_normal(point[latent.size :] - self.prior_mean, self.prior_sd)
-        d_latent = moved.d_latent + seen.d_latent
-        d_logs = np.concatenate([moved.d_logs, seen.d_logs]) + d_prior
-        value = moved.log_density + seen.log_density + prior
+        d_latent = of_dynamics.d_latent + of_mapping.d_latent
+        d_logs = np.concatenate([of_dynamics.d_logs, of_mapping.d_logs]) + d_prior
+        value = of_dynamics.log_density + of_mapping.log_density + prior
         return value, np.concatenate([d_latent.ravel(), d_logs])
 
     def bands(self, point: Floats) -> tuple[Floats, Floats]:
@@ -97,30 +98,32 @@ class GPDMPosterior:
 
     def _bands(self, point: Floats) -> tuple[Floats, Floats, PosteriorMean]:
         latent, dynamics, mapping = self.split(point)
-        moved, seen = self.terms(point)
+        of_dynamics, of_mapping = self.terms(point)
         return (
-            dynamics_band(self.density.dynamics, latent, dynamics, moved.function),
-            mapping_band(self.density.mapping, latent, mapping, seen.function),
-            seen.function,
+            dynamics_band(self.density.dynamics, latent, dynamics, of_dynamics.function),
+            mapping_band(self.density.mapping, latent, mapping, of_mapping.function),
+            of_mapping.function,
         )
 
     def precondition(self, point: Floats, fine: bool = False) -> Preconditioner:
         """A rough inverse of the negative Hessian, at a cost linear in frames.
 
-        The band holds the mapping fixed, so it takes smooth warps of the whole latent space for
-        stiff, when the mapping would follow them. A second solve, over warps alone, frees them.
-        If `fine`, it computes how far the mapping follows each, which pays off nearer the mode.
+        The banded part holds the mapping fixed, so it overstates the curvature along smooth warps
+        of the latent space, to which the mapping would adapt. A second solve, over warps alone,
+        corrects that. If `fine`, it computes how far the mapping adapts, which helps near the mode.
         """
         latent, dynamics, mapping = self.split(point)
-        moved, seen, function = self._bands(point)
-        factor = factorise(moved + seen)
+        of_dynamics, of_mapping, function = self._bands(point)
+        factor = factorise(of_dynamics + of_mapping)
         inputs = latent / ((_FINE_WARP_WIDTH if fine else _WARP_WIDTH) * np.exp(mapping[1]))
         bumps = rbf((self._fine_warp_centres if fine else self._warp_centres) @ inputs, inputs)
         warps = np.vstack([bumps, latent.T, np.ones(len(latent))])
-        stiffness = project(moved + (1 if fine else _WARP_STIFFNESS) * seen, warps)
+        stiffness = band_in_basis(
+            of_dynamics + (1 if fine else _WARP_STIFFNESS) * of_mapping, warps
+        )
         if fine:
-            followed = absorbed(self.density.mapping, latent, mapping, function, warps)
-            stiffness -= (1 - _LEAST_STIFFNESS) * followed
+            adapted = absorbed_by_mapping(self.density.mapping, latent, mapping, function, warps)
+            stiffness -= (1 - _LEAST_STIFFNESS) * adapted
         stiffness.flat[:: len(stiffness) + 1] += 1e-8 * stiffness.diagonal().max()  # warps overlap
         root = inverse_factor(stiffness)[0]
         information = self._information(dynamics, mapping, fine)

@@ -1,4 +1,4 @@
-"""What the two functions that a GPDM has learnt say about other latent positions."""
+"""A fitted GPDM's two Gaussian processes, which predict at new latent positions."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -20,7 +20,7 @@ from bayesmotion.gpdm.kernels.posterior import GPDMPosterior
 from bayesmotion.inference.threads import stop_if_cancelled
 
 
-class Score(NamedTuple):
+class PredictiveDensity(NamedTuple):
     """A log density of rows that are predicted one by one, and its gradient."""
 
     log_density: float
@@ -41,7 +41,7 @@ class LearntFunction:
     forms: tuple[tuple[Integers, Floats], ...] = ()
 
     def given(self, inputs: Floats, targets: Targets, exact: bool) -> "LearntFunction":
-        """With the variance that is left after seeing `targets` at `inputs`."""
+        """This function, with the variance that is left after seeing `targets` at `inputs`."""
         basis, m = self._basis(inputs), len(self.function.centres)
         is_rbf = np.arange(basis.shape[1]) < m
         if exact:
@@ -71,8 +71,8 @@ class LearntFunction:
         slopes = rbf_slopes(inputs / self.lengthscale, self.function.centres, self.function.weights)
         return slopes.T * self.noise[:, None] / self.lengthscale
 
-    def score(self, inputs: Floats, targets: Floats) -> Score:
-        """Of noisy `targets`, in which NaN marks a gap."""
+    def score(self, inputs: Floats, targets: Floats) -> PredictiveDensity:
+        """The log density of noisy `targets`, in which NaN marks a gap."""
         basis, centres, seen = self._basis(inputs), self.function.centres, ~np.isnan(targets)
         mean, variance, pushed = self._moments(basis)
         variance += 1
@@ -86,7 +86,7 @@ class LearntFunction:
         d_inputs = rbf_pull((d_basis * basis)[:, :m], inputs / self.lengthscale, centres)
         d_inputs /= self.lengthscale
         d_inputs[:, : len(self.linear_sd)] += d_basis[:, m:] * self.linear_sd
-        return Score(-0.5 * float(terms.sum()), d_inputs, -pull / self.noise)
+        return PredictiveDensity(-0.5 * float(terms.sum()), d_inputs, -pull / self.noise)
 
     @property
     def _weights(self) -> Floats:
@@ -117,17 +117,17 @@ class LearntGPDM:
     def at(cls, posterior: GPDMPosterior, point: Floats) -> "LearntGPDM":
         """Condition both GPs on the latents in `point`."""
         dynamics, channels = posterior.density.dynamics, posterior.density.mapping
-        (latent, dynamics_logs, logs), (moved, seen) = (
+        (latent, dynamics_logs, logs), (of_dynamics, of_mapping) = (
             posterior.split(point),
             posterior.terms(point),
         )
         d, scales, past = latent.shape[1], np.exp(dynamics_logs), lagged(latent, dynamics.frames[2])
         noise = np.full(d, dynamics.noise(dynamics_logs))
         transition = LearntFunction(
-            moved.function, scales[1:3].repeat(d), scales[3:5].repeat(d), scales[0], noise
+            of_dynamics.function, scales[1:3].repeat(d), scales[3:5].repeat(d), scales[0], noise
         ).given(past, Targets.of(past[:, :d]), exact=not len(dynamics.clusters))
         mapping = LearntFunction(
-            seen.function,
+            of_mapping.function,
             np.exp(logs[1]).repeat(d),
             np.empty(0),
             np.exp(logs[0]),
@@ -137,7 +137,7 @@ class LearntGPDM:
 
     @property
     def latent(self) -> Floats:
-        """Of the frames that it was fitted on."""
+        """The latent positions of the fitted frames."""
         return self.posterior.split(self.point)[0]
 
     @property
@@ -151,7 +151,10 @@ class LearntGPDM:
         Each step is drawn from its predictive distribution. Without `rng` it is the mean.
         """
         n_paths, _, d = starts.shape
-        paths, carry = np.empty((n_paths, max(n_frames, 2), d)), self.dynamics.carry(d)
+        paths, transition_mean = (
+            np.empty((n_paths, max(n_frames, 2), d)),
+            self.dynamics.prior_transition(d),
+        )
         paths[:, :2] = starts
         for time in range(2, n_frames):
             stop_if_cancelled()
@@ -159,5 +162,5 @@ class LearntGPDM:
             step, variance = self.transition.moments(past)
             if rng is not None:
                 step += rng.normal(0, np.sqrt(variance + self.transition.noise**2))
-            paths[:, time] = past @ carry + step
+            paths[:, time] = past @ transition_mean + step
         return paths[:, :n_frames]

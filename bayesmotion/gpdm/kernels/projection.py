@@ -8,11 +8,12 @@ import numpy as np
 from scipy.linalg import lapack
 
 from bayesmotion.arrays import Floats
-from bayesmotion.gpdm.kernels.curvature import dynamics_band, factorise, frame_covariances
+from bayesmotion.gpdm.kernels.banded import dynamics_band, factorise, frame_covariances
 from bayesmotion.gpdm.kernels.density import LatentDynamics, lagged
 from bayesmotion.gpdm.kernels.fit import TOLERANCE
 from bayesmotion.gpdm.kernels.prediction import LearntGPDM
 from bayesmotion.gpdm.kernels.start import interpolate
+from bayesmotion.inference.laplace import laplace_log_evidence
 from bayesmotion.inference.lbfgs import Preconditioner, maximise
 
 _MAX_ITERATIONS = 1000
@@ -44,22 +45,28 @@ class NewTrial:
         """The joint log density of the path and the channels, and its gradient."""
         latent = flat.reshape(len(self.values), -1)
         d = latent.shape[1]
-        past, carry = lagged(latent, self._dynamics.frames[2]), self._dynamics.carry(d)
-        moved = self.learnt.transition.score(past, latent[2:] - past @ carry)
-        seen = self.learnt.mapping.score(latent, self.values)
-        gradient, d_past = seen.d_inputs, moved.d_inputs - moved.d_targets @ carry.T
-        gradient[2:] += moved.d_targets
+        past, transition_mean = (
+            lagged(latent, self._dynamics.frames[2]),
+            self._dynamics.prior_transition(d),
+        )
+        of_dynamics = self.learnt.transition.score(past, latent[2:] - past @ transition_mean)
+        of_mapping = self.learnt.mapping.score(latent, self.values)
+        gradient, d_past = (
+            of_mapping.d_inputs,
+            of_dynamics.d_inputs - of_dynamics.d_targets @ transition_mean.T,
+        )
+        gradient[2:] += of_dynamics.d_targets
         gradient[1:-1] += d_past[:, :d]
         gradient[:-2] += d_past[:, d:]
-        begun = self._dynamics.beginnings(latent, gradient)
-        return moved.log_density + seen.log_density + begun, gradient.ravel()
+        initial = self._dynamics.initial_density(latent, gradient)
+        return of_dynamics.log_density + of_mapping.log_density + initial, gradient.ravel()
 
     def band(self, flat: Floats) -> Floats:
         """The path's Gauss-Newton precision, with each value and step at its predictive SD."""
         learnt, latent = self.learnt, flat.reshape(len(self.values), -1)
         mapping, transition = learnt.mapping, learnt.transition
-        unsure = transition.moments(lagged(latent, self._dynamics.frames[2]))[1]
-        spread = np.sqrt(1 + unsure / transition.noise**2).T
+        variance = transition.moments(lagged(latent, self._dynamics.frames[2]))[1]
+        spread = np.sqrt(1 + variance / transition.noise**2).T
         logs = learnt.posterior.split(learnt.point)[1]
         band = dynamics_band(self._dynamics, latent, logs, transition.function, spread)
         weights = ~np.isnan(self.values) / (mapping.moments(latent)[1] + mapping.noise**2)
@@ -76,9 +83,10 @@ class NewTrial:
 
 
 class Projector:
-    """Climbs from two starts: each frame's nearest fitted frame, and a linear map of its channels.
+    """Finds the most probable latent path of a new trial, from two starts.
 
-    The first follows a folded latent space, and the second is smooth where the first would jump.
+    One start is each frame's nearest fitted frame, which copes with a strongly curved mapping. The
+    other is a linear map of the channels, which stays smooth where the first would jump.
     """
 
     def __init__(self, learnt: LearntGPDM) -> None:
@@ -92,7 +100,7 @@ class Projector:
     def __call__(self, values: Floats, start: Floats | None = None) -> Projection:
         """Project standardised `(frame, channel)` values, from `start` alone if it is given."""
         trial = NewTrial(self.learnt, values)
-        climbs = [
+        optima = [
             maximise(
                 trial,
                 x.ravel(),
@@ -102,11 +110,12 @@ class Projector:
             )
             for x in (self._starts(values) if start is None else [start])
         ]
-        best = max(climbs, key=lambda climb: climb.value)
+        best = max(optima, key=lambda optimum: optimum.value)
         band = trial.band(best.point)
-        volume = np.sum(0.5 * np.log(2 * np.pi) - np.log(factorise(band)[0]))
+        log_determinant = 2 * np.log(factorise(band)[0]).sum()
+        log_likelihood = laplace_log_evidence(best.value, log_determinant, len(best.point))
         latent = best.point.reshape(len(values), -1)
-        return Projection(latent, frame_covariances(band), best.value + volume, best.converged)
+        return Projection(latent, frame_covariances(band), log_likelihood, best.converged)
 
     def _starts(self, values: Floats) -> list[Floats]:
         filled = interpolate(values)

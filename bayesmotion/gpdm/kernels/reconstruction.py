@@ -1,32 +1,80 @@
 """Channels from a GPDM's latents, with intervals that are checked on frames hidden for the purpose.
 
-A mode fits its own frames too well, its process noise rests on a floor, and no movement is a GPDM.
-So the model's SDs are not taken on trust. Gaps like the real ones are cut where values are known,
-and the SDs are scaled until 90% intervals cover 90% of those values.
+The model's own SDs can be wrong, since a mode overfits its frames, the process noise rests on its
+floor and the model is only approximate. So known values are hidden in gaps like the real ones, and
+the SDs are scaled until the intervals cover the stated share of those values.
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import cho_solve_banded, cholesky_banded
 from scipy.special import ndtri
 
 from bayesmotion.arrays import Flags, Floats, Integers
-from bayesmotion.gpdm.kernels.curvature import frame_covariances
+from bayesmotion.gpdm.kernels.banded import banded_inverse, frame_covariances
 from bayesmotion.gpdm.kernels.density import GPDMDensity
 from bayesmotion.gpdm.kernels.fit import find_mode
 from bayesmotion.gpdm.kernels.posterior import GPDMPosterior
 from bayesmotion.gpdm.kernels.prediction import LearntGPDM
-from bayesmotion.gpdm.kernels.residuals import Autoregression
 from bayesmotion.gpdm.priors import GPDMPriors
+from bayesmotion.inference.intervals import CI_PROB, interval_quantiles
 from bayesmotion.inference.threads import map_threads
 
 KINDS = ("observed", "missing channel", "missing frame")
 
-_LEVEL = 0.9
-_HIDDEN_SHARE = 0.1  # of the observed values, in one refit: more would make it a poorer model
+_ORDER = 3  # of the residuals' autoregression, which so continues value, slope and curvature
+_PRIOR_PAIRS = 1.0  # of unrelated frames, so that a few pairs cannot suggest a perfect correlation
+_HIDDEN_SHARE = 0.1  # the share of values hidden in one refit; hiding more would worsen the fit
 _ENOUGH_GAPS, _MOST_REFITS = 24, 8  # of each kind; gaps, not values, are the independent units
 _REFIT_ITERATIONS = 50  # errors in units of their SDs settle long before the mode
+
+
+@dataclass(frozen=True)
+class ResidualProcess:
+    """A stationary model of each channel's residuals, of variance 1, to continue them into gaps.
+
+    A trial's frame `t` uses the filter of order `min(t, 3)`.
+    """
+
+    filters: Floats  # (order, lag, channel): from a frame and those before it to its innovation
+
+    @classmethod
+    def fit(cls, residuals: Floats, time: np.ndarray) -> "ResidualProcess":
+        """Fit `(frame, channel)` residuals by Burg's method. `time` restarts in each trial."""
+        filters = np.zeros((_ORDER + 1, _ORDER + 1, residuals.shape[1]))
+        filters[0, 0] = 1
+        forward = backward = residuals
+        for order in range(1, _ORDER + 1):
+            backward = np.where(time[:, None] >= order, np.roll(backward, 1, axis=0), np.nan)
+            products = forward * backward
+            pairs = (~np.isnan(products)).sum(axis=0)
+            power = np.nansum(forward**2 + backward**2, axis=0) + np.finfo(float).tiny
+            partial = 2 * np.nansum(products, axis=0) / power * pairs / (pairs + _PRIOR_PAIRS)
+            forward, backward = forward - partial * backward, backward - partial * forward
+            last = filters[order - 1, : order + 1]
+            filters[order, : order + 1] = (last - partial * last[::-1]) / np.sqrt(1 - partial**2)
+        return cls(filters)
+
+    def bridge(self, residuals: Floats, time: np.ndarray) -> tuple[Floats, Floats]:
+        """Each value's mean given those observed, and the share of its variance that is left."""
+        gaps, n = np.isnan(residuals), len(residuals)
+        mean, variance = np.nan_to_num(residuals), np.zeros_like(residuals)
+        for c in np.flatnonzero(gaps.any(axis=0)):
+            rows, missing = self.filters[np.minimum(time, _ORDER), :, c], gaps[:, c]
+            band, pull = np.zeros((_ORDER + 1, n)), np.zeros(n)
+            for early, late in zip(*np.tril_indices(min(_ORDER + 1, n)), strict=True):
+                band[early - late, : n - early] += (rows[:, early] * rows[:, late])[early:]
+            for k in range(1, min(_ORDER + 1, n)):  # observed frames become constants
+                pull[:-k] -= band[k, :-k] * mean[k:, c]
+                pull[k:] -= band[k, :-k] * mean[:-k, c]
+                band[k, :-k] *= missing[:-k] & missing[k:]
+            factor = cholesky_banded(band, lower=True)
+            mean[missing, c] = cho_solve_banded((factor, True), pull)[missing]
+            variance[missing, c] = banded_inverse(factor)[missing, 0]
+        return mean, variance
 
 
 class Reconstruction(NamedTuple):
@@ -42,18 +90,18 @@ class Reconstruction(NamedTuple):
 def reconstruction(
     learnt: LearntGPDM, latent: Floats, covariance: Floats, values: Floats, time: Integers
 ) -> Reconstruction:
-    """At `latent`, whose `covariance` matters in gaps, where no value has placed the frame."""
+    """The channels at `latent`. The latents' `covariance` adds to the variance in gaps only."""
     mean, variance = learnt.mapping.moments(latent)
     variance += learnt.mapping.noise**2
     slopes, gaps = learnt.mapping.slopes(latent), np.isnan(values)
     from_latent = gaps * np.einsum("nci,nci->nc", slopes @ covariance, slopes)
-    carried, left = Autoregression.fit(values - mean, time).bridge(values - mean, time)
+    carried, left = ResidualProcess.fit(values - mean, time).bridge(values - mean, time)
     variances = [variance + from_latent, variance * left + from_latent]
     return Reconstruction(np.array([mean, mean + carried]), np.sqrt(variances))
 
 
 def of_fitted(learnt: LearntGPDM) -> Reconstruction:
-    """Of the frames that the model was fitted on."""
+    """The reconstruction of the frames that the model was fitted on."""
     covariance = frame_covariances(np.add(*learnt.posterior.bands(learnt.point)))
     values = learnt.posterior.density.mapping.values
     return reconstruction(learnt, learnt.latent, covariance, values, learnt.dynamics.time)
@@ -62,7 +110,7 @@ def of_fitted(learnt: LearntGPDM) -> Reconstruction:
 def refitted(
     values: Floats, time: Integers, n_latent: int, n_inducing: int | None, priors: GPDMPriors
 ) -> Reconstruction:
-    """From a short fit of its own. One that began at the mode would remember the hidden values."""
+    """Reconstruct `values` from a short new fit, which has never seen the hidden values."""
     sequences = np.split(values, np.flatnonzero(time == 0)[1:])
     joint = GPDMPosterior.of(GPDMDensity.of(sequences, n_latent, n_inducing), priors)
     return of_fitted(LearntGPDM.at(joint, find_mode(joint, _REFIT_ITERATIONS).point))
@@ -81,14 +129,14 @@ def inflation(
     again: Callable[[Floats], Reconstruction],
     rng: np.random.Generator,
 ) -> Floats:
-    """The factors `(version, kind)` that make SDs honest; NaN for a kind that was not tested.
+    """The factors `(version, kind)` that calibrate the SDs, or NaN for a kind that was not tested.
 
     `again` reconstructs the same frames from values with more gaps.
     """
     kinds, factors = kinds_of(values), np.full((2, len(KINDS)), np.nan)
     if (kinds == 0).any():
         errors = (np.abs(values - found.mean[0]) / found.sd[0])[kinds == 0]
-        factors[:, 0] = max(_factor(errors), 1.0), 1.0  # a close fit in sample proves nothing
+        factors[:, 0] = max(_factor(errors), 1.0), 1.0  # errors in sample may only widen the SDs
 
     def errors_in(task: tuple[int, Flags]) -> Floats:
         tested = again(np.where(task[1], np.nan, values))
@@ -103,7 +151,7 @@ def inflation(
 
 
 def _factor(errors: Floats) -> float:
-    return float(np.quantile(errors, _LEVEL, method="weibull") / ndtri((1 + _LEVEL) / 2))
+    return float(np.quantile(errors, CI_PROB, method="weibull") / ndtri(interval_quantiles()[1]))
 
 
 def _like_gaps(

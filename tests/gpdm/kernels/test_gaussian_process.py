@@ -3,7 +3,7 @@ import pytest
 from scipy.spatial.distance import cdist
 from scipy.stats import multivariate_normal
 
-from bayesmotion.gpdm.kernels.gaussian_process import INDUCING_NOISE, Targets, regress
+from bayesmotion.gpdm.kernels.gaussian_process import INDUCING_NOISE, Targets, gp_likelihood
 from bayesmotion.gpdm.kernels.start import averaging_matrix
 
 AMPLITUDE, NOISE = 2.5, np.array([0.3, 0.5, 0.2, 1.1])
@@ -35,7 +35,7 @@ def column_by_column(smooth, left_out, linear, values):
 def test_exact_density_is_a_normal_over_each_columns_observed_rows(data):
     inputs, linear, values = data
     expected = column_by_column(covariance(inputs, inputs), np.zeros(30), linear, values)
-    found = regress(inputs, linear, AMPLITUDE, NOISE, Targets.of(values), None)
+    found = gp_likelihood(inputs, linear, AMPLITUDE, NOISE, Targets.of(values), None)
     assert found.log_density == pytest.approx(expected)
 
 
@@ -47,14 +47,14 @@ def test_sparse_density_is_titsias_bound(data):
     low_rank = covariance(inputs, centres) @ np.linalg.solve(among, covariance(centres, inputs))
     expected = column_by_column(low_rank, AMPLITUDE**2 - low_rank.diagonal(), linear, values)
     arguments = inputs, linear, AMPLITUDE, NOISE, Targets.of(values)
-    bound = regress(*arguments, averaging_matrix(labels)).log_density
+    bound = gp_likelihood(*arguments, averaging_matrix(labels)).log_density
     assert bound == pytest.approx(expected)
-    assert bound < regress(*arguments, None).log_density
+    assert bound < gp_likelihood(*arguments, None).log_density
 
 
 def test_an_inducing_point_on_every_row_gives_the_exact_density_and_gradient(data):
     inputs, linear, values = data
     arguments = inputs, linear, AMPLITUDE, NOISE, Targets.of(values)
-    exact, bound = (regress(*arguments, a) for a in (None, averaging_matrix(np.arange(30))))
+    exact, bound = (gp_likelihood(*arguments, a) for a in (None, averaging_matrix(np.arange(30))))
     for expected, found in zip(exact[:5], bound[:5], strict=True):
         np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-3)

@@ -3,7 +3,7 @@ import pytest
 from scipy.spatial.distance import cdist
 from scipy.stats import multivariate_normal, norm, ortho_group
 
-from bayesmotion.gpdm.kernels import curvature
+from bayesmotion.gpdm.kernels import banded
 from bayesmotion.gpdm.kernels.density import PROCESS_NOISE_FLOOR, GPDMDensity, lagged
 from bayesmotion.gpdm.kernels.draws import draw_channels, draw_latent
 from bayesmotion.gpdm.kernels.fit import fit_gpdm
@@ -84,7 +84,7 @@ def test_bands_are_the_squared_jacobian_of_the_residuals(case):
 
     def residuals(x):
         past = lagged(x, later)
-        moved = (x[later] - past @ dynamics.carry(2)) / dynamics.noise(dynamics_logs)
+        moved = (x[later] - past @ dynamics.prior_transition(2)) / dynamics.noise(dynamics_logs)
         moved -= rbf(past / scales[1:3].repeat(2), f.centres) @ f.weights
         moved -= (past * scales[3:5].repeat(2)) @ f.linear_weights
         seen = rbf(x / np.exp(mapping_logs[1]), g.centres) @ g.weights
@@ -95,11 +95,11 @@ def test_bands_are_the_squared_jacobian_of_the_residuals(case):
     jacobian, band = differences(residuals, latent), np.add(*joint.bands(point))
     precision = jacobian @ jacobian.T
     np.testing.assert_allclose(dense(band), precision, rtol=1e-5, atol=1e-4)
-    variances = curvature.frame_covariances(band).diagonal(axis1=1, axis2=2).ravel()
+    variances = banded.frame_covariances(band).diagonal(axis1=1, axis2=2).ravel()
     np.testing.assert_allclose(variances, np.linalg.inv(precision).diagonal(), rtol=1e-5)
     basis = np.random.default_rng(0).normal(size=(4, len(latent)))
     moves = np.array([(c.reshape(2, 4) @ basis).T.ravel() for c in np.eye(8)])
-    np.testing.assert_allclose(curvature.project(band, basis), moves @ dense(band) @ moves.T)
+    np.testing.assert_allclose(banded.band_in_basis(band, basis), moves @ dense(band) @ moves.T)
 
 
 def test_sparse_and_exact_fits_agree():

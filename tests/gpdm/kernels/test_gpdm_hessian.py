@@ -4,7 +4,7 @@ from scipy.linalg import null_space
 
 from bayesmotion.gpdm.kernels.density import GPDMDensity
 from bayesmotion.gpdm.kernels.fit import find_mode
-from bayesmotion.gpdm.kernels.hessian import GPDMGaussian, log_orthogonal_volume
+from bayesmotion.gpdm.kernels.hessian import WhitenedPosterior, log_orthogonal_volume
 from bayesmotion.gpdm.kernels.posterior import GPDMPosterior
 from bayesmotion.gpdm.priors import GPDMPriors
 
@@ -43,7 +43,7 @@ def dense_evidence(joint, point):
 @pytest.mark.parametrize("n_latent", [1, 2, 3])
 def test_evidence_matches_a_dense_hessian_in_another_gauge(n_latent):
     joint, point = at_mode(n_latent)
-    gaussian, (evidence, covariance) = GPDMGaussian(joint, point), dense_evidence(joint, point)
+    gaussian, (evidence, covariance) = WhitenedPosterior(joint, point), dense_evidence(joint, point)
     assert gaussian.log_evidence == pytest.approx(evidence, abs=0.01)
     assert gaussian.log_evidence_error == 0 and gaussian.distance < 0.01
     colour, logs = gaussian.colour(np.eye(len(point))), np.s_[48 * n_latent :]
@@ -54,7 +54,7 @@ def test_evidence_matches_a_dense_hessian_in_another_gauge(n_latent):
 
 def test_a_low_rank_gives_the_evidence_within_its_error():
     joint, point = at_mode(2, n_trials=12, n_inducing=15)
-    gaussian = GPDMGaussian(joint, point, rank=80)
+    gaussian = WhitenedPosterior(joint, point, rank=80)
     assert 0 < gaussian.log_evidence_error < 0.5
     error = gaussian.log_evidence - dense_evidence(joint, point)[0]
     assert abs(error) < 4 * gaussian.log_evidence_error
@@ -63,7 +63,7 @@ def test_a_low_rank_gives_the_evidence_within_its_error():
 @pytest.mark.parametrize("n_latent", [1, 3])
 def test_white_density_has_its_gradient_and_unit_curvature(n_latent):
     joint, point = at_mode(n_latent)
-    gaussian, rng = GPDMGaussian(joint, point), np.random.default_rng(1)
+    gaussian, rng = WhitenedPosterior(joint, point), np.random.default_rng(1)
     white, direction = rng.normal(size=(2, len(point)))
     values = [gaussian.log_density(white + s * direction)[0] for s in (-1e-5, 1e-5)]
     together = gaussian.log_densities(white + np.outer([-1e-5, 1e-5], direction))
@@ -91,7 +91,7 @@ def test_fixing_the_rotation_keeps_the_integral():
     spreads = np.linalg.eigvalsh(latent.T @ latent)
     orbit = np.log(16 * np.pi**2) + np.log(spreads + np.roll(spreads, 1)).sum() / 2
     expected = orbit + (len(point) - 3) * np.log(np.sqrt(2 * np.pi) * width)
-    gaussian = GPDMGaussian(Tube(), point)
+    gaussian = WhitenedPosterior(Tube(), point)
     assert gaussian.log_evidence == pytest.approx(expected, abs=1e-3)
 
 
@@ -99,7 +99,7 @@ def test_a_point_far_from_a_mode_is_indefinite():
     joint, point = at_mode(2)
     point[:96] = np.random.default_rng(0).normal(size=96)
     with pytest.raises(np.linalg.LinAlgError):
-        GPDMGaussian(joint, point)
+        WhitenedPosterior(joint, point)
 
 
 def test_volume_of_the_orthogonal_group():

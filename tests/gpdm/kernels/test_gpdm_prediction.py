@@ -4,13 +4,13 @@ from scipy.linalg import solve_triangular
 from scipy.signal import lfilter
 from scipy.spatial.distance import cdist
 
-from bayesmotion.gpdm.kernels.curvature import factorise
+from bayesmotion.gpdm.kernels.banded import factorise
 from bayesmotion.gpdm.kernels.density import GPDMDensity, lagged
 from bayesmotion.gpdm.kernels.draws import redraw_channels
 from bayesmotion.gpdm.kernels.posterior import GPDMPosterior
 from bayesmotion.gpdm.kernels.prediction import LearntGPDM
 from bayesmotion.gpdm.kernels.projection import NewTrial, Projector
-from bayesmotion.gpdm.kernels.residuals import Autoregression
+from bayesmotion.gpdm.kernels.reconstruction import ResidualProcess
 from bayesmotion.gpdm.priors import GPDMPriors
 
 
@@ -51,7 +51,11 @@ def test_both_functions_match_textbook_regression(learnt):
     past = lagged(learnt.latent, later)
     for gp, inputs, targets in (
         (learnt.mapping, learnt.latent, learnt.posterior.density.mapping.values),
-        (learnt.transition, past, learnt.latent[later] - past @ learnt.dynamics.carry(2)),
+        (
+            learnt.transition,
+            past,
+            learnt.latent[later] - past @ learnt.dynamics.prior_transition(2),
+        ),
     ):
         new = rng.normal(size=(5, inputs.shape[1]))
         for column in (0, 1):
@@ -105,7 +109,7 @@ def test_sampled_steps_have_the_predictive_spread(learnt):
 def test_autoregression_is_recovered_and_bridges_gaps_like_dense_conditioning():
     series = lfilter([1], [1, -1.2, 0.5], np.random.default_rng(0).normal(size=20_000))[:, None]
     series[::50] = np.nan
-    process = Autoregression.fit(series, np.arange(20_000) % 100)
+    process = ResidualProcess.fit(series, np.arange(20_000) % 100)
     last = process.filters[-1, :, 0]
     np.testing.assert_allclose(last / last[0], [1, -1.2, 0.5, 0], atol=0.03)
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import xarray as xr
 
-from bayesmotion.gpdm.fitted import restored
+from bayesmotion.gpdm.projection import restore_fit
 from bayesmotion.inference.model import FitWarning, check_choice, check_count
 from bayesmotion.inference.running import RandomSeed
 from bayesmotion.inference.threads import serial_blas
@@ -79,7 +79,7 @@ def _continued(
     check_choice("space", space, ("channel", "latent"))
     if n_frames is not None:
         check_count("n_frames", n_frames)
-    problem, learnt = restored(fit)
+    problem, learnt = restore_fit(fit)
     fitted = problem.trials
     labels, lengths = fitted["trial"].values, fitted["n_frames"].values
     check_count("frame", frame, least=-int(lengths.max()))

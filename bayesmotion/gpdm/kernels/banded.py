@@ -60,7 +60,7 @@ def factorise(band: Floats) -> Floats:
     return cholesky_banded(band.reshape(len(band), -1), lower=True, check_finite=False)
 
 
-def project(band: Floats, basis: Floats) -> Floats:
+def band_in_basis(band: Floats, basis: Floats) -> Floats:
     """The band's quadratic form in `c.ravel()`, for latents that move by `(c @ basis).T`."""
     n_frames, d = band.shape[1:]
     lower = np.zeros((d, len(basis), d, len(basis)))
@@ -73,10 +73,10 @@ def project(band: Floats, basis: Floats) -> Floats:
     return half + half.T
 
 
-def absorbed(
+def absorbed_by_mapping(
     mapping: ChannelMapping, latent: Floats, logs: Floats, function: PosteriorMean, basis: Floats
 ) -> Floats:
-    """The part of `project(mapping_band, basis)` that goes when the mapping follows the move."""
+    """The part of the channels' `band_in_basis` that vanishes if the mapping adapts to the move."""
     amplitude, lengthscale = np.exp(logs[:2])
     features = rbf(function.centres, latent / lengthscale)
     features = whitening_transform(function.centres, amplitude, 0) @ features
@@ -115,7 +115,7 @@ def banded_inverse(factor: Floats) -> Floats:
 def _mapping_slopes(
     mapping: ChannelMapping, latent: Floats, logs: Floats, function: PosteriorMean
 ) -> Floats:
-    """Of the channels in noise SDs, `(latent, channel, frame)`, up to a rotation among them."""
+    """The mapping's Jacobian `(latent, channel, frame)` in noise SDs, up to rotating channels."""
     lengthscale = np.exp(logs[1])
     weights = function.weights / lengthscale
     gaps = [(columns, rows) for columns, rows in mapping.targets.groups if len(rows)]
@@ -136,6 +136,8 @@ def _residual_slopes(
     noise, past = dynamics.noise(logs), lagged(latent, dynamics.frames[2])
     slopes = rbf_slopes(past / lengthscale, function.centres, function.weights)
     slopes /= lengthscale[:, None, None]
-    slopes += (linear_sd[:, None] * function.linear_weights + dynamics.carry(d) / noise)[:, :, None]
+    slopes += (linear_sd[:, None] * function.linear_weights + dynamics.prior_transition(d) / noise)[
+        :, :, None
+    ]
     own = np.broadcast_to(np.eye(d)[:, :, None] / noise, (d, d, len(past)))
     return np.concatenate([-slopes[d:], -slopes[:d], own])
