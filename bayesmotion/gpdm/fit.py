@@ -77,6 +77,7 @@ class GPDMProblem(Problem):
     main_variables = ("latent",)
 
     def __post_init__(self) -> None:
+        super().__init__(self.trials)
         self.scaling = Scaling.fit(self.trials)
         self.sequences = sequences = self.scaling.apply(self.trials)
         n_frames, n_latent, n_inducing = sum(map(len, sequences)), self.n_latent, self.n_inducing

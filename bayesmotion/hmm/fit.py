@@ -58,6 +58,7 @@ class HMMProblem(Problem):
     selection: xr.Dataset | None = None  # the scores that chose the number of states
 
     def __post_init__(self) -> None:
+        super().__init__(self.trials)
         self.scaling = Scaling.fit(self.trials)
         self.sequences = self.scaling.apply(self.trials)
         self.data = Sequences(self.sequences, diagonal=self.diagonal)
