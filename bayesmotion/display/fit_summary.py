@@ -30,6 +30,21 @@ def describe(result: xr.DataTree) -> str:
     return "\n".join([*lines, criteria + ".", *diagnostics(fit)])
 
 
+def inference_sentences(result: xr.DataTree) -> list[str]:
+    """The end of a methods paragraph: how a fit's draws were made and adjusted, and by what."""
+    settings, fit, sentences = settings_of(result), group(result, "fit"), []
+    chains, draws = settings["chains"], settings["draws"]
+    if settings["method"] == "nuts":
+        sentences.append(
+            f"The posterior was sampled by NUTS, in {counted(chains, 'chain')} of {draws:,} draws."
+        )
+    elif settings["method"] == "laplace" and fit["valid"]:
+        sentences.append(f"Laplace's approximation gave {chains * draws:,} posterior draws.")
+    if "sd_inflation" in fit:
+        sentences.append(f"Intervals were adjusted by {fit['adjustment'].item()}.")
+    return [*sentences, f"The analysis used bayesmotion {result.attrs['bayesmotion_version']}."]
+
+
 def describe_data(result: xr.DataTree) -> list[str]:
     """The size and the source of the trials that a result keeps."""
     trials = observed_trials(result)

@@ -25,13 +25,15 @@ class Presentation(NamedTuple):
     """How one kind of result is shown. The defaults suit the fit of any model."""
 
     title: str = "A fitted model"
-    summary: str = "display.fit_summary"  # the module that has `describe(result)`
-    figures: str | None = None  # the module that has `figures(result)`
+    summary: str = "display.fit_summary"  # has `describe(result)`, and may have `methods(result)`
+    figures: str | None = None  # has `figures(result)`
 
 
 _PRESENTATIONS = {
-    "hmm": Presentation(figures="hmm.plots"),
-    "gpdm": Presentation(figures="strategies.plots.figures"),
+    "hmm": Presentation("The states of a movement", "hmm.summary", "hmm.plots"),
+    "gpdm": Presentation(
+        "Paths through a latent space", "gpdm.summary", "strategies.plots.figures"
+    ),
     "comparison": Presentation(
         "How two groups of movements differ",
         "strategies.summary.comparison",
@@ -98,6 +100,12 @@ def figures_of(result: Result) -> "Figures":
     """Draw the result's figures one at a time, each with its caption."""
     if module := presentation_of(result).figures:
         yield from import_module(f"bayesmotion.{module}").figures(result)
+
+
+def methods_of(result: Result) -> str:
+    """A paragraph for a paper's methods section, or "" if this kind of result has none."""
+    module = import_module(f"bayesmotion.{presentation_of(result).summary}")
+    return module.methods(result) if hasattr(module, "methods") else ""
 
 
 class Summary(str):

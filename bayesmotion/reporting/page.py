@@ -19,7 +19,7 @@ from matplotlib.figure import Figure
 
 from bayesmotion.display.labels import source_in
 from bayesmotion.io.replacing import CHECKSUM, check_replaceable, replacing, sealed
-from bayesmotion.reporting.dispatch import figures_of, presentation_of, summary
+from bayesmotion.reporting.dispatch import figures_of, methods_of, presentation_of, summary
 
 _LIBRARIES = ("bayesmotion", "pymc", "arviz", "xarray", "numpy", "scipy", "numba")
 _WARNING = "Warning: "
@@ -71,6 +71,7 @@ def report(
         title=escape(title or presentation.title),
         finding=_finding(summary(result)),
         figures="\n".join(_figure(*drawn) for drawn in figures_of(result)),
+        methods=_methods(methods_of(result)),
         data=_table("Data", [("source", source)] if (source := source_in(result)) else []),
         diagnostics=_table("Diagnostics", _diagnostics(result)),
         settings=_table("Settings", _flattened(_settings(result))),
@@ -95,6 +96,10 @@ def _finding(text: str) -> str:
             style = ' class="warning"' if line.startswith(_WARNING) else ""
             parts.append(f"<p{style}>{escape(line)}</p>")
     return "\n".join(parts)
+
+
+def _methods(text: str) -> str:
+    return f"<h2>Methods</h2>\n<p>{escape(text)}</p>" if text else ""
 
 
 def _figure(caption: str, drawn: Any) -> str:

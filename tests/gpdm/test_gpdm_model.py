@@ -262,3 +262,9 @@ def test_real_walks_and_jogs_have_their_own_latent_cycles(data_dir):
     jogging = result["mode"]["frame_trial"].values < 3
     design = np.c_[latent(result), np.ones(len(jogging))]
     assert ((design @ np.linalg.lstsq(design, jogging)[0] > 0.5) == jogging).all()
+
+
+def test_the_summary_leads_with_the_noise_as_a_share_of_each_channels_sd(plain):
+    noise = plain["posterior_hyperparameters"]["channel_noise"].values[0, 0]
+    share = np.median(noise / np.concatenate(reaches()).std(axis=0))
+    assert f"noise is {share:.0%} of its SD" in bm.summary(plain).splitlines()[0]

@@ -223,3 +223,10 @@ def test_metadata_may_have_the_names_of_results():
     assert (fit["states"]["given_duration"] == 1.5).all()
     assert fit["states"]["duration"].dims == ("trial", "state")
     assert len(az.summary(fit, kind="stats")) > 20
+
+
+def test_the_summary_leads_with_the_states_durations_in_seconds():
+    steps = np.repeat([0.0, 5.0], [10, 30])[:, None]
+    values = steps + 0.1 * np.random.default_rng(0).normal(size=(4, 40, 1))
+    finding = bm.summary(bm.HMM(2).fit(bm.as_trials(values, rate=20))).splitlines()[0]
+    assert finding == "The movement has 2 states, lasting 0.5 to 1.5 s on average."

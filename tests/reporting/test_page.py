@@ -3,6 +3,7 @@ from html.parser import HTMLParser
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pytest
 
 import bayesmotion as bm
@@ -61,3 +62,13 @@ def test_every_kind_of_result_has_a_report(path, tmp_path):
     (tmp_path / "result.nc").write_bytes(lzma.decompress(path.read_bytes()))
     result = bm.load(tmp_path / "result.nc")
     assert bm.summary(result).splitlines()[0] in Page(bm.report(result)).text
+
+
+def test_the_methods_paragraph_states_the_settings_that_were_used():
+    values = np.random.default_rng(0).normal(size=(6, 12, 2))
+    model = bm.HMM(2, covariance="diagonal", priors=bm.HMMPriors(mean_sd=3), n_restarts=1)
+    page = bm.report(model.fit(values, "laplace", draws=20, random_seed=0))
+    methods = page.split("<h2>Methods</h2>")[1].split("</p>")[0]
+    for fact in ("2 states", "diagonal", "SD 3,", "1 start.", "20 posterior draws", "of 6 trials"):
+        assert fact in methods
+    assert "draws" not in bm.report(model.fit(values)).split("<h2>Methods</h2>")[1].split("</p>")[0]
