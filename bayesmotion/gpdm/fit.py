@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     import pymc as pm
 
 _FREE = ("latent", "log_dynamics", "log_mapping")  # the PyMC model's free variables
+_MAX_CHANNELS = 2000  # the start and each gradient use a matrix of channel by channel
 _LARGEST_MATRIX = 3000  # with more rows in a kernel matrix, one gradient takes seconds
 _TYPICAL_ITERATIONS = 200  # the progress bar covers 63% of what is left in this many iterations
 _WEIGHTED_FRAMES, _FEWEST_WEIGHTS = 200_000, 100  # importance weights cost draws times frames
@@ -79,6 +80,7 @@ class GPDMProblem(Problem):
     def __post_init__(self) -> None:
         super().__init__(self.trials)
         self.scaling = Scaling.fit(self.trials)
+        self.scaling.check_width(_MAX_CHANNELS, "a GPDM")
         self.sequences = sequences = self.scaling.apply(self.trials)
         n_frames, n_latent, n_inducing = sum(map(len, sequences)), self.n_latent, self.n_inducing
         if min(n_inducing or n_frames, n_frames) > _LARGEST_MATRIX:

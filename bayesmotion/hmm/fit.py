@@ -32,6 +32,7 @@ from bayesmotion.trials.scaling import Scaling
 if TYPE_CHECKING:
     import pymc as pm
 
+_MAX_CHANNELS = 500  # each state has a matrix of channel by channel, which every step inverts
 _CLEAR_LEAD = 1.0  # standard errors over trials, as in cross-validation's one-standard-error rule
 _MAX_WHITENED = 3000  # with more parameters, whitening a step costs as much as many gradients
 _UNUSED = 0.5  # expected frames, over all trials, below which a state is reported as unused
@@ -60,6 +61,7 @@ class HMMProblem(Problem):
     def __post_init__(self) -> None:
         super().__init__(self.trials)
         self.scaling = Scaling.fit(self.trials)
+        self.scaling.check_width(_MAX_CHANNELS, "an HMM")
         self.sequences = self.scaling.apply(self.trials)
         self.data = Sequences(self.sequences, diagonal=self.diagonal)
         self.log_jacobian = self.scaling.log_jacobian(self.sequences)

@@ -14,7 +14,13 @@ from bayesmotion.trials.events import with_events_moved
 from bayesmotion.trials.labelled import from_labelled
 from bayesmotion.trials.names import joint_of
 from bayesmotion.trials.padding import DIMS as DIMS
-from bayesmotion.trials.padding import assemble, channel_positions, observed_lengths, plain_array
+from bayesmotion.trials.padding import (
+    assemble,
+    channel_positions,
+    check_padding,
+    observed_lengths,
+    plain_array,
+)
 from bayesmotion.trials.recording import Recording
 from bayesmotion.trials.tables import split_table
 
@@ -155,7 +161,9 @@ def _recordings(data: Any) -> list[Recording]:
     if isinstance(data, list | tuple) and not (data and np.isscalar(data[0])):
         return [recording for item in data for recording in _recordings(item)]
     try:
-        values = np.ma.filled(np.ma.asarray(data).astype(float, casting="same_kind"), np.nan)
+        values = np.ma.filled(
+            np.ma.asarray(data).astype(float, casting="same_kind", copy=False), np.nan
+        )
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"trials must hold real numbers, not {type(data).__name__}: {error}"
@@ -193,6 +201,7 @@ def _joined(parts: list[xr.DataArray]) -> xr.DataArray:
 
 
 def _validate(trials: xr.DataArray) -> None:
+    check_padding(trials["n_frames"].values.tolist())
     problems = []
     if repeated := [n for n, count in Counter(trials["channel"].values).items() if count > 1]:
         problems.append(f"channel names repeat: {', '.join(repeated)}")

@@ -13,6 +13,8 @@ from bayesmotion.trials.recording import Recording
 
 DIMS = ("trial", "time", "channel")
 MAX_VALUES = 500_000_000  # padding included: 4 GB, about 10 hours of 117 channels at 120 Hz
+# Results are padded like their trials, so padding that passes both of these would take gigabytes.
+MAX_PADDED_FRAMES, MAX_PADDING_RATIO = 5_000_000, 20
 
 
 def assemble(recordings: Sequence[Recording]) -> xr.DataArray:
@@ -47,6 +49,7 @@ def pad(sequences: Sequence[Floats]) -> Floats:
     """`(time, channel)` arrays as one `(trial, time, channel)` array, with NaN after each."""
     shape = (len(sequences), max(map(len, sequences)), sequences[0].shape[1])
     check_size(shape)
+    check_padding([len(values) for values in sequences])
     padded = np.full(shape, np.nan)
     for row, values in zip(padded, sequences, strict=True):
         row[: len(values)] = values
@@ -59,6 +62,19 @@ def check_size(shape: tuple[int, int, int]) -> None:
         raise ValueError(
             "{:,} trials of up to {:,} frames and {:,} channels".format(*shape)
             + f" exceed the limit of {MAX_VALUES:,} values"
+        )
+
+
+def check_padding(lengths: Sequence[int]) -> None:
+    """Refuse a recording among far shorter trials, which would each be padded to its length."""
+    n_recorded, longest = sum(lengths), max(lengths)
+    n_padded = len(lengths) * longest - n_recorded
+    if n_padded > max(MAX_PADDED_FRAMES, MAX_PADDING_RATIO * n_recorded):
+        raise ValueError(
+            f"trial {lengths.index(longest)} has {longest:,} frames and the typical one "
+            f"{np.median(lengths):,.0f}, so {n_padded:,} frames would be padding. That exceeds the "
+            f"limit of {MAX_PADDED_FRAMES:,}, and {MAX_PADDING_RATIO} times the recorded ones: "
+            "analyse the long recording by itself, or cut it into trials with bayesmotion.cut"
         )
 
 
@@ -80,7 +96,7 @@ def with_defaults(array: xr.DataArray) -> xr.DataArray:
 def observed_lengths(padded: Floats) -> np.ndarray:
     """Frames up to each trial's last observed one."""
     observed = ~np.isnan(padded).all(axis=2)
-    return (observed * np.arange(1, padded.shape[1] + 1)).max(axis=1, initial=0)
+    return np.array([np.flatnonzero(frames).max(initial=-1) + 1 for frames in observed], dtype=int)
 
 
 def plain_array(values: Any) -> np.ndarray:
@@ -96,4 +112,5 @@ def channel_positions(wanted: list[str], present: list[str], trial: int) -> list
     """Where a later trial has the channels of the first. It must have the same ones."""
     if differing := sorted(map(str, set(wanted) ^ set(present))):
         raise ValueError(f"trials 0 and {trial} differ in their channels: {', '.join(differing)}")
-    return [present.index(name) for name in wanted]
+    position = {name: i for i, name in enumerate(present)}
+    return [position[name] for name in wanted]

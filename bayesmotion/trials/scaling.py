@@ -1,5 +1,6 @@
 """From the user's channels to the standardised ones that models see, and back."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
 
 import numpy as np
@@ -13,6 +14,7 @@ from bayesmotion.trials.names import listed
 _CONSTANT = 1e-10  # an SD this small beside the values is rounding error
 _COPY = 1e-3  # RMS difference, in SDs, of copies that were rounded separately in a file
 _MIN_FRAMES_FOR_COPY = 8  # on fewer, unrelated channels can be proportional by chance
+_BLOCK = 256  # channels that are searched for copies at once, which bounds the memory
 
 
 @dataclass(frozen=True)
@@ -59,14 +61,23 @@ class Scaling:
         channel, joint, unit = labels
         return cls(channel, joint, unit, centre, scale, period, source, kept)
 
+    def check_width(self, most: int, model: str) -> None:
+        """Refuse more than `most` kept channels, for a model whose cost grows with their square."""
+        if (n_kept := int(self.kept.sum())) > most:
+            raise ValueError(
+                f"{model} takes up to {most:,} channels, and these trials have {n_kept:,} that are "
+                "neither constant nor copies: choose some, or use their principal components"
+            )
+
     def apply(self, trials: xr.DataArray) -> list[Floats]:
         """Each trial's kept channels, standardised and unpadded. Channels are found by name."""
-        names = list(trials["channel"].values)
-        if missing := [name for name in self.channel[self.kept] if name not in names]:
+        names, units = trials["channel"].values, trials["unit"].values
+        columns = trials.indexes["channel"].get_indexer(self.channel[self.kept])
+        if (columns < 0).any():
+            missing = self.channel[self.kept][columns < 0]
             raise ValueError(f"these trials lack the channels {', '.join(missing)}")
-        columns = [names.index(name) for name in self.channel[self.kept]]
         for column, expected in zip(columns, self.unit[self.kept], strict=True):
-            unit = trials["unit"].values[column]
+            unit = units[column]
             if unit and expected and unit != expected:
                 raise ValueError(
                     f"channel {names[column]} is in {unit}, but was fitted in {expected}"
@@ -77,9 +88,10 @@ class Scaling:
         sequences = np.split(frames, np.cumsum(list(map(len, recorded)))[:-1])  # views
         # New trials can wrap where the fitted ones did not: inside a trial, or as a whole.
         reach = np.fmax(np.fmax.reduce(frames), centre) - np.fmin(np.fmin.reduce(frames), centre)
-        for c in may_wrap(reach * np.isnan(period), self.unit[self.kept]):
+        fitted_units = self.unit[self.kept]
+        for c in may_wrap(reach * np.isnan(period), fitted_units):
             series = [centre[c, None], *(values[:, c] for values in sequences)]
-            period[c] = wrapping_period(series, str(self.unit[self.kept][c]))
+            period[c] = wrapping_period(series, str(fitted_units[c]))
         for c in np.flatnonzero(~np.isnan(period)):
             for values in sequences:
                 values[:, c] = unwrap(values[:, c], period[c], centre[c])
@@ -130,25 +142,50 @@ def _originals(z: Floats) -> tuple[Integers, Floats, Floats]:
     A copy has no frame that its original lacks, and is compared on the frames that it has.
     """
     size = z.shape[1]
-    seen, filled = (~np.isnan(z)).astype(float), np.nan_to_num(z)
-    counts, products = seen.sum(axis=0), filled.T @ filled
-    # [i, j]: over the frames of column i, how many j has, their mean and their variance
-    shared, means, variances = (
-        np.tile(counts, (size, 1)),
-        np.zeros((size, size)),
-        np.ones((size, size)),
-    )
-    if not seen.all():
-        shared, means = seen.T @ seen, seen.T @ filled / counts[:, None]
-        variances = np.maximum(seen.T @ filled**2 / counts[:, None] - means**2, _CONSTANT)
-    slopes = products / counts[:, None] / variances
-    alike = (1 - slopes**2 * variances < _COPY**2) & (shared == counts[:, None])
-    alike &= (counts >= _MIN_FRAMES_FOR_COPY)[:, None]
-    original, slope, shift = np.arange(size), np.ones(size), np.zeros(size)
+    seen, filled = ~np.isnan(z), np.nan_to_num(z)
+    counts = seen.sum(axis=0)
     fullest_first = np.argsort(-counts, kind="stable")
-    for rank, copy in enumerate(fullest_first):
-        earlier = fullest_first[:rank]
-        for first in earlier[alike[copy, earlier] & (original[earlier] == earlier)][:1]:
-            original[copy], slope[copy] = first, slopes[copy, first]
-            shift[copy] = -slope[copy] * means[copy, first]
+    rank = np.argsort(fullest_first)
+    original, slope, shift = np.arange(size), np.ones(size), np.zeros(size)
+    for copies, others in _candidates(filled, counts):
+        others = others[np.argsort(rank[others])]
+        n_frames, values = counts[copies, None], filled[:, others]
+        alike = (rank[others] < rank[copies, None]) & (n_frames >= _MIN_FRAMES_FOR_COPY)
+        # [copy, other]: the other's mean and variance over the frames of the copy
+        means, variances = np.zeros(alike.shape), np.ones(alike.shape)
+        if not seen[:, copies].all():
+            weights = seen[:, copies].T.astype(float)
+            alike &= weights @ seen[:, others] == n_frames
+            means = weights @ values / n_frames
+            variances = np.maximum(weights @ values**2 / n_frames - means**2, _CONSTANT)
+        slopes = filled[:, copies].T @ values / n_frames / variances
+        alike &= 1 - slopes**2 * variances < _COPY**2
+        rows = np.flatnonzero(alike.any(axis=1))
+        first = alike[rows].argmax(axis=1)
+        original[copies[rows]], slope[copies[rows]] = others[first], slopes[rows, first]
+        shift[copies[rows]] = -slopes[rows, first] * means[rows, first]
+    for column in fullest_first:  # a near copy of a near copy is a channel of its own
+        if original[original[column]] != original[column]:
+            original[column], slope[column], shift[column] = column, 1, 0
     return original, slope, shift
+
+
+def _candidates(filled: Floats, counts: Integers) -> Iterator[tuple[Integers, Integers]]:
+    """A few columns at a time, with all the columns that they could be copies of.
+
+    Complete copies have nearly the same projection on any direction, up to its sign, so only
+    neighbours in that order are compared. A column with gaps is compared with every fuller one.
+    """
+    direction = np.random.default_rng(0).choice([-1.0, 1.0], len(filled))
+    key = np.abs(direction @ filled) / len(filled)
+    complete = np.flatnonzero(counts == len(filled))
+    complete = complete[np.argsort(key[complete])]
+    for start in range(0, len(complete), _BLOCK):
+        copies = complete[start : start + _BLOCK]
+        low, high = np.searchsorted(key[complete], key[copies[[0, -1]]] + [-2 * _COPY, 2 * _COPY])
+        yield copies, complete[low:high]
+    gapped = np.flatnonzero(counts < len(filled))
+    gapped = gapped[np.argsort(counts[gapped])]
+    for start in range(0, len(gapped), _BLOCK):
+        copies = gapped[start : start + _BLOCK]
+        yield copies, np.flatnonzero(counts >= counts[copies[0]])

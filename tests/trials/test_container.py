@@ -108,3 +108,10 @@ def test_size_is_refused_before_padding(monkeypatch):
     monkeypatch.setattr(padding, "MAX_VALUES", 50)
     with pytest.raises(ValueError, match="exceed the limit of 50"):
         bm.as_trials(ARRAYS)
+
+
+def test_a_long_recording_among_many_short_trials_is_refused_before_it_is_padded():
+    short, long = [np.ones((60, 1))] * 100, np.ones((130_000, 1))
+    with pytest.raises(ValueError, match=r"trial 100 has 130,000 frames.*by itself"):
+        bm.as_trials([*short, long])
+    assert bm.as_trials([*short[:10], long]).shape == (11, 130_000, 1)

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -74,3 +76,28 @@ def test_new_trials_may_wrap_where_the_fitted_ones_did_not(unit, shift):
     np.testing.assert_allclose(
         scaling.apply(wrapped)[0], scaling.apply(fitted)[0] + shift / scaling.scale
     )
+
+
+@pytest.mark.parametrize("gaps", [False, True])
+def test_copies_among_thousands_of_channels_are_found_in_little_memory(gaps):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(40, 4000))
+    originals, copies = rng.choice(2000, 300), 2000 + rng.choice(2000, 300, replace=False)
+    values[:, copies] = 5 + values[:, originals] * rng.choice([-3, 2], 300)
+    values[:, copies] += rng.normal(0, 5e-4, (40, 300))
+    if gaps:
+        values[rng.integers(40, size=300), copies] = np.nan
+    trials = bm.as_trials(values)
+    tracemalloc.start()
+    scaling = Scaling.fit(trials)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert set(np.flatnonzero(~scaling.kept)) == set(copies)
+    np.testing.assert_array_equal(scaling.source[copies], originals)
+    assert peak < 8 * 4000**2 / 2  # half of one matrix of channel by channel
+
+
+@pytest.mark.parametrize("model", [bm.HMM(3), bm.GPDM(2)], ids=["HMM", "GPDM"])
+def test_too_many_channels_for_a_sequence_model_are_refused(model):
+    with pytest.raises(ValueError, match=r"takes up to .* channels, and these trials have 2,001"):
+        model.fit(np.random.default_rng(0).normal(size=(2, 20, 2001)))
