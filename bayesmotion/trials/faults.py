@@ -19,11 +19,13 @@ from bayesmotion.trials.spikes import Frames, find_spikes
 
 # A constant stretch is suspect from 20 frames, or from 15% of a short trial but at least 8 frames.
 _LONG, _LONG_SHARE, _LONG_AT_LEAST = 20, 0.15, 8
+_TIMES_USUAL = 3  # it is also this much longer than nearly all of the channel's other runs
 _LEAST_FRAMES = 4  # of a trial that is suspect for being flat throughout
 _LEAST_LEVELS = 8  # that a live channel takes in a trial; one with fewer is a switch, and can rest
 _NOISY = 1e-9  # ranges of an eighth difference, which is 0 for any polynomial that can be fitted
 _RECURS = 3  # stretches at one level, the fewest that show a pattern
 _MOST, _RESTING_SHARE = 0.8, 0.1  # a channel rests where most trials spend a tenth of their frames
+_MOST_LIKE = 60  # other trials, drawn at random, which are enough to show what is usual
 _CHANNELS_NAMED = 4  # in a summary
 
 
@@ -48,19 +50,34 @@ class Stretch:
 
 def find_stretches(trials: xr.DataArray, like: xr.DataArray | None = None) -> list[Stretch]:
     """The suspect stretches, channel by channel. The trials `like` also show what is usual."""
-    sequences = unpad(trials)
-    if like is not None:
-        columns = like.indexes["channel"].get_indexer(trials["channel"].values)
-        sequences += [np.where(columns >= 0, values[:, columns], np.nan) for values in unpad(like)]
-    frames, found = Frames.of(sequences), []
-    for channel, unit in enumerate(trials["unit"].values.tolist()):
+    sequences, units = unpad(trials), trials["unit"].values.tolist()
+    found = _stretches_in(Frames.of(sequences), dict(enumerate(units)))
+    if like is None:
+        return found
+    # Other trials matter only where something was found, or where a channel never moves.
+    flat = np.any([np.fmax.reduce(v) == np.fmin.reduce(v) for v in sequences], axis=0)
+    doubtful = sorted({stretch.channel for stretch in found}.union(np.flatnonzero(flat).tolist()))
+    if not doubtful:
+        return []
+    columns = like.indexes["channel"].get_indexer(trials["channel"].values)
+    others = unpad(like)
+    others = [others[i] for i in np.random.default_rng(0).permutation(len(like))[:_MOST_LIKE]]
+    sequences += [np.where(columns >= 0, values[:, columns], np.nan) for values in others]
+    found = _stretches_in(Frames.of(sequences), {channel: units[channel] for channel in doubtful})
+    return [stretch for stretch in found if stretch.trial < len(trials)]
+
+
+def _stretches_in(frames: Frames, units: dict[int, str]) -> list[Stretch]:
+    """In the channels whose units are given, by position."""
+    found = []
+    for channel, unit in units.items():
         spikes = find_spikes(frames, channel, unit)
         starts_anew = (np.diff(spikes) > 1) | (frames.time[spikes[1:]] == 0)
         for rows in np.split(spikes, np.flatnonzero(starts_anew) + 1) if len(spikes) else ():
             start, last = frames.time[rows[[0, -1]]].tolist()
             found.append(Stretch(int(frames.trial[rows[0]]), channel, start, last + 1, "spike"))
         found += _constant_stretches(frames, channel, unit)
-    return [stretch for stretch in found if stretch.trial < len(trials)]
+    return found
 
 
 def without_glitches(
@@ -127,8 +144,7 @@ def _places(trials: xr.DataArray, stretches: list[Stretch]) -> str:
 
 def _constant_stretches(frames: Frames, channel: int, unit: str) -> Iterator[Stretch]:
     """Where a channel that otherwise moves freely repeats one value. Gaps are stepped over."""
-    rows = np.flatnonzero(~np.isnan(frames.values[:, channel]))
-    values, trial = frames.values[rows, channel], frames.trial[rows]
+    rows, values, trial = frames.observed(channel)
     steps, inside = np.abs(np.diff(values)), trial[1:] == trial[:-1]
     same = inside & (steps == 0)
     if np.count_nonzero(same) < _LEAST_FRAMES - 1 or same.sum() == inside.sum():
@@ -141,7 +157,9 @@ def _constant_stretches(frames: Frames, channel: int, unit: str) -> Iterator[Str
     n_observed = np.bincount(trial)[owner]
     flat = lengths == n_observed
     long = lengths >= np.clip(_LONG_SHARE * n_observed, _LONG_AT_LEAST, _LONG)
-    long &= lengths > 3 * np.median(lengths)  # a slow sensor holds each of its values
+    # A slow or coarse sensor repeats its values all the time, so a run must stand out among those.
+    usual = max(np.median(lengths), np.quantile(np.append(lengths[~long & ~flat], 1), 0.99))
+    long &= lengths > _TIMES_USUAL * usual
     # A rounded channel also stands still, but it arrives and leaves by its smallest step.
     jumps = np.pad(inside & (steps > 1.5 * steps[inside & ~same].min()), 1)
     abrupt = jumps[starts] | jumps[starts + lengths]
@@ -178,9 +196,9 @@ def _constant_stretches(frames: Frames, channel: int, unit: str) -> Iterator[Str
 
 
 def _typical_levels(levels: Floats, trial: Integers) -> float:
-    """The median number of distinct values in a trial."""
+    """The median number of distinct values in a trial, judged by up to about twenty of them."""
     parts = np.split(levels, np.flatnonzero(np.diff(trial)) + 1)
-    return float(np.median([len(np.unique(part)) for part in parts]))
+    return float(np.median([len(np.unique(part)) for part in parts[:: len(parts) // 20 + 1]]))
 
 
 def _is_noisy(values: Floats) -> bool:

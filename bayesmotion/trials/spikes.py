@@ -46,7 +46,16 @@ class Frames:
         lengths = np.array([len(values) for values in sequences])
         trial = np.repeat(np.arange(len(lengths)), lengths)
         time = np.arange(len(trial)) - (lengths.cumsum() - lengths)[trial]
-        return cls(np.concatenate(sequences), lengths, trial, time)
+        values = np.empty((len(trial), sequences[0].shape[1]), order="F")  # read by channel
+        return cls(np.concatenate(sequences, out=values), lengths, trial, time)
+
+    def observed(self, channel: int) -> tuple[Integers, Floats, Integers]:
+        """The rows at which a channel has no gap, with their values and their trials."""
+        column = self.values[:, channel]
+        rows = np.flatnonzero(~np.isnan(column))
+        if len(rows) == len(column):
+            return rows, column, self.trial
+        return rows, column[rows], self.trial[rows]
 
     def phase(self, rows: Integers) -> Floats:
         """How far through its trial each of these frames lies, from 0 to 1."""
@@ -55,8 +64,7 @@ class Frames:
 
 def find_spikes(frames: Frames, channel: int, unit: str) -> Integers:
     """The rows of `frames` at which a channel has a spike that does not recur in the movement."""
-    rows = np.flatnonzero(~np.isnan(frames.values[:, channel]))  # gaps are stepped over
-    values, trial = frames.values[rows, channel], frames.trial[rows]
+    rows, values, trial = frames.observed(channel)
     size = _isolated_jumps(values, trial)
     if size.any() and len(may_wrap(np.ptp(values, keepdims=True), np.array([unit]))):
         values = _unwrapped(values, trial, size > 0, unit)

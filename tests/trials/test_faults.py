@@ -132,6 +132,14 @@ def test_a_still_trial_and_a_slow_sensor_are_kept():
     assert not left_out(values)
 
 
+def test_a_sensor_that_often_holds_its_value_has_no_dropouts():
+    values, rng = waves(), np.random.default_rng(1)
+    for trial in values:
+        updates = np.where(rng.uniform(size=80) < 0.3, np.arange(80), 0)
+        trial[:, 0] = trial[np.maximum.accumulate(updates), 0]
+    assert not left_out(values)
+
+
 def test_a_lone_trial_is_judged_by_others():
     lone = waves()[:1]
     lone[:, :, 1] = 0
