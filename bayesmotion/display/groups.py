@@ -15,7 +15,7 @@ _KEY_ROWS = 20
 
 
 def is_scale(values: np.ndarray) -> bool:
-    """Whether these are numbers with too many levels for a key. Whole ones are often names."""
+    """Whether these numbers have too many levels for a legend. Integers may have more levels."""
     most = len(style.PALETTE) if values.dtype.kind == "f" else _MOST_GROUPS
     return values.dtype.kind in "iuf" and len(np.unique(values)) > most
 

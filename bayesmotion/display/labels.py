@@ -1,4 +1,4 @@
-"""What figures and summaries both call things: sources, probabilities and the trials' metadata."""
+"""Wording that figures and summaries share, for sources, probabilities and trials' metadata."""
 
 import re
 import textwrap
@@ -31,7 +31,7 @@ def source_in(data: Sourced) -> str:
 
 
 def credited(text: str, data: Sourced) -> str:
-    """`text` with the source of `data`. Of a long credit it takes the name that comes first."""
+    """`text` with the source of `data`. A long source is shortened to its first name."""
     source = source_in(data)
     if len(source) > _LONGEST_CREDIT:
         name = textwrap.wrap(re.split(r"[:;] | \(", source)[0], _LONGEST_CREDIT)
@@ -40,14 +40,14 @@ def credited(text: str, data: Sourced) -> str:
 
 
 def probability(value: float) -> str:
-    """To two decimals, and never certain."""
+    """A probability to two decimals, which is never shown as exactly 0 or 1."""
     return ">0.99" if value > 0.99 else "<0.01" if value < 0.01 else f"{value:.2f}"
 
 
 def trial_values(data: xr.Dataset, name: str) -> np.ndarray:
     """The coordinate `name` along a group's ``trial``, for a plot's ``by``."""
     coords = data["trial"].coords
-    if f"given_{name}" in coords:  # how a result keeps a coordinate whose name it needs itself
+    if f"given_{name}" in coords:  # results add this prefix if they use the name themselves
         name = f"given_{name}"
     if name not in coords:
         raise ValueError(f"by={name!r} is not among the trials' {', '.join(map(str, coords))}")

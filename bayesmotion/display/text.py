@@ -23,7 +23,7 @@ def interval(data: xr.Dataset, name: str) -> str:
 
 
 def _number(value: float) -> str:
-    """To three digits, but with thousands written out."""
+    """A number to three significant digits, or in full if it is in the thousands or millions."""
     return f"{value:,.0f}" if 999 < abs(value) < 1e7 else f"{value:z.3g}"
 
 
@@ -34,6 +34,6 @@ def table(rows: list[list[str]]) -> list[str]:
 
 
 def frame_text(frame: pd.DataFrame, index: bool = True) -> str:
-    """A frame as a `table`. Pandas parts columns by one space, so headings run together."""
+    """A frame as a `table`. Pandas' own text separates headings by one space only."""
     rows = [["", *frame.columns], *frame.itertuples()]
     return "\n".join(table([[str(cell) for cell in row[not index :]] for row in rows]))

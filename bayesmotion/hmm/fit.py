@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from bayesmotion.arrays import Floats, Integers
-from bayesmotion.hmm.kernels.density import log_posterior
+from bayesmotion.hmm.kernels.density import unconstrained_log_posterior
 from bayesmotion.hmm.kernels.em import Chain, ChainFit, Sequences
 from bayesmotion.hmm.kernels.hessian import observed_information
 from bayesmotion.hmm.kernels.search import COARSE_TOLERANCE, TOLERANCE, highest_mode
@@ -62,10 +62,10 @@ class HMMProblem(Problem):
         super().__init__(self.trials)
         self.scaling = Scaling.fit(self.trials)
         self.scaling.check_width(_MAX_CHANNELS, "an HMM")
+        self.n_channels = int(self.scaling.kept.sum())
         self.sequences = self.scaling.apply(self.trials)
         self.data = Sequences(self.sequences, diagonal=self.diagonal)
         self.log_jacobian = self.scaling.log_jacobian(self.sequences)
-        self.n_channels = int(self.scaling.kept.sum())
         precision = Positive() if self.diagonal else PositiveDefinite(self.n_channels)
         self.supports = {"z_precision": precision, "stay": Interval()}
 
@@ -159,7 +159,9 @@ class HMMProblem(Problem):
             return None
         data, constants = self.data, self.priors.constants()
         given = (data.frames, data.bounds, data.pairs, constants, data.diagonal)
-        return WarpU.near(self, mode.point, lambda vector: log_posterior(vector, *given))
+        return WarpU.near(
+            self, mode.point, lambda vector: unconstrained_log_posterior(vector, *given)
+        )
 
     def posterior(self, draws: Point) -> xr.Dataset:
         return labelled_posterior(draws, self.scaling)

@@ -1,9 +1,9 @@
-"""Intervals that allow for variation between trials and for autocorrelation within them.
+"""Cluster-robust intervals by half-sampling, for a model without effects for trials or people.
 
-A likelihood that takes frames as independent is too sure of itself. Refitting on random halves of
-the independent units, subjects or trials, shows how much the estimate really varies, and the draws
-are stretched to that covariance. Leaving out one unit at a time would not do: it moves a model with
-many modes too little.
+A likelihood that treats frames as independent gives a posterior that is too narrow. Refitting on
+random halves of the independent units, which are subjects or trials, shows how much the estimate
+really varies, and the draws are stretched to that covariance. The ordinary jackknife understates
+it, since leaving out one unit seldom moves a model with many modes to another mode.
 """
 
 from collections.abc import Callable, Mapping
@@ -18,10 +18,11 @@ from bayesmotion.inference.supports import Coordinates, Point, Real
 from bayesmotion.inference.threads import map_threads
 from bayesmotion.trials.subjects import subjects_of
 
-_MIN_SUBJECTS = 5  # with fewer, their spread says too little: intervals are about these people
+_MIN_SUBJECTS = 5  # fewer cannot estimate the spread between people, so trials are the units
 _MIN_UNITS = 3
-_N_HALVES = 32  # gives each SD to 12%
-# A few units span a few directions. The others keep this share of their spread, for full rank.
+_N_HALVES = 32  # each SD is then estimated to about 12%
+# The refits span only as many directions as there are units. The other directions keep this share
+# of their spread, so that the covariance has full rank.
 _RESIDUAL = 0.3
 
 

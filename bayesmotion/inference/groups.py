@@ -12,7 +12,7 @@ from bayesmotion.inference.supports import Point
 from bayesmotion.trials.container import trial_coords
 
 OPTIONAL_GROUPS = ("log_prior", "prior", "prior_predictive", "posterior_predictive")
-_SAME_MODE = 0.5  # nats between restarts that count as having found one mode
+_SAME_MODE = 0.5  # restarts within this many nats of each other count as one mode
 _UNCOMPILED = "FAST_COMPILE"  # these graphs run once a draw, which takes less than compiling them
 _MAX_PREDICTED = 50_000_000  # values in a predictive group (400 MB); draws are thinned to fit
 
@@ -39,12 +39,12 @@ def fit_group(
 
 
 def numbered(group: xr.Dataset) -> xr.Dataset:
-    """With chains and draws counted from 0."""
+    """`group` with its chains and draws numbered from 0."""
     return group.assign_coords({dim: np.arange(group.sizes[dim]) for dim in ("chain", "draw")})
 
 
 def for_arviz(draws: xr.Dataset) -> xr.Dataset:
-    """Without the extra coordinates that only some variables have, on which `az.summary` fails."""
+    """Drop extra coordinates that only some variables have, since `az.summary` fails on them."""
     variables = draws.data_vars.values()
     partial = [
         c for c in draws.coords if c not in draws.dims and not all(c in v.coords for v in variables)

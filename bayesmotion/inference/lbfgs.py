@@ -16,7 +16,7 @@ from bayesmotion.inference.threads import stop_if_cancelled
 _WINDOW = 10  # iterations over which progress is judged
 _SUFFICIENT_GAIN = 1e-4  # Armijo's share of the gain that the slope promises
 _BACKTRACKS = 25
-_RENEWAL_GROWTH = 1.6  # curvature changes fastest at first, so renewals are spaced geometrically
+_RENEWAL_GROWTH = 1.6  # the curvature changes fastest at first, so renewals come ever more rarely
 _LONGEST_RENEWAL = 50
 
 type Preconditioner = Callable[[Floats], Floats]
@@ -42,12 +42,12 @@ def maximise(
     memory: int = 20,
     on_iteration: Callable[[], None] | None = None,
 ) -> Maximum:
-    """Climb `objective`, which returns a value (-inf where it has none) and a gradient.
+    """Maximise `objective`, which returns a value (-inf where it has none) and a gradient.
 
     `precondition(point)` returns a function that multiplies by roughly the inverse of the negative
     Hessian there. No coordinate moves more than `max_step` at once. The search has converged when
-    ten iterations together gain less than `tolerance`, or when no step gains and less than that is
-    in prospect. The last `memory` steps correct the preconditioner.
+    ten iterations together gain less than `tolerance`, or when the line search fails and the slope
+    promises less than that. The last `memory` steps correct the preconditioner.
     """
     point = start
     value, gradient = objective(point)

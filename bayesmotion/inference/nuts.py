@@ -12,7 +12,7 @@ from bayesmotion.inference.running import progress
 from bayesmotion.inference.supports import Point
 from bayesmotion.inference.threads import n_threads
 
-_NUTPIE_OPTIONS = {"tune", "target_accept", "cores", "nuts"}  # any other needs `pm.sample`
+_NUTPIE_OPTIONS = {"tune", "target_accept", "cores", "nuts"}  # other options need `pm.sample`
 _RETRIES = 2
 
 
@@ -51,7 +51,7 @@ def nuts(
 
 
 def _valid(options: dict[str, Any]) -> dict[str, Any]:
-    """Without those that None leaves at their default. nutpie checks no range: 0 cores hang it."""
+    """Drop options that are None and check the rest, since nutpie does not: 0 cores hang it."""
     options = {k: v for k, v in options.items() if v is not None or k not in _NUTPIE_OPTIONS}
     given = options | options.get("nuts", {})
     for name, wanted, is_valid in (
@@ -67,7 +67,7 @@ def _valid(options: dict[str, Any]) -> dict[str, Any]:
 def _sample_white(
     form: WhiteForm, shape: tuple[int, int], seed: int, progressbar: bool, options: dict[str, Any]
 ) -> tuple[Point, xr.Dataset]:
-    """nutpie calls the form's density as it stands, so nothing is compiled."""
+    """Let nutpie call the form's density from Python, so that nothing is compiled."""
     import nutpie
     from nutpie.compiled_pyfunc import from_pyfunc
 
@@ -82,7 +82,7 @@ def _sample_white(
         [np.dtype(float)],
         [(form.size,)],
         ["white"],
-        # nutpie takes its first scales from the slopes, which vanish at the mode itself.
+        # nutpie takes its first scales from the gradient, which is zero at the mode itself.
         make_initial_point_fn=lambda own: np.random.default_rng(own).choice([-0.5, 0.5], form.size),
     )
     settings: dict[str, Any] = {"cores": min(shape[0], n_threads())} | form.options | options

@@ -76,7 +76,7 @@ def _call(kernel: Callable[..., tuple[Any, ...]], inputs: tuple[Any, ...]) -> tu
 
 @register_funcify_and_cache_key(KernelOp)
 def _numba_form(op: KernelOp, node: Apply, **kwargs: Any) -> tuple[Callable[..., Any], str]:
-    """Call back through Python. Linking a kernel into the graph would compile it each time."""
+    """Call the kernel through Python, since linking it into the graph would compile it again."""
     module, name, n_dims = op.kernel.__module__, op.kernel.__name__, [o.ndim for o in node.outputs]
     returned = numba.types.Tuple([numba.types.Array(numba.float64, n, "C") for n in n_dims])
 

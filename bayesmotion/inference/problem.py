@@ -55,16 +55,16 @@ class WhiteForm(ABC):
     """A posterior in coordinates where it is nearly standard normal, for NUTS to sample."""
 
     size: int
-    options: dict[str, Any]  # of `nutpie.sample`
-    n_modes = 1  # that it covers
+    options: dict[str, Any]  # keywords for `nutpie.sample`
+    n_modes = 1  # the number of modes that it covers
 
     @abstractmethod
     def log_density(self, white: Floats) -> tuple[float, Floats]:
-        """Up to a constant, and its gradient. Chains run in parallel while this frees the GIL."""
+        """The log density, up to a constant, and its gradient. It should release the GIL."""
 
     @abstractmethod
     def restore(self, white: Floats, rng: np.random.Generator) -> Point:
-        """From `(chain, draw, size)` values to draws of the PyMC model's free variables."""
+        """Turn `(chain, draw, size)` values into draws of the PyMC model's free variables."""
 
     def improved(self, draws: Point) -> "WhiteForm | None":
         """A form to try again with, after these draws mixed poorly."""
@@ -78,9 +78,9 @@ class Problem(ABC):
     (constrained) space. *Draws* are points with two leading axes, `(chain, draw)`.
     """
 
-    supports: Mapping[str, Real] = {}  # of the free variables that are constrained
-    # Where the posterior must keep coordinates that only these variables have, the others go into a
-    # group of their own, since `az.summary` fails on the mixture.
+    supports: Mapping[str, Real] = {}  # the constraint of each free variable that has one
+    # If this is set, `posterior` holds only these variables and the others get their own group.
+    # `az.summary` fails on a group in which only some variables have an extra coordinate.
     main_variables: tuple[str, ...] = ()
     log_orbit = 0.0  # the log of the number, or volume, of modes equivalent to the one found
 
@@ -117,7 +117,7 @@ class Problem(ABC):
         return []
 
     def log_density(self, point: Point) -> tuple[float, Point]:
-        """The PyMC model's `logp(jacobian=False)` and its gradient. A kernel saves compiling."""
+        """The PyMC model's `logp(jacobian=False)` and its gradient. The default compiles it."""
         value, *gradients = self._compiled_density(point)
         return float(value), dict(zip(self._free_names, gradients, strict=True))
 
@@ -126,7 +126,7 @@ class Problem(ABC):
         return None
 
     def log_prior(self, point: Point) -> float:
-        """The rest of `log_density`. Used only where there is a `pointwise` likelihood."""
+        """`log_density` less the likelihood. Only models with `pointwise` need it."""
         pointwise = self.pointwise(point)
         assert pointwise is not None
         return self.log_density(point)[0] - float(pointwise.sum())
@@ -161,7 +161,7 @@ class Problem(ABC):
         return inference if gaussian.converged else short_of_mode(inference, 'Use method="nuts".')
 
     def white_form(self, mode: Mode) -> WhiteForm | None:
-        """What NUTS samples, with nothing to compile. Without one it takes `sampling_form`."""
+        """A whitened density that NUTS can call uncompiled. Without one it uses `sampling_form`."""
         return None
 
     def nuts_options(self) -> dict[str, Any]:
@@ -169,8 +169,8 @@ class Problem(ABC):
         return {}
 
     def sampling_form(self, mode: Mode) -> tuple["pm.Model", Point, Callable[[Point], Point]]:
-        """The model that NUTS samples, its start, and the way from its draws to `model`'s."""
-        # Just off the mode, since nutpie refuses a start where any slope is exactly 0.
+        """The model that NUTS samples, its start, and a map from its draws to `model`'s."""
+        # The start is just off the mode, since nutpie refuses a gradient with an exact zero.
         coordinates = Coordinates(mode.point, self.supports)
         start = coordinates.unconstrain(mode.point) + 1e-5 * np.sin(1 + np.arange(coordinates.size))
         return self.model, coordinates.constrain(start), lambda draws: draws

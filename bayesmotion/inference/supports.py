@@ -25,7 +25,7 @@ class Real:
         return 0.0
 
     def pull_back(self, free: Floats, gradient: Floats) -> Floats:
-        """From a log density's gradient in the value, that of it and the Jacobian in `free`."""
+        """The gradient in `free` of a log density plus the log Jacobian, by the chain rule."""
         return gradient
 
 

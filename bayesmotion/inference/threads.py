@@ -33,7 +33,7 @@ def serial_blas() -> Iterator[None]:
     """Keep BLAS on one thread, which is several times faster on the small products used here.
 
     The limit is process-wide, so it is lifted only when the last thread that asked has left.
-    Every long call runs in here, so this is also where Ctrl-C is made a `KeyboardInterrupt` again.
+    Every long call runs in here, so it also turns Numba's report of Ctrl-C into an interrupt.
     """
     global _blas_users
     with _blas_lock:

@@ -58,7 +58,7 @@ def _angle_skeleton() -> Skeleton:
 
     def joint(name: str, parent: str | None, offset: ArrayLike, scale: str = "leg_scale") -> Joint:
         dofs = JOINTS[name][2] if name in JOINTS else ()
-        if name.startswith("left"):  # climbed from the distal side, so each rotation is undone
+        if name.startswith("left"):  # this chain starts distally, so each rotation is inverted
             dofs = tuple(Dof(dof.axis, dof.channel, -dof.factor) for dof in reversed(dofs))
         x, y, z = np.asarray(offset)
         return Joint(name, parent, (x, y, z), dofs, scale=scale)

@@ -237,7 +237,7 @@ def test_priors_can_be_overridden():
         (lambda: fit(reaches((2, 2, 2))), "at least 3 frames"),
         (lambda: fit(reaches((3,)), "auto"), "two frames inside"),
         (lambda: fit(reaches(), 40), "below the 36 frames"),
-        (lambda: fit(reaches((3001,)), n_inducing=None), "up to 3,000 frames"),
+        (lambda: fit(reaches((2001,)), n_inducing=None), "up to 3,000 frames"),
     ],
 )
 def test_bad_input_is_refused(call, message):
@@ -268,3 +268,8 @@ def test_the_summary_leads_with_the_noise_as_a_share_of_each_channels_sd(plain):
     noise = plain["posterior_hyperparameters"]["channel_noise"].values[0, 0]
     share = np.median(noise / np.concatenate(reaches()).std(axis=0))
     assert f"noise is {share:.0%} of its SD" in bm.summary(plain).splitlines()[0]
+
+
+def test_too_many_channels_are_refused_before_the_fit():
+    with pytest.raises(ValueError, match="2,000"):
+        fit(np.random.default_rng(0).normal(size=(2, 20, 2001)))

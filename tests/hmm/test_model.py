@@ -230,3 +230,8 @@ def test_the_summary_leads_with_the_states_durations_in_seconds():
     values = steps + 0.1 * np.random.default_rng(0).normal(size=(4, 40, 1))
     finding = bm.summary(bm.HMM(2).fit(bm.as_trials(values, rate=20))).splitlines()[0]
     assert finding == "The movement has 2 states, lasting 0.5 to 1.5 s on average."
+
+
+def test_too_many_channels_are_refused_before_the_fit():
+    with pytest.raises(ValueError, match="500"):
+        bm.HMM(2, covariance="diagonal").fit(np.random.default_rng(0).normal(size=(2, 20, 501)))

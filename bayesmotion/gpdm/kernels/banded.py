@@ -55,7 +55,7 @@ def dynamics_band(
     return band
 
 
-def factorise(band: Floats) -> Floats:
+def band_cholesky(band: Floats) -> Floats:
     """The Cholesky factor, in LAPACK's lower form."""
     return cholesky_banded(band.reshape(len(band), -1), lower=True, check_finite=False)
 
@@ -92,7 +92,7 @@ def absorbed_by_mapping(
 def frame_covariances(band: Floats) -> Floats:
     """The diagonal blocks `(frame, latent, latent)` of a band's inverse."""
     n_frames, d = band.shape[1:]
-    inverse = banded_inverse(factorise(band)).reshape(n_frames, d, -1)
+    inverse = banded_inverse(band_cholesky(band)).reshape(n_frames, d, -1)
     i, j = np.indices((d, d))
     return inverse[:, np.minimum(i, j), np.abs(i - j)]
 

@@ -15,7 +15,7 @@ from scipy import sparse
 
 from bayesmotion.arrays import Floats, Integers
 from bayesmotion.gpdm.kernels.gaussian_process import PosteriorMean, Targets, gp_likelihood
-from bayesmotion.gpdm.kernels.start import averaging_matrix, cluster_labels, principal_scores
+from bayesmotion.gpdm.kernels.start import averaging_matrix, cluster_labels, initial_latents
 from bayesmotion.gpdm.priors import CHANNEL_NOISE_FLOOR, PROCESS_NOISE_FLOOR
 
 DYNAMICS = ("amplitude", "lengthscale_1", "lengthscale_2", "linear_1", "linear_2", "process_noise")
@@ -155,7 +155,7 @@ class GPDMDensity:
         moved, later = np.flatnonzero(time >= 1), np.flatnonzero(time >= 2)
         if len(later) == 0:
             raise ValueError("a GPDM's second-order dynamics need a trial of at least 3 frames")
-        start = principal_scores(sequences, n_latent)
+        start = initial_latents(sequences, n_latent)
         lags = np.stack([start[later - 1].ravel(), start[later - 2].ravel()], axis=1)
         persistence = np.linalg.lstsq(lags, start[later].ravel())[0]
 

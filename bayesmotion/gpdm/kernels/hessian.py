@@ -15,7 +15,7 @@ from scipy.linalg import lapack
 from scipy.special import gammaln
 
 from bayesmotion.arrays import Floats
-from bayesmotion.gpdm.kernels.banded import factorise
+from bayesmotion.gpdm.kernels.banded import band_cholesky
 from bayesmotion.gpdm.kernels.fit import refine
 from bayesmotion.gpdm.kernels.gaussian_process import inverse_factor
 from bayesmotion.gpdm.kernels.posterior import GPDMPosterior
@@ -56,7 +56,7 @@ class WhitenedPosterior:
         self.posterior, self.point = posterior, point
         latent = posterior.split(point)[0]
         self._n, d = latent.size, latent.shape[1]
-        self._factor = factorise(np.add(*posterior.bands(point)))
+        self._factor = band_cholesky(np.add(*posterior.bands(point)))
         self._pairs = np.triu_indices(d, 1)
         self._gauge, self._normals = self._rotations(latent)
 

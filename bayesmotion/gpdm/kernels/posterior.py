@@ -11,9 +11,9 @@ from scipy.special import expit
 from bayesmotion.arrays import Floats
 from bayesmotion.gpdm.kernels.banded import (
     absorbed_by_mapping,
+    band_cholesky,
     band_in_basis,
     dynamics_band,
-    factorise,
     mapping_band,
 )
 from bayesmotion.gpdm.kernels.density import (
@@ -114,7 +114,7 @@ class GPDMPosterior:
         """
         latent, dynamics, mapping = self.split(point)
         of_dynamics, of_mapping, function = self._bands(point)
-        factor = factorise(of_dynamics + of_mapping)
+        factor = band_cholesky(of_dynamics + of_mapping)
         inputs = latent / ((_FINE_WARP_WIDTH if fine else _WARP_WIDTH) * np.exp(mapping[1]))
         bumps = rbf((self._fine_warp_centres if fine else self._warp_centres) @ inputs, inputs)
         warps = np.vstack([bumps, latent.T, np.ones(len(latent))])

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from bayesmotion.arrays import Floats
-from bayesmotion.gpdm.kernels.banded import dynamics_band, factorise, frame_covariances
+from bayesmotion.gpdm.kernels.banded import band_cholesky, dynamics_band, frame_covariances
 from bayesmotion.gpdm.kernels.density import LatentDynamics, lagged
 from bayesmotion.gpdm.kernels.fit import TOLERANCE
 from bayesmotion.gpdm.kernels.prediction import LearntGPDM
@@ -78,7 +78,7 @@ class NewTrial:
 
     def precondition(self, flat: Floats) -> Preconditioner:
         """The inverse of `band`."""
-        factor = factorise(self.band(flat))
+        factor = band_cholesky(self.band(flat))
         return lambda gradient: lapack.dpbtrs(factor, gradient, lower=True)[0]
 
 
@@ -112,7 +112,7 @@ class Projector:
         ]
         best = max(optima, key=lambda optimum: optimum.value)
         band = trial.band(best.point)
-        log_determinant = 2 * np.log(factorise(band)[0]).sum()
+        log_determinant = 2 * np.log(band_cholesky(band)[0]).sum()
         log_likelihood = laplace_log_evidence(best.value, log_determinant, len(best.point))
         latent = best.point.reshape(len(values), -1)
         return Projection(latent, frame_covariances(band), log_likelihood, best.converged)

@@ -11,7 +11,7 @@ _VELOCITY_WEIGHT = 0.3  # small, so that velocities only fill axes that the chan
 _EMPTY_AXIS = 1e-10  # share of the largest variance
 
 
-def principal_scores(sequences: list[Floats], n_latent: int) -> Floats:
+def initial_latents(sequences: list[Floats], n_latent: int) -> Floats:
     """The frames' leading principal components, scaled to a mean square of 1.
 
     Gaps are filled for this purpose alone. With fewer independent channels than `n_latent`, the

@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesmotion.arrays import Floats, Integers, kernel
 from bayesmotion.hmm.kernels.emissions import inverted
-from bayesmotion.hmm.kernels.recursion import smooth
+from bayesmotion.hmm.kernels.recursion import forward_backward
 
 
 @kernel
@@ -114,7 +114,9 @@ def log_likelihood_and_gradients(
                     padded[i, t, c] - means[0, 0, c] if observed[i, t, c] else np.nan
                 )
     precisions, stay, pairs = precisions.copy(), stay.copy(), pairs.copy()
-    values, sums, last = smooth(frames, bounds, centred, precisions, stay, pairs, n_trials > 0)
+    values, sums, last = forward_backward(
+        frames, bounds, centred, precisions, stay, pairs, n_trials > 0
+    )
     by_mean, by_precision, by_stay = gradients_from_sums(
         sums, last, centred, precisions, stay, pairs
     )
@@ -122,7 +124,7 @@ def log_likelihood_and_gradients(
 
 
 @kernel
-def log_posterior(
+def unconstrained_log_posterior(
     vector: Floats,
     frames: Floats,
     bounds: Integers,
@@ -161,7 +163,9 @@ def log_posterior(
         stay[k] = 1 / (1 + math.exp(-vector[second + k]))
         value += math.log(stay[k] * (1 - stay[k]))
 
-    values, sums, last = smooth(frames, bounds, means, precisions, stay, pairs, n_states > 0)
+    values, sums, last = forward_backward(
+        frames, bounds, means, precisions, stay, pairs, n_states > 0
+    )
     by_mean, by_precision, by_stay = gradients_from_sums(sums, last, means, precisions, stay, pairs)
     prior, prior_by_mean, prior_by_precision, prior_by_stay = log_prior(
         means[0], precisions, stay, constants, diagonal

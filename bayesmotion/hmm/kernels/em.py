@@ -43,7 +43,7 @@ class Chain(NamedTuple):
         return point | {"stay": self.stay} if len(self.stay) else point
 
 
-class Expectations(NamedTuple):
+class ExpectedStatistics(NamedTuple):
     """What the E-step finds, summed over trials except for the log-likelihoods."""
 
     log_likelihoods: Floats
@@ -76,11 +76,11 @@ class Sequences:
         trials = [self.frames[self.bounds[i] : self.bounds[i + 1]] for i in positions]
         return Sequences(trials, diagonal=self.diagonal)
 
-    def _smooth(self, chain: Chain, expectations: bool) -> list[Floats]:
+    def _forward_backward(self, chain: Chain, expectations: bool) -> list[Floats]:
         means, precisions, stay = (np.ascontiguousarray(part) for part in chain)
 
         def run(bounds: Integers) -> tuple[Floats, Floats, Floats]:
-            return recursion.smooth(
+            return recursion.forward_backward(
                 self.frames, bounds, means[None], precisions, stay, self.pairs, expectations
             )
 
@@ -89,7 +89,7 @@ class Sequences:
 
     def log_likelihoods(self, chain: Chain) -> Floats:
         """Each trial's log-likelihood."""
-        return self._smooth(chain, False)[0]
+        return self._forward_backward(chain, False)[0]
 
     def log_prior(self, chain: Chain, priors: HMMPriors) -> float:
         """The log prior of a chain with this form of covariance."""
@@ -118,12 +118,12 @@ class Sequences:
         """Each trial's `(time, state)` posterior probabilities."""
         return [shares for _, shares in self.posteriors(chain)]
 
-    def expect(self, chain: Chain) -> Expectations:
+    def expect(self, chain: Chain) -> ExpectedStatistics:
         """The E-step."""
-        values, sums, last = self._smooth(chain, True)
-        return Expectations(values, sums.sum(axis=0), last.sum(axis=0))
+        values, sums, last = self._forward_backward(chain, True)
+        return ExpectedStatistics(values, sums.sum(axis=0), last.sum(axis=0))
 
-    def gradient(self, chain: Chain, expected: Expectations, priors: HMMPriors) -> Point:
+    def gradient(self, chain: Chain, expected: ExpectedStatistics, priors: HMMPriors) -> Point:
         """The gradient of the log posterior in the free variables, from the E-step at `chain`."""
         of_likelihood = gradients_from_sums(
             expected.sums[None], expected.last[None], chain.means[None], *chain[1:], self.pairs
@@ -153,11 +153,11 @@ class Sequences:
             sums[k] = np.concatenate([[len(own)], own.sum(axis=0), products[*self.pairs]])
         last = np.zeros(n_states)
         last[-1] = len(lengths)
-        return self.maximise(Expectations(np.empty(0), sums, last), None, priors)
+        return self.maximise(ExpectedStatistics(np.empty(0), sums, last), None, priors)
 
     def maximise(
         self,
-        expected: Expectations,
+        expected: ExpectedStatistics,
         precisions: Floats | None,
         priors: HMMPriors,
         floor: float = 0.0,
@@ -205,7 +205,9 @@ class Sequences:
         priors = priors or HMMPriors()
         chain = start if isinstance(start, Chain) else self.initial_chain(start, priors)
 
-        def step(chain: Chain, expected: Expectations) -> tuple[Chain, Expectations, float]:
+        def step(
+            chain: Chain, expected: ExpectedStatistics
+        ) -> tuple[Chain, ExpectedStatistics, float]:
             chain = self.maximise(expected, chain.precisions, priors, floor)
             expected = self.expect(chain)
             return chain, expected, expected.log_likelihoods.sum() + self.log_prior(chain, priors)

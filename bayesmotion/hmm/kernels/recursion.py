@@ -116,7 +116,7 @@ def backward(table: Floats, last: Floats) -> None:
 
 
 @kernel
-def smooth(
+def forward_backward(
     frames: Floats,
     bounds: Integers,
     means: Floats,

@@ -10,7 +10,7 @@ from operator import attrgetter
 import numpy as np
 
 from bayesmotion.arrays import Floats
-from bayesmotion.hmm.kernels.em import Chain, ChainFit, Expectations, Sequences
+from bayesmotion.hmm.kernels.em import Chain, ChainFit, ExpectedStatistics, Sequences
 from bayesmotion.hmm.priors import HMMPriors
 from bayesmotion.inference.threads import map_threads
 
@@ -93,7 +93,7 @@ def _merged_start(data: Sequences, fine: Chain | int, n_states: int, priors: HMM
         k = int(np.argmin(_costs(data, sums[:-1] + sums[1:], priors) - apart[:-1] - apart[1:]))
         starts = np.delete(np.arange(len(sums)), k + 1)
         sums, last = np.add.reduceat(sums, starts), np.add.reduceat(last, starts)
-    return data.maximise(Expectations(np.empty(0), sums, last), None, priors)
+    return data.maximise(ExpectedStatistics(np.empty(0), sums, last), None, priors)
 
 
 def _split_start(
@@ -140,5 +140,5 @@ def _noisy_start(
 
 def _costs(data: Sequences, sums: Floats, priors: HMMPriors) -> Floats:
     """Minus the log-likelihood of each state's frames under its own Gaussian, plus a constant."""
-    chain = data.maximise(Expectations(np.empty(0), sums, np.zeros(len(sums))), None, priors)
+    chain = data.maximise(ExpectedStatistics(np.empty(0), sums, np.zeros(len(sums))), None, priors)
     return -sums[:, 0] * np.linalg.slogdet(chain.precisions)[1] / 2

@@ -4,7 +4,7 @@ from scipy.linalg import solve_triangular
 from scipy.signal import lfilter
 from scipy.spatial.distance import cdist
 
-from bayesmotion.gpdm.kernels.banded import factorise
+from bayesmotion.gpdm.kernels.banded import band_cholesky
 from bayesmotion.gpdm.kernels.density import GPDMDensity, lagged
 from bayesmotion.gpdm.kernels.draws import redraw_channels
 from bayesmotion.gpdm.kernels.posterior import GPDMPosterior
@@ -78,7 +78,7 @@ def test_the_next_frames_likelihood_integrates_to_one(learnt):
     # Away from the fitted steps, the dynamics' own uncertainty outweighs the process noise.
     far = 3 * np.r_[path.latent, path.latent[-1:]]
     bands = [NewTrial(learnt, v).band(far[: len(v)].ravel()) for v in (values, longer)]
-    shorter, whole = (np.log(factorise(band)[0]).sum() for band in bands)
+    shorter, whole = (np.log(band_cholesky(band)[0]).sum() for band in bands)
     variance = learnt.transition.moments(lagged(far, np.array([6])))[1]
     assert variance.min() > learnt.transition.noise.max() ** 2
     sd = np.sqrt(variance + learnt.transition.noise**2)
