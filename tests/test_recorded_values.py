@@ -5,7 +5,7 @@ import pytest
 import xarray as xr
 
 import bayesmotion as bm
-from bayesmotion.io.results import was_extended
+from bayesmotion.io.replacing import check_replaceable
 from bayesmotion.trials.subjects import subject_name
 
 QUIET = {"random_seed": 0, "progressbar": False}
@@ -19,7 +19,7 @@ def faulty_muscles():
     values += rng.normal(0, 0.02, values.shape)
     values[1, 20, 2] += 9
     values[6, 8:22, 0] = 0
-    labels = {"id": np.arange(8) // 2, "side": np.arange(8) % 2}
+    labels = {"id": np.arange(8) // 2, "body side": np.arange(8) % 2}
     return bm.as_trials(values, rate=30, channels=["VL", "RF", "TA"], **labels)
 
 
@@ -52,12 +52,13 @@ def observed(result):
 
 
 @pytest.mark.parametrize("name", ABOUT_PEOPLE | OTHERS)
-def test_a_result_keeps_the_values_and_names_the_suspects(name):
+def test_a_result_keeps_the_values_and_names_the_suspects(name, tmp_path):
     trials = faulty_muscles()
     result = (ABOUT_PEOPLE | OTHERS)[name](trials)
     xr.testing.assert_identical(trials, faulty_muscles())
     xr.testing.assert_equal(observed(result), trials)
-    assert not was_extended(result)  # or a command could not replace its own earlier output
+    bm.save(result, tmp_path / "result.nc")
+    check_replaceable(tmp_path / "result.nc", "result")  # nothing in it counts as an addition
     text = bm.summary(result)
     assert "TA in trial 1 at frame 20" in text and "VL in trial 6 at frames 8 to 21" in text
     assert ("not of people" in "".join(text.splitlines()[:3])) == (

@@ -7,19 +7,19 @@ again, and which an edit changes:
 - Reports, MOT and TRC files, and PDF and SVG figures hold a checksum of themselves.
 - A CSV table has quotes around its last heading alone. Spreadsheets, pandas and R quote all
   headings or none that do not need it, so the mark is gone once one of them has saved the table.
-- A netCDF file lists its contents if the user has added to them.
+- A result holds a checksum of its variables' names, which shows whether the user has added any.
 
 This module imports no numerical library, since the command line loads it to print its help.
 """
 
 import csv
-import json
 import os
 import re
 import shutil
+import unicodedata
 import uuid
 import zlib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -28,13 +28,14 @@ type OutputKind = Literal["result", "trials", "dataset", "report", "figure", "se
 
 CHECKSUM = "bayesmotion-checksum-00000000"  # what a writer puts where `sealed` is to fill it in
 FIGURE_CREATOR = "bayesmotion command"  # in a figure's metadata
-SAVED_TYPE, USERS_CONTENTS = "bayesmotion_holds", "bayesmotion_users_contents"  # netCDF attributes
+SAVED_TYPE, CONTENTS = "bayesmotion_holds", "bayesmotion_contents"  # attributes of a saved root
 
 _CHECKSUM = re.compile(rb"bayesmotion-checksum-[0-9a-f]{8}")
 _HDF5 = b"\x89HDF"
 _REPORT = b'<meta name="generator" content="bayesmotion">'
 _SEGMENTS = "segment,recording,start,stop,"
 _MOTION = re.compile(rb"Coordinates.*\n(.*\n){4}channelUnits=|PathFileType\t.*\tbayesmotion-check")
+_LONGEST_NAME = 60  # characters of up to 4 bytes, within netCDF's 256 bytes
 _DRAFTS = ".bayesmotion-draft-"
 _NAMES: dict[OutputKind, str] = {
     "result": "an earlier result",
@@ -90,7 +91,8 @@ def check_replaceable(
     elif earlier.edited:
         reason = "another program may have changed it"
     elif lost := sorted(earlier.users_contents.difference(contents)):
-        reason = f"has {', '.join(lost[:3])}{', ...' * (len(lost) > 3)}, which would be lost"
+        named = ", ".join(lost[:3]) + ", ..." * (len(lost) > 3)
+        reason = f"has {named}, which would be lost" if contents else "has additions of yours"
     else:
         return target
     raise ValueError(f"{path}: it exists, and {reason}; choose another name or use overwrite=True")
@@ -186,18 +188,46 @@ def saved_kind(attrs: Mapping[Any, Any]) -> OutputKind:
     return "result" if "kind" in attrs else "dataset"
 
 
+def storable_name(name: Hashable) -> str:
+    """The nearest name that netCDF accepts."""
+    # Spaces go too, since a file lists its coordinates separated by spaces.
+    plain = re.sub(r"[^\w.+-]|^[.+-]", "_", unicodedata.normalize("NFC", str(name)))
+    return plain[:_LONGEST_NAME] or "_"
+
+
+def content_names(attrs: Iterable[Hashable], variables: Iterable[tuple[str, Hashable]]) -> set[str]:
+    """The root's own attributes and each `(group's path, variable)`, as a saved file names them."""
+    paths = [[name] for name in attrs if not re.match("bayesmotion_|_|coordinates$", str(name))]
+    paths += [[*filter(None, group.split("/")), name] for group, name in variables]
+    return {"/".join(map(storable_name, path)) for path in paths}
+
+
+def contents_checksum(names: Iterable[str]) -> str:
+    """What a fresh result keeps as its attribute `CONTENTS`."""
+    return f"{zlib.crc32(' '.join(sorted(names)).encode()):08x}"
+
+
 def _saved_output(path: Path) -> EarlierOutput | None:
     import netCDF4
 
     try:
         with netCDF4.Dataset(path.resolve()) as root:
-            attrs = root.__dict__
+            attrs, groups = root.__dict__, [root]
+            for group in groups:
+                groups += group.groups.values()
+            variables = [
+                (group.path, name)
+                for group in groups
+                for name, variable in group.variables.items()
+                if variable.dimensions != (name,)
+            ]
     except (OSError, RuntimeError):
         return None
     if "bayesmotion_format" not in attrs:
         return None
-    contents = frozenset(json.loads(attrs.get(USERS_CONTENTS, "[]")))
-    return EarlierOutput(saved_kind(attrs), users_contents=contents)
+    kind, names = saved_kind(attrs), content_names(attrs, variables)
+    as_made = kind == "result" and attrs.get(CONTENTS) in (None, contents_checksum(names))
+    return EarlierOutput(kind, users_contents=frozenset(() if as_made else names))
 
 
 def _table_output(path: Path) -> EarlierOutput | None:

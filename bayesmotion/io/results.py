@@ -1,7 +1,6 @@
 """What every result has in common: a DataTree whose root says what made it."""
 
 import json
-import zlib
 from collections.abc import Mapping
 from importlib.metadata import version
 from typing import Any
@@ -9,10 +8,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from bayesmotion.io.replacing import CONTENTS, content_names, contents_checksum
+
 __version__ = version("bayesmotion")
 
 FORMAT = 2  # raised, with a migration, when a saved result's layout changes
-_CONTENTS = "bayesmotion_contents"  # the root's attribute with a checksum of `contents_of`
 
 
 def make_result(
@@ -29,25 +29,19 @@ def make_result(
         "settings": json.dumps(settings, default=_as_json),
     }
     if groups:  # without any, the caller wants only the attributes, for a Dataset of its own
-        result.attrs[_CONTENTS] = _checksum(contents_of(result))
+        result.attrs[CONTENTS] = contents_checksum(contents_of(result))
     return result
 
 
-def contents_of(tree: xr.DataTree) -> list[str]:
-    """The names of a tree's variables, with their groups, and of its root's own attributes."""
-    names = [str(name) for name in tree.attrs if not str(name).startswith("bayesmotion_")]
-    for path, node in tree.subtree_with_keys:
-        names += [str(name) if node is tree else f"{path}/{name}" for name in node.variables]
-    return sorted(names)
-
-
-def was_extended(result: xr.DataTree) -> bool:
-    """Whether variables or attributes were added to a result, or taken out, after it was made."""
-    return _CONTENTS in result.attrs and result.attrs[_CONTENTS] != _checksum(contents_of(result))
-
-
-def _checksum(names: list[str]) -> str:
-    return f"{zlib.crc32(json.dumps(names).encode()):08x}"
+def contents_of(tree: xr.DataTree) -> set[str]:
+    """The names of a tree's variables, apart from its dimensions, and of its root's attributes."""
+    variables = [
+        (node.path, name)
+        for node in tree.subtree
+        for name, variable in node.variables.items()
+        if variable.dims != (name,)
+    ]
+    return content_names(tree.attrs, variables)
 
 
 def kind_of(result: xr.DataTree | xr.Dataset, *expected: str) -> str:

@@ -112,6 +112,10 @@ def test_additions_to_a_result_or_to_trials_are_not_lost(writers, tmp_path):
     with pytest.raises(ValueError, match="has mine/rating, which would be lost"):
         writers["result.nc"](1, path)
 
+    writers["result.nc"](0, path, overwrite=True)
+    extended["mine"].to_dataset().to_netcdf(path, mode="a", group="mine")  # by another program
+    assert_kept(path, writers["result.nc"])
+
     bm.save(bm.as_trials(steps(), rating=3), path := tmp_path / "trials.nc")
     assert_kept(path, writers["trials.nc"])
 

@@ -9,7 +9,6 @@ Paths, bytes, and pandas' intervals and periods are saved as their text, and sta
 import datetime
 import json
 import re
-import unicodedata
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from pathlib import Path, PurePath
 from typing import Any
@@ -18,6 +17,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayesmotion.io.replacing import storable_name
+
 NOTES = "bayesmotion_encoding"
 
 # netCDF and xarray would act on these attributes instead of storing them.
@@ -25,7 +26,6 @@ _RESERVED = frozenset(
     {"add_offset", "bounds", "calendar", "coordinates", "dtype", "missing_value", "scale_factor"}
     | {"CLASS", "DIMENSION_LIST", "NAME", "REFERENCE_LIST", NOTES}
 )
-_LONGEST_NAME = 60  # characters of up to 4 bytes, within netCDF's 256 bytes
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 _REVIVERS: dict[str, Callable[[Any], Any]] = {
@@ -48,7 +48,7 @@ _REVIVERS: dict[str, Callable[[Any], Any]] = {
 
 def storable_names(names: Iterable[Hashable]) -> dict[Hashable, str]:
     """Map each name to a distinct one that netCDF accepts; acceptable names stay as they are."""
-    stored = {name: _storable_name(name) for name in names}
+    stored = {name: storable_name(name) for name in names}
     taken = {name for name, plain in stored.items() if name == plain}
     for name, plain in stored.items():
         if name != plain:
@@ -100,12 +100,6 @@ def decode_dataset(stored: xr.Dataset) -> tuple[xr.Dataset, dict[Hashable, Any]]
             xr.Coordinates.from_pandas_multiindex(index, dim)
         )
     return dataset, names
-
-
-def _storable_name(name: Hashable) -> str:
-    # Spaces go too, since a file lists its coordinates separated by spaces.
-    plain = re.sub(r"[^\w.+-]|^[.+-]", "_", unicodedata.normalize("NFC", str(name)))
-    return plain[:_LONGEST_NAME] or "_"
 
 
 def _is_plain_text(value: object) -> bool:
@@ -163,7 +157,7 @@ def _decode_variable(stored: xr.Variable, names: Mapping[Hashable, Any]) -> xr.V
 
 
 def _is_plain_attribute(name: Hashable, value: object) -> bool:
-    if name != _storable_name(name) or name in _RESERVED or str(name).startswith("_"):
+    if name != storable_name(name) or name in _RESERVED or str(name).startswith("_"):
         return False
     if isinstance(value, str):
         return _is_plain_text(value) and not (name == "units" and "since" in value)

@@ -1,6 +1,5 @@
 """A result's groups as those of one netCDF file."""
 
-import json
 import os
 from collections.abc import Hashable
 from contextlib import ExitStack
@@ -12,8 +11,8 @@ import xarray as xr
 
 from bayesmotion.io.errors import cause_of
 from bayesmotion.io.migrations import migrated
-from bayesmotion.io.replacing import SAVED_TYPE, USERS_CONTENTS, replacing, saved_kind
-from bayesmotion.io.results import FORMAT, contents_of, was_extended
+from bayesmotion.io.replacing import SAVED_TYPE, replacing, saved_kind
+from bayesmotion.io.results import FORMAT, contents_of
 from bayesmotion.io.storage.encoding import decode_dataset, encode_dataset, storable_names
 
 _UNNAMED = "bayesmotion_values"
@@ -67,8 +66,6 @@ def save(
         except TypeError as error:
             raise ValueError(f"{path}: not saved, since in group {node.path}, {error}") from None
     kind, contents = saved_kind(result.attrs), contents_of(result)
-    if kind != "result" or was_extended(result):
-        groups["/"].attrs[USERS_CONTENTS] = json.dumps(contents)
     with replacing(path, kind, overwrite=overwrite, contents=contents) as draft:
         try:
             _write(groups, draft)
@@ -157,7 +154,6 @@ def _format_problem(attrs: dict[Hashable, Any]) -> str | None:
 
 
 def _decoded(stored: dict[str, xr.Dataset]) -> xr.DataTree:
-    stored["/"].attrs.pop(USERS_CONTENTS, None)
     names: dict[Hashable, Any] = {}
     groups = {}
     for where, dataset in stored.items():  # parents first, and they hold their children's names
