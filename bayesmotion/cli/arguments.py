@@ -86,7 +86,7 @@ def add_file_arguments(parser: argparse.ArgumentParser, needs_output: bool = Tru
     add("--skeleton", type=Path, metavar="FILE.asf", help="the skeleton of AMC files")
     add("--format", metavar="NAME", help="the files' format, if their suffix does not say so")
     add("--decimal", choices=(".", ","), metavar="MARK", help="decimal mark, if it is ambiguous")
-    add("--encoding", metavar="NAME", help="encoding of text files (default: UTF-8)")
+    add("--encoding", metavar="NAME", help="if text is not UTF-8, UTF-16 or Windows-1252")
 
 
 def add_run_arguments(parser: argparse.ArgumentParser) -> None:

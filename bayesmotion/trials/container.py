@@ -24,7 +24,7 @@ from bayesmotion.trials.padding import (
 from bayesmotion.trials.recording import Recording
 from bayesmotion.trials.tables import split_table
 
-type TrialsLike = xr.DataArray | pd.DataFrame | ArrayLike | Sequence[Any]
+type TrialsLike = xr.DataArray | xr.Dataset | pd.DataFrame | ArrayLike | Sequence[Any]
 
 _RESULT_NAMES = ("y", "chain", "draw")  # that a fit's observed and predicted data use themselves
 _RESERVED = ("time", "channel", "joint", "unit", "n_frames")
@@ -46,7 +46,8 @@ def as_trials(
     data
         A list of `(time, channel)` arrays or tables, a `(trial, time, channel)` array padded with
         NaN, one `(time, channel)` recording, a long DataFrame, or a DataArray such as trials that
-        were sliced or strided. NaN marks a missing value.
+        were sliced or strided. The poses of the movement package and the arrays of pyomeca are
+        taken too, alone or in a list. NaN marks a missing value.
     rate
         Frames per second, for all trials or for each.
     channels, joints, units
@@ -60,9 +61,13 @@ def as_trials(
         Dims `(trial, time, channel)`, with `n_frames`, `rate` and the metadata along `trial`, and
         `joint` and `unit` along `channel`. `time` counts frames from 0.
     """
-    if isinstance(data, xr.DataArray):
+    if isinstance(data, xr.DataArray | xr.Dataset):
         trials = from_labelled(data)
-    elif isinstance(data, list | tuple) and data and all(isinstance(d, xr.DataArray) for d in data):
+    elif (
+        isinstance(data, list | tuple)
+        and data
+        and all(isinstance(d, xr.DataArray | xr.Dataset) for d in data)
+    ):
         trials = _joined([from_labelled(item) for item in data])
     else:
         recordings = _recordings(data)

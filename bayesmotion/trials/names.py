@@ -101,7 +101,7 @@ def is_unit(text: str) -> bool:
     return _UNIT.fullmatch(_folded(text.strip("()[] "))) is not None
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1 << 15)
 def split_unit(heading: str) -> tuple[str, str]:
     """A heading's name and unit: `knee (deg)` has a unit, and `knee (left)` has none."""
     match = _BRACKETED.fullmatch(heading)
@@ -121,11 +121,13 @@ def angle_period(unit: str) -> float | None:
     return {"deg": 360.0, "rad": math.tau}.get(standard_unit(unit))
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1 << 15)
 def role_of(heading: str) -> Role:
     """What a table's column holds, going by its heading alone."""
     name, unit = split_unit(heading)
     words = _words(name)
+    if name.casefold() == "field #":  # Vicon's older word for a frame
+        return "frame"
     percent = "%" in name or unit.startswith("%")
     if percent and re.fullmatch(r"((of|gait|movement|cycle|stance|time) ?)*", words):
         return "frame"
@@ -139,7 +141,7 @@ def time_unit(heading: str) -> str:
     return unit if unit_factor(unit, "s") else ""
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1 << 15)
 def joint_of(channel: str) -> str:
     """The joint or marker of a channel: `knee_x` is of `knee`, and `hip_flexion_r` of `hip_r`."""
     if match := _AXIS.fullmatch(channel):

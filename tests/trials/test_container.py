@@ -59,8 +59,13 @@ def test_frames_dropped_from_a_clock_in_seconds_become_gaps():
     xr.testing.assert_equal(
         bm.as_trials(timed.drop_isel(time=[2, 4, 5])), bm.as_trials(TRIALS.drop_sel(time=[2, 4, 5]))
     )
-    with pytest.raises(ValueError, match="unevenly spaced"):
-        bm.as_trials(TRIALS.assign_coords(time=np.arange(9) ** 1.5 / 100))
+    uneven = bm.as_trials(TRIALS.assign_coords(time=np.arange(9) ** 1.5 / 100))
+    grid = uneven.time / uneven.rate[0].item()
+    expected = np.interp(
+        grid, np.arange(9) ** 1.5 / 100, TRIALS[TRIALS.n_frames.argmax("trial"), :, 0]
+    )
+    np.testing.assert_allclose(uneven[TRIALS.n_frames.argmax("trial"), :, 0], expected)
+    assert "resampled" in uneven.attrs["notes"]
 
 
 def test_fractional_frames_and_milliseconds_are_not_seconds():

@@ -8,18 +8,29 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from bayesmotion.io.formats import deeplabcut, motive, nexus, opensim, qualisys, trc, visual3d
+from bayesmotion.io.formats import (
+    delsys,
+    motive,
+    nexus,
+    opensim,
+    pose_trackers,
+    qualisys,
+    trc,
+    visual3d,
+    xsens,
+)
 from bayesmotion.io.formats.acclaim import read_amc
+from bayesmotion.io.formats.arrays import read_numpy
 from bayesmotion.io.formats.bvh import read_bvh
 from bayesmotion.io.formats.c3d import read_c3d
+from bayesmotion.io.formats.common import ReadOptions
 from bayesmotion.io.formats.delimited import read_delimited
 from bayesmotion.io.formats.excel import read_workbook
 from bayesmotion.io.formats.matlab import read_matlab
 from bayesmotion.io.formats.netcdf import read_netcdf
-from bayesmotion.io.formats.npy import read_numpy
-from bayesmotion.io.formats.options import ReadOptions
+from bayesmotion.io.formats.parquet import read_parquet
 from bayesmotion.io.formats.table import read_table
-from bayesmotion.io.text.lines import read_lines
+from bayesmotion.io.text.lines import Lines, read_lines
 from bayesmotion.trials.recording import Recording
 
 type Reader[Source] = Callable[[Source, ReadOptions], list[Recording]]
@@ -37,7 +48,7 @@ class Format:
     has_blocks: bool = False
 
 
-def _of_lines(reader: Reader[list[str]]) -> Reader[Path]:
+def _of_lines(reader: Reader[Lines]) -> Reader[Path]:
     return lambda path, options: reader(read_lines(path, options.encoding), options)
 
 
@@ -48,7 +59,9 @@ FORMATS = {
     "qualisys": Format(_of_lines(qualisys.read_qualisys), _TABLE_SUFFIXES),
     "visual3d": Format(_of_lines(visual3d.read_visual3d), _TABLE_SUFFIXES, has_blocks=True),
     "motive": Format(_of_lines(motive.read_motive), _TABLE_SUFFIXES, has_blocks=True),
-    "deeplabcut": Format(_of_lines(deeplabcut.read_deeplabcut), _TABLE_SUFFIXES),
+    "deeplabcut": Format(_of_lines(pose_trackers.read_deeplabcut), _TABLE_SUFFIXES),
+    "delsys": Format(_of_lines(delsys.read_delsys), _TABLE_SUFFIXES, has_blocks=True),
+    "xsens": Format(_of_lines(xsens.read_xsens), _TABLE_SUFFIXES),
     "opensim": Format(opensim.read_opensim, (".mot", ".sto")),
     "trc": Format(_of_lines(trc.read_trc), (".trc",)),
     "bvh": Format(_of_lines(read_bvh), (".bvh",)),
@@ -57,6 +70,8 @@ FORMATS = {
     "excel": Format(read_workbook, (".xlsx", ".xlsm", ".xls"), is_text=False, has_blocks=True),
     "numpy": Format(read_numpy, (".npy", ".npz"), is_text=False, has_blocks=True),
     "matlab": Format(read_matlab, (".mat",), is_text=False, has_blocks=True),
+    "hdf5": Format(pose_trackers.read_hdf5, (".h5", ".hdf5"), is_text=False),
+    "parquet": Format(read_parquet, (".parquet", ".pq"), is_text=False),
     "netcdf": Format(read_netcdf, (".nc", ".nc4"), is_text=False, has_blocks=True),
 }
 

@@ -9,11 +9,11 @@ import numpy as np
 
 from bayesmotion.arrays import Floats
 from bayesmotion.io.errors import errors_in
-from bayesmotion.io.formats.options import ReadOptions
+from bayesmotion.io.formats.common import ReadOptions
 from bayesmotion.io.limits import check_counts
 from bayesmotion.io.text.cells import numbers
-from bayesmotion.io.text.fixed import on_frames
-from bayesmotion.io.text.lines import read_lines
+from bayesmotion.io.text.lines import Lines, read_lines
+from bayesmotion.trials.clock import on_frames
 from bayesmotion.trials.recording import Recording
 from bayesmotion.trials.skeleton import AXES, Dof, Joint, Skeleton, rotation
 
@@ -33,7 +33,7 @@ def read_amc(path: Path, options: ReadOptions) -> list[Recording]:
     """The one recording of an AMC file. The format does not state a rate."""
     lines = read_lines(path, options.encoding)
     values, widths = _frames(lines)
-    keywords = {line.strip().upper() for line in lines[:100]}
+    keywords = {line.strip().upper() for line in lines.head(100)}
     asf = options.skeleton or _find_asf(path, lines[0])
     bones, angle = _read_asf(asf, options.encoding) if asf else ([], "deg")
     angle = "rad" if ":RADIANS" in keywords else "deg" if ":DEGREES" in keywords else angle
@@ -63,7 +63,7 @@ def read_amc(path: Path, options: ReadOptions) -> list[Recording]:
     return [recording]
 
 
-def _frames(lines: list[str]) -> tuple[Floats, dict[str, int]]:
+def _frames(lines: Lines) -> tuple[Floats, dict[str, int]]:
     """The `(time, channel)` values, and how many of them each bone has."""
     frames: list[dict[str, list[str]]] = []
     stamps = []
@@ -114,7 +114,7 @@ def _find_asf(path: Path, first_line: str) -> Path | None:
     return next((beside[name] for name in names if name in beside), None)
 
 
-def _read_asf(path: Path, encoding: str) -> tuple[list[_Bone], str]:
+def _read_asf(path: Path, encoding: str | None) -> tuple[list[_Bone], str]:
     """The bones, parents first, and the unit of angles."""
     with errors_in(f"its skeleton {path}"):
         sections: dict[str, list[list[str]]] = {}

@@ -1,24 +1,69 @@
-"""Arrays and their companions in a NumPy or MATLAB file, as trials."""
+"""NumPy's files, and the arrays in a NumPy or MATLAB file as trials. Nothing is unpickled."""
 
+import math
 import re
+import zipfile
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
+from numpy.lib import format as npy
 
-from bayesmotion.io.formats.channels import choose_block, distinct
-from bayesmotion.io.formats.options import ReadOptions
-from bayesmotion.io.limits import check_counts
+from bayesmotion.io.formats.common import (
+    ReadOptions,
+    check_archive,
+    choose_block,
+    distinct,
+    library_errors,
+)
+from bayesmotion.io.limits import check_bytes, check_counts
 from bayesmotion.trials.container import DIMS
 from bayesmotion.trials.names import listed, numbered_channels, role_of
 from bayesmotion.trials.recording import Recording
 from bayesmotion.trials.tables import split_table
 
+_KIND = "a NumPy file"
 type Variables = dict[str, list[np.ndarray]]  # an array for each element of a cell or struct array
 
 _RATE = re.compile(r"((sampl(e|ing)|frame)_?)?(rate|freq(uency)?)|fs|fps")
 _NAMES = re.compile(r"(channel|column|col)_?(s|names|labels)|names|labels")
+
+
+def read_numpy(path: Path, options: ReadOptions) -> list[Recording]:
+    """The trials in a file's arrays."""
+    with path.open("rb") as file:
+        if file.read(2) != b"PK":
+            variables = {"array": [_array(file, path.stat().st_size)]}
+            return array_recordings(variables, options)
+    check_archive(path, _KIND)
+    variables = {}
+    with zipfile.ZipFile(path) as archive:
+        for member in archive.infolist():
+            with library_errors(_KIND):
+                stream = archive.open(member)
+            variables[member.filename.removesuffix(".npy")] = [_array(stream, member.file_size)]
+    return array_recordings(variables, options)
+
+
+def _array(file: IO[bytes], size: int) -> np.ndarray:
+    with library_errors(_KIND):
+        file.seek(0)
+        first = npy.read_magic(file) == (1, 0)
+        shape, _, dtype = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(file)
+    if dtype.hasobject:
+        raise ValueError(
+            "it holds pickled Python objects, which are never loaded; save plain arrays, as with "
+            "numpy.savez(path, *trials)"
+        )
+    claimed = math.prod(shape) * max(dtype.itemsize, 1)
+    check_bytes(claimed)
+    if claimed > size - file.tell():
+        raise ValueError(f"its header claims an array of {shape}, so the file is truncated")
+    with library_errors(_KIND):
+        file.seek(0)
+        return npy.read_array(file, allow_pickle=False)
 
 
 def array_recordings(variables: Variables, options: ReadOptions) -> list[Recording]:

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from bayesmotion.io.formats.channels import distinct, without_subjects
-from bayesmotion.io.formats.options import ReadOptions
+from bayesmotion.io.formats.common import ReadOptions, distinct, without_subjects
 from bayesmotion.io.limits import MAX_CHANNELS, check_counts
-from bayesmotion.io.text.cells import SPACES, numbers
-from bayesmotion.io.text.fixed import check_length, filled_lines, header_number, read_rows
+from bayesmotion.io.text.cells import SPACES, check_length, header_number, numbers
+from bayesmotion.io.text.lines import Lines
+from bayesmotion.io.text.values import read_rows
 from bayesmotion.trials.recording import Recording
 from bayesmotion.trials.skeleton import AXES, Dof, Joint, Skeleton
 
@@ -29,7 +29,7 @@ class _Node:
     dofs: list[str] = field(default_factory=list)
 
 
-def read_bvh(lines: list[str], options: ReadOptions) -> list[Recording]:
+def read_bvh(lines: Lines, options: ReadOptions) -> list[Recording]:
     """The one recording of a BVH file, with its skeleton."""
     top, middle = (
         next((i for i, line in enumerate(lines) if line.strip().upper() == word), None)
@@ -37,12 +37,12 @@ def read_bvh(lines: list[str], options: ReadOptions) -> list[Recording]:
     )
     if top is None or middle is None:
         raise ValueError("it lacks HIERARCHY or MOTION, so it is truncated or not a BVH file")
-    nodes = _nodes(lines[top + 1 : middle])
+    nodes = _nodes(lines.head(middle)[top + 1 :])
     names, notes = distinct(without_subjects([node.name for node in nodes]))
     columns = [(name, dof) for name, node in zip(names, nodes, strict=True) for dof in node.dofs]
     channels = [f"{name}_{dof}" for name, dof in columns]
 
-    filled = filled_lines(lines, middle + 1)
+    filled = lines.filled(middle + 1)
     timing = _TIMING.fullmatch(" ".join(lines[i] for i in filled[:2]))
     if not timing or not channels:
         raise ValueError("it lacks its channels, 'Frames:' or 'Frame Time:', so it is truncated")

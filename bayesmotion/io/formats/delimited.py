@@ -6,44 +6,47 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from bayesmotion.io.formats.options import ReadOptions
-from bayesmotion.io.text.layout import Layout, find_layout
-from bayesmotion.io.text.lines import line_name
+from bayesmotion.io.formats.common import ReadOptions
+from bayesmotion.io.text.cells import ISO_DATE, stated_rate
+from bayesmotion.io.text.layout import TableLayout, find_layout
+from bayesmotion.io.text.lines import Lines
 from bayesmotion.io.text.values import read_cells
 from bayesmotion.trials.names import listed, role_of, split_unit
 from bayesmotion.trials.recording import Recording
 from bayesmotion.trials.tables import split_table
 
-_STATED_RATE = re.compile(
-    r"\W*(?:(?:sampl(?:e|ing)|frame|data)[ _]?(?:rate|frequency)|rate|frequency|fs|fps)"
-    r"\W*(?:hz\W*)?(\d+(?:\.\d+|,\d{1,2})?)[\s,;\"]*(?:hz|fps)?[\s,;\"]*",
-    re.IGNORECASE,
-)
 _CONFIDENCE = re.compile(r"(.+[_. ])(likelihood|score|confidence|visibility|error|ncams)")
+_ANIPOSE_FRAME = re.compile(r"m_[012][012]|center_[012]")  # the axes that it aligned points to
 # A channel may move steadily for a moment, but only a clock keeps within a tenth of a step of a
 # straight line for ten frames, or lies exactly on one.
 _CLOCK_FRAMES = 10
 _CLOCK_SCATTER = 0.1
 
 
-def read_delimited(lines: list[str], options: ReadOptions) -> list[Recording]:
+def read_delimited(lines: Lines, options: ReadOptions) -> list[Recording]:
     """The trials of a CSV, TSV or similar file."""
     layout = find_layout(lines)
     recordings = table_recordings(lines, layout, options)
-    stated = [match[1] for i in layout.above if (match := _STATED_RATE.fullmatch(lines[i]))]
-    if stated and (rate := float(stated[0].replace(",", "."))) > 0:
+    if (rate := stated_rate(lines[i] for i in layout.above)) > 0:
         recordings = [replace(r, rate=rate) if np.isnan(r.rate) else r for r in recordings]
-    return [_without_confidences(recording, options.channels) for recording in recordings]
+    return without_confidences(recordings, options.channels)
 
 
-def table_recordings(lines: list[str], layout: Layout, options: ReadOptions) -> list[Recording]:
-    """The trials of any text table, for this format and those that put a header above one."""
+def table_recordings(
+    lines: Lines, layout: TableLayout, options: ReadOptions, *, simulated: bool = False
+) -> list[Recording]:
+    """The trials of any text table, for this format and those that put a header above one.
+
+    For `simulated`, see `split_table`.
+    """
     if layout.names is None and layout.delimiter == "," and layout.width == 2:
         if options.decimal == ",":
             layout = replace(layout, delimiter=";", width=1, units=[""])
-        elif not options.decimal and all(re.fullmatch(r"-?\d+,\d+", lines[i]) for i in layout.rows):
+        elif not options.decimal and all(
+            re.fullmatch(r"-?\d+,\d+", line) for _, line in lines.each(layout.rows)
+        ):
             raise ValueError(
-                f"{line_name(lines, layout.rows[0])}: {lines[layout.rows[0]]!r} may be one number "
+                f"{lines.name(layout.rows[0])}: {lines[layout.rows[0]]!r} may be one number "
                 "or two; say which with decimal=',' or decimal='.'"
             )
     table = read_cells(lines, layout, options.decimal)
@@ -64,8 +67,8 @@ def table_recordings(lines: list[str], layout: Layout, options: ReadOptions) -> 
         table = table.iloc[:, margin:used]
     headings, notes = _headings(table, names[margin:used], options)
 
-    between = set(range(layout.rows[0], layout.rows[-1])).difference(layout.rows)
-    bare = sum(bool(re.fullmatch(r"\s*([,;]\s*)+|\t+", lines[i])) for i in between)
+    between = lines.each(lines.empty(layout.rows[0], layout.rows[-1]))
+    bare = sum(bool(re.fullmatch(r"\s*([,;]\s*)+|\t+", line)) for _, line in between)
     if bare and not any(role_of(heading) in ("time", "frame") for heading in headings):
         # With no clock to show a gap, these could also have been frames that were lost.
         notes += (f"Rows of bare delimiters were skipped, not taken as missing frames: {bare}.",)
@@ -78,7 +81,11 @@ def table_recordings(lines: list[str], layout: Layout, options: ReadOptions) -> 
         units[headings[i]] = unit
     table.columns = pd.Index(headings, dtype=object)
     recordings = split_table(
-        table, time=options.time, trial=options.trial, channels=options.channels
+        table,
+        time=options.time,
+        trial=options.trial,
+        channels=options.channels,
+        simulated=simulated,
     )
     channels = recordings[0].channels or []
     return [
@@ -92,32 +99,39 @@ def table_recordings(lines: list[str], layout: Layout, options: ReadOptions) -> 
     ]
 
 
-def _without_confidences(recording: Recording, wanted: tuple[str, ...]) -> Recording:
-    """The recording without what a pose tracker says of its own estimates, unless it is wanted."""
-    names = recording.channels or []
+def without_confidences(recordings: list[Recording], wanted: tuple[str, ...]) -> list[Recording]:
+    """A table's trials without what a pose tracker says of its own estimates, unless wanted."""
+    names = recordings[0].channels or []
     known, asked = ({name.casefold() for name in group} for group in (names, wanted))
     unwanted = [name for name in names if _is_confidence(name.casefold(), known)]
     unwanted = [name for name in unwanted if name.casefold() not in asked]
     if not unwanted:
-        return recording
-    note = f"Left out as a tracker's confidence, unless named in channels=: {listed(unwanted, 3)}."
-    return recording.take([i for i, name in enumerate(names) if name not in unwanted]).noted(note)
+        return recordings
+    note = (
+        "Left out as a tracker's confidence or calibration, unless named in channels=: "
+        f"{listed(unwanted, 3)}."
+    )
+    kept = [i for i, name in enumerate(names) if name not in unwanted]
+    return [recording.take(kept).noted(note) for recording in recordings]
 
 
 def _is_confidence(name: str, names: set[str]) -> bool:
+    if _ANIPOSE_FRAME.fullmatch(name):
+        return {"m_00", "m_22", "center_0"} <= names
     if not (match := _CONFIDENCE.fullmatch(name)):
         return False
-    # An error is a tracker's only beside Anipose's count of cameras: others measure a reach's.
+    # `hand_error` may be a measurement, so it counts only beside Anipose's `hand_ncams`.
     beside = "ncams" if match[2] == "error" else "x"
     return match[1] + beside in names or name == "instance.score"  # SLEAP's, of a whole body
 
 
-def _only_channels(table: pd.DataFrame, layout: Layout, options: ReadOptions) -> bool:
+def _only_channels(table: pd.DataFrame, layout: TableLayout, options: ReadOptions) -> bool:
     """Whether a table without a header is one block of channels, with nothing to sort out."""
+    if any(dtype.kind != "f" for dtype in set(table.dtypes.tolist())):
+        return False
     values = table.to_numpy()
     return (
-        values.dtype == float
-        and not (options.time or options.trial)
+        not (options.time or options.trial)
         and layout.rows[-1] - layout.rows[0] < len(layout.rows)
         and not np.isnan(values[0, -1])
         and _clock_step(values[:, 0]) is None
@@ -137,7 +151,11 @@ def _headings(
     for i in range(min(2, len(names) - 1)):
         if names[i] or (options.time is False and not named):
             break
-        step = _clock_step(table.iloc[:, i], exact=named)
+        if i == 0 and named and _is_time_index(table.iloc[:, 0], names):
+            names[0] = "time"
+            notes.append("Column 1 has no name and rises: it was taken as time.")
+            break
+        step = _clock_step(table.iloc[:, i], exact=named) or _clock_step(table.iloc[:, i])
         if step is None or (not named and _clock_step(table.iloc[:, -1]) is not None):
             break
         # 0 to 1 is more likely a share of the movement than exactly one second.
@@ -169,6 +187,17 @@ def _headings(
             notes.append(f"A repeated name was changed from {name} to {heading}.")
         headings[heading] = None
     return list(headings), tuple(notes)
+
+
+def _is_time_index(column: pd.Series, names: list[str]) -> bool:
+    """Whether an unnamed first column is an index that pandas wrote, of dates or of seconds."""
+    if any(role_of(name) == "time" for name in names):
+        return False
+    if column.dtype.kind not in "iuf":
+        return ISO_DATE.match(str(column.iloc[0])) is not None
+    steps = np.diff(column.dropna().to_numpy(float))
+    is_share = column.iloc[0] == 0 and column.iloc[-1] in (1, 100)
+    return len(steps) > 0 and steps.min() > 0 and np.median(steps) < 1 and not is_share
 
 
 def _clock_step(column: pd.Series | np.ndarray, *, exact: bool = False) -> float | None:

@@ -6,11 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from bayesmotion.io.formats.binary import check_archive, library_errors
-from bayesmotion.io.formats.channels import choose_block
-from bayesmotion.io.formats.options import ReadOptions
+from bayesmotion.io.formats.common import ReadOptions, check_archive, choose_block, library_errors
 from bayesmotion.io.formats.table import read_table
 from bayesmotion.io.limits import MAX_CHARACTERS, check_bytes
+from bayesmotion.io.text.lines import Lines
 from bayesmotion.trials.names import listed, tidy
 from bayesmotion.trials.recording import Recording
 
@@ -44,13 +43,19 @@ def _channel_set(recording: Recording) -> set[str]:
     return {name.casefold() for name in recording.names}
 
 
-def sheet_lines(path: Path, wanted: str | None = None) -> dict[str, list[str]]:
+def sheet_lines(path: Path, wanted: str | None = None) -> dict[str, Lines]:
     """Each visible sheet, or the one that is wanted, as a tab-separated line for each row."""
     import openpyxl
 
     with path.open("rb") as file, warnings.catch_warnings():
-        if file.read(4) == b"\xd0\xcf\x11\xe0":
+        start = file.read(4)
+        if start == b"\xd0\xcf\x11\xe0":
             raise ValueError("it is an old or password-protected workbook; save it as plain .xlsx")
+        if path.suffix.lower() == ".xls" and not start.startswith(b"PK"):
+            raise ValueError(
+                "it is an old .xls workbook, or text with that suffix; save it as .xlsx, or read "
+                "text with format='table'"
+            )
         check_archive(path, "an Excel workbook", MAX_CHARACTERS)
         warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions
         with library_errors("an Excel workbook"):
@@ -60,7 +65,7 @@ def sheet_lines(path: Path, wanted: str | None = None) -> dict[str, list[str]]:
         return {name: _lines(sheets[name]) for name in names}
 
 
-def _lines(sheet: Any) -> list[str]:
+def _lines(sheet: Any) -> Lines:
     sheet.reset_dimensions()  # the size that a sheet claims may be wrong, and would cut it short
     lines, width = [], 0
     with library_errors("an Excel workbook"):
@@ -70,7 +75,9 @@ def _lines(sheet: Any) -> list[str]:
             if len(lines) * (width + 1) > MAX_CHARACTERS:
                 break
     check_bytes(len(lines) * (width + 1), MAX_CHARACTERS)
-    return [line and line + "\t" * (width - line.count("\t")) for line in lines] + [""]
+    return Lines(
+        ["".join((line and line + "\t" * (width - line.count("\t"))) + "\n" for line in lines)]
+    )
 
 
 def _text(cell: object) -> str:

@@ -1,7 +1,8 @@
-"""MATLAB's MAT files up to version 7, with their cells and structs."""
+"""MATLAB's MAT files of versions 6, 7 and 7.3, with their cells and structs."""
 
 import math
 import struct
+import warnings
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator
@@ -11,8 +12,7 @@ from typing import Any
 import numpy as np
 
 from bayesmotion.io.formats.arrays import Variables, array_recordings
-from bayesmotion.io.formats.binary import library_errors
-from bayesmotion.io.formats.options import ReadOptions
+from bayesmotion.io.formats.common import ReadOptions, library_errors
 from bayesmotion.io.limits import check_bytes
 from bayesmotion.trials.recording import Recording
 
@@ -23,6 +23,7 @@ _PLAIN = {1, 2, 3, 4, 5, 6, 7, 9, 12, 13, 16, 17, 18}  # the types of numbers an
 _CELL, _STRUCT, _OBJECT, _TEXT, _SPARSE, _FUNCTION, _OPAQUE = 1, 2, 3, 4, 5, 16, 17
 _COMPLEX = 0x800
 _MAX_DEPTH = 50
+_OBJECT_ADVICE = "(a table or object; save it with writetable or table2array)"
 
 
 def read_matlab(path: Path, options: ReadOptions) -> list[Recording]:
@@ -35,9 +36,14 @@ def matlab_variables(path: Path) -> Variables:
     from scipy.io import loadmat
 
     check_bytes(path.stat().st_size)
-    _check_structure(path.read_bytes())
-    with library_errors(_KIND):
-        contents = loadmat(path, appendmat=False, simplify_cells=True)
+    with path.open("rb") as file:
+        is_hdf5 = file.read(_HEADER)[-4:] in (b"\0\2IM", b"\2\0MI")
+    if is_hdf5:
+        contents = _read_version_73(path)
+    else:
+        _check_structure(path.read_bytes())
+        with library_errors(_KIND):
+            contents = loadmat(path, appendmat=False, simplify_cells=True)
     variables = defaultdict(list)
     for name, value in contents.items():
         for key, array in () if name.startswith("__") else _flattened(name, value):
@@ -45,10 +51,36 @@ def matlab_variables(path: Path) -> Variables:
     return dict(variables)
 
 
+def _read_version_73(path: Path) -> dict[str, Any]:
+    import h5py
+    from pymatreader import read_mat
+
+    items: list[Any] = []
+    with library_errors(_KIND), h5py.File(path, "r") as file:
+        file.visititems(lambda _, item: items.append(item))
+        size = sum(item.nbytes for item in items if isinstance(item, h5py.Dataset))
+        objects = [name for name in file if "MATLAB_object_decode" in file[name].attrs]
+        names = [name for name in file if name not in objects and not name.startswith("#")]
+        within = {
+            item.name.rpartition("/")[2] for item in items if "MATLAB_object_decode" in item.attrs
+        }
+    check_bytes(size)
+    with library_errors(_KIND), warnings.catch_warnings(action="ignore"):
+        contents = read_mat(path, names, ignore_fields=list(within)) if names else {}
+    return _by_name(contents) | {f"{name} {_OBJECT_ADVICE}": "" for name in objects}
+
+
+def _by_name(value: Any) -> Any:
+    """Structs with their fields in alphabetical order, since the library's order varies by run."""
+    if isinstance(value, dict):
+        return {name: _by_name(value[name]) for name in sorted(value)}
+    return [_by_name(item) for item in value] if isinstance(value, list) else value
+
+
 def _flattened(name: str, value: Any) -> Iterator[tuple[str, np.ndarray]]:
     kind = type(value).__name__
     if kind == "MatlabOpaque":
-        yield f"{name} (a table or object; save it with writetable or table2array)", np.array("")
+        yield f"{name} {_OBJECT_ADVICE}", np.array("")
     elif isinstance(value, dict) or kind == "mat_struct":
         for field, item in (value if isinstance(value, dict) else vars(value)).items():
             yield from () if field.startswith("_") else _flattened(f"{name}.{field}", item)
@@ -63,9 +95,7 @@ def _check_structure(data: bytes) -> None:
     """Walk the file's elements, since SciPy's compiled reader trusts their types and sizes."""
     order = {b"IM": "<", b"MI": ">"}.get(data[_HEADER - 2 : _HEADER])
     if order is None or 0 in data[:4]:
-        raise ValueError("it is truncated, or not a MAT file of version 6 or 7")
-    if struct.unpack_from(order + "H", data, _HEADER - 4)[0] >> 8 == 2:
-        raise ValueError("it is a MAT file of version 7.3; save it with save(file, '-v7')")
+        raise ValueError("it is truncated, or not a MAT file of version 6 or later")
     total = 0
     for kind, body in _elements(memoryview(data)[_HEADER:], order):
         inner = [(kind, body)]

@@ -5,19 +5,11 @@ from collections import defaultdict
 
 import numpy as np
 
-from bayesmotion.io.formats.channels import choose_block, other_blocks, point_recording
-from bayesmotion.io.formats.options import ReadOptions
-from bayesmotion.io.text.cells import padded, split_cells
-from bayesmotion.io.text.fixed import (
-    check_length,
-    delimiter_of,
-    filled_lines,
-    find_line,
-    header_number,
-    on_frames,
-    read_rows,
-)
-from bayesmotion.trials.clock import rate_from_times
+from bayesmotion.io.formats.common import ReadOptions, choose_block, other_blocks, point_recording
+from bayesmotion.io.text.cells import check_length, delimiter_of, header_number, padded, split_cells
+from bayesmotion.io.text.lines import Lines
+from bayesmotion.io.text.values import read_rows
+from bayesmotion.trials.clock import on_frames, rate_from_times
 from bayesmotion.trials.recording import Recording
 from bayesmotion.trials.skeleton import AXES
 
@@ -33,32 +25,48 @@ _BLOCKS = {  # by an object's type and quantity. The others are a model's expect
 }
 
 
-def read_motive(lines: list[str], options: ReadOptions) -> list[Recording]:
+def read_motive(lines: Lines, options: ReadOptions) -> list[Recording]:
     """The one recording of an export with its header."""
-    top, last = find_line(lines, SIGNATURE), find_line(lines, _AXES_ROW)
-    above = [] if top is None or last is None else filled_lines(lines, top, last + 1)
+    top, last = lines.find(SIGNATURE), lines.find(_AXES_ROW)
+    above = [] if top is None or last is None else lines.filled(top, last + 1).tolist()
     if len(above) < 5:
         raise ValueError("it lacks Motive's rows of headings, down to 'Frame' and 'Time'")
     delimiter = delimiter_of(lines[above[0]])
     details, *head = (split_cells(lines[i], delimiter) for i in above)
     header = dict(zip(map(str.lower, details[::2]), details[1::2], strict=False))
-    head = [padded(row, len(head[-1])) for row in head if any(row[1:])]  # less any remarks
+    head = [padded(row, len(head[-1])) for row in head if any(row[1:])]  # a remark has one cell
     blocks = _blocks(head)
     block = choose_block(blocks, options.block)
     labels, columns = zip(*blocks[block], strict=True)
+    # Motive puts what it cannot track at the origin, unturned. In local axes a bone may lie there.
+    is_local = header.get("coordinate space", "").lower() == "local"
+    places = dict(blocks.get("bodies", ())) if block == "angles" else dict(blocks[block])
+    can_be_lost = [
+        n in places and not (is_local and head[0][own[0]].lower() == "bone")
+        for n, own in blocks[block]
+    ]
 
-    rows, count = filled_lines(lines, above[-1] + 1), "Total Exported Frames"
+    rows, count = lines.filled(above[-1] + 1), "Total Exported Frames"
     notes = other_blocks(blocks, block, options.block)
     if count.lower() in header:
         notes += check_length(header_number(header[count.lower()], count), len(rows), count)
     names = [f"{name} {axis}".strip() for name, axis in zip(head[1], head[-1], strict=True)]
-    kept = [0, 1, *np.ravel(columns)]
+    kept = [0, 1, *np.ravel(columns).tolist()]
+    if block == "angles":
+        kept += [i for name in labels for i in places.get(name, ())]
     table = read_rows(lines, rows, delimiter, names, options.decimal, columns=kept)
     values, _ = on_frames(table[:, 1:], table[:, 0])
     frames = np.flatnonzero(~np.isnan(values[:, 0]))
     rate = rate_from_times(values[frames, 0], frames) if len(frames) > 1 else np.nan
     unit = "deg" if block == "angles" else header.get("length units", "")
     points = values[:, 1:].reshape(len(values), -1, 3)
+    placed = [k for k, name in enumerate(labels) if name in places]
+    lost = np.zeros((len(points), len(labels)), bool)
+    lost[:, placed] = (points[:, points.shape[1] - len(placed) :] == 0).all(axis=2)
+    points = points[:, : len(labels)]
+    if (lost := lost & can_be_lost).any():
+        points[lost] = np.nan
+        notes += ("Objects at exactly (0, 0, 0) were taken as not tracked.",)
     return [point_recording(points, labels, unit, rate).noted(*notes)]
 
 
@@ -75,6 +83,6 @@ def _blocks(head: list[list[str]]) -> dict[str, list[tuple[str, list[int]]]]:
             if not columns.keys() >= set(AXES):
                 raise ValueError(f"{name!r} lacks an axis, so its headings are cut or damaged")
             blocks[block].append((_UNLABELLED.sub("*", name), [columns[axis] for axis in AXES]))
-    # Stray reflections alone are not what was recorded.
+    # A block of nothing but unlabelled points, which are stray reflections, is never the default.
     order = sorted(blocks, key=lambda block: all(name[:1] == "*" for name, _ in blocks[block]))
     return {block: blocks[block] for block in order if blocks[block]}

@@ -1,18 +1,15 @@
 """Labelled arrays in netCDF: trials that xarray saved, or any variable along `time`."""
 
 from dataclasses import replace
-from itertools import product
 from pathlib import Path
 
-import numpy as np
 import xarray as xr
 
-from bayesmotion.io.formats.binary import library_errors
-from bayesmotion.io.formats.channels import choose_block, other_blocks
-from bayesmotion.io.formats.options import ReadOptions
+from bayesmotion.io.formats.common import ReadOptions, choose_block, library_errors, other_blocks
 from bayesmotion.io.limits import check_bytes, check_counts
 from bayesmotion.io.storage import load
-from bayesmotion.trials.container import DIMS, as_recordings, as_trials
+from bayesmotion.trials.container import as_recordings, as_trials
+from bayesmotion.trials.labelled import with_channels
 from bayesmotion.trials.names import listed, role_of, standard_unit
 from bayesmotion.trials.recording import Recording
 
@@ -31,7 +28,8 @@ def read_netcdf(path: Path, options: ReadOptions) -> list[Recording]:
             array = array.load()
     if options.time is False:
         array = array.drop_vars("time", errors="ignore")
-    trials = as_trials(_with_channels(array))
+    indexed = {d: (d, array[d].values, array[d].attrs) for d in array.dims if d in array.coords}
+    trials = as_trials(with_channels(array.assign_coords(indexed)))
     check_counts(0, trials.sizes["channel"])
     attrs = {str(key): value for key, value in trials.attrs.items() if isinstance(value, str)}
     notes += tuple(attrs.pop("notes", "").splitlines())
@@ -91,27 +89,3 @@ def _chosen(stored: xr.Dataset, wanted: str | None) -> tuple[xr.DataArray, tuple
             array = stored[names].to_dataarray("channel")
         return array.assign_coords(unit=("channel", units)), ()
     return timed[name], other_blocks(names, name, wanted)
-
-
-def _with_channels(array: xr.DataArray) -> xr.DataArray:
-    """Further dimensions, such as a marker and an axis, joined into `channel`."""
-    array = array.assign_coords(
-        {d: (d, array[d].values, array[d].attrs) for d in array.dims if d in array.coords}
-    )
-    unit = standard_unit(str(array.attrs.get("units", "")))
-    if others := [dim for dim in array.dims if dim not in DIMS]:
-        others += ["channel"] * ("channel" in array.dims)
-        others.sort(key=lambda dim: dim in ("axis", "space", "component"))
-        several = [dim for dim in others if array.sizes[dim] > 1] or others[:1]
-        names = ["_".join(map(str, key)) for key in product(*(array[d].values for d in several))]
-        array = array.transpose(..., "time", *others)
-        outer = array.dims[: -len(others)]
-        array = xr.DataArray(
-            np.reshape(array.values, (*array.shape[: len(outer)], -1)),
-            {n: c.variable for n, c in array.coords.items() if set(c.dims) <= set(outer)},
-            (*outer, "channel"),
-            attrs=array.attrs,
-        ).assign_coords(channel=names)
-    if unit and "unit" not in array.coords:
-        array = array.assign_coords(unit=("channel", [unit] * array.sizes["channel"]))
-    return array

@@ -5,40 +5,41 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesmotion.io.formats.channels import distinct, point_recording, without_zeros
-from bayesmotion.io.formats.options import ReadOptions
+from bayesmotion.io.formats.common import ReadOptions, distinct, point_recording, without_zeros
 from bayesmotion.io.limits import check_counts
-from bayesmotion.io.text.cells import MISSING, is_number, split_cells
-from bayesmotion.io.text.fixed import (
+from bayesmotion.io.text.cells import (
+    MISSING,
     check_length,
     delimiter_of,
-    filled_lines,
-    find_line,
     header_number,
-    on_frames,
-    read_rows,
+    is_number,
+    split_cells,
+    trimmed,
 )
+from bayesmotion.io.text.lines import Lines
+from bayesmotion.io.text.values import read_rows
+from bayesmotion.trials.clock import on_frames
 from bayesmotion.trials.names import role_of
 from bayesmotion.trials.recording import Recording
 
 SIGNATURE = re.compile(r"\W*NO_OF_(FRAMES|SAMPLES)\W+\d", re.IGNORECASE)
 
 
-def read_qualisys(lines: list[str], options: ReadOptions) -> list[Recording]:
+def read_qualisys(lines: Lines, options: ReadOptions) -> list[Recording]:
     """The one recording of an export, with or without its column headings, frames and times."""
-    top = find_line(lines, SIGNATURE)
+    top = lines.find(SIGNATURE)
     if top is None:
         raise ValueError("it has no NO_OF_FRAMES line; export it from QTM with the TSV header")
     delimiter = delimiter_of(lines[top])
-    filled = filled_lines(lines, top)
+    filled = lines.filled(top)
     header: dict[str, list[str]] = {}
-    events, rows, cells, above = [], [], [], [""]
+    events, rows, cells, above = [], filled[:0], [], [""]
     for k, i in enumerate(filled):
         cells = split_cells(lines[i], delimiter)
         if is_number(cells[0]) or cells[0].lower() in MISSING:
             rows = filled[k:]
             break
-        above = _trimmed(cells)
+        above = trimmed(cells)
         header[above[0].upper()] = above[1:]
         events += [above[1:3]] * (above[0].upper() == "EVENT" and len(above) > 2)
 
@@ -54,8 +55,10 @@ def read_qualisys(lines: list[str], options: ReadOptions) -> list[Recording]:
     stated = stated or header.get("CHANNEL_NAMES", [])
     if role_of(above[0]) in ("frame", "time") or above[0].lower().endswith((" x", "_x")):
         headings = above
-    elif stated and len(_trimmed(cells)) <= len(stated) + 2:
-        timed = max(len(_trimmed(split_cells(lines[i], delimiter))) for i in rows) > len(stated)
+    elif stated and len(trimmed(cells)) <= len(stated) + 2:
+        timed = any(
+            len(trimmed(split_cells(line, delimiter))) > len(stated) for _, line in lines.each(rows)
+        )
         headings = ["Frame", "Time"] * timed + stated
     else:
         raise ValueError("its columns cannot be told apart; export it with the column header")
@@ -79,7 +82,3 @@ def read_qualisys(lines: list[str], options: ReadOptions) -> list[Recording]:
         recording = Recording(values, channels, rate / stride, notes=renamed)
     timed_events = ((n, (header_number(f, f"frame of {n}") - first) / rate) for n, f in events)
     return [replace(recording, events=tuple(timed_events)).noted(*notes)]
-
-
-def _trimmed(cells: list[str]) -> list[str]:
-    return cells[: max((i + 1 for i, cell in enumerate(cells) if cell), default=1)]

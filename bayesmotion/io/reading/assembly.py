@@ -22,9 +22,11 @@ type Files = dict[Path, list[Recording]]
 
 
 def assemble_files(files: Files, notes: Sequence[str] = ()) -> xr.DataArray:
-    """Join recordings, in the channel order, spelling and units of the first file that has them."""
+    """Join recordings on their shared channels, in the first one's order, spelling and units."""
     reference = next(iter(files))
-    first = files[reference][0]
+    first, left_out = _shared_channels(files)
+    notes = [*notes, *left_out]
+    skeletons = _skeleton_labels(files)
     names = first.names
     units = [""] * len(names)
     recordings = []
@@ -33,10 +35,12 @@ def assemble_files(files: Files, notes: Sequence[str] = ()) -> xr.DataArray:
     for (path, found), label in zip(files.items(), short_names(list(files)), strict=True):
         for recording in found:
             with errors_in(path):
-                recording = _matched(recording, first, reference)
+                recording = _matched(recording, names)
                 units = [u or own for u, own in zip(units, recording.units or units, strict=True)]
                 recording = _comparable(_converted(recording, units), first, reference)
             metadata = {"file": label} | recording.metadata
+            if skeletons:
+                metadata.setdefault("skeleton", skeletons.get(recording.attrs.get("skeleton"), ""))
             if has_events:
                 metadata.setdefault(
                     "events", encode_events((tidy(n), t) for n, t in recording.events)
@@ -61,28 +65,74 @@ def assemble_files(files: Files, notes: Sequence[str] = ()) -> xr.DataArray:
     return trials.assign_attrs(notes="\n".join(lines)) if lines else trials
 
 
-def _matched(recording: Recording, first: Recording, reference: Path) -> Recording:
-    names, own = first.names, recording.names
-    if own == names:
-        return recording
+def _shared_channels(files: Files) -> tuple[Recording, list[str]]:
+    """The first recording with only the channels that all have, and notes on the others."""
+    reference, first = next((path, found[0]) for path, found in files.items())
+    shared = first.names
+    lacked_by: dict[str, str] = {}  # a file that lacks each of the other channels
+    others = []
+    for (path, found), label in zip(files.items(), short_names(list(files)), strict=True):
+        for recording in found:
+            if (own := recording.names) == first.names:
+                continue
+            with errors_in(path):
+                _check_named_alike(recording, first, reference)
+                positions = _positions(own, shared)
+                lacked_by |= {name: label for name in shared if name not in positions}
+                if not (shared := list(positions)):
+                    raise ValueError(
+                        f"it shares no channel with all the files before it: it has {listed(own)}, "
+                        f"and {reference} has {listed(first.names)}"
+                    )
+            others.append(own)
+    for own in others:
+        known = set(_positions(own, first.names).values())
+        lacked_by |= {n: reference.name for i, n in enumerate(own) if i not in known}
+    if not lacked_by:
+        return first, []
+    by_file = defaultdict(list)
+    for name, label in lacked_by.items():
+        by_file[label].append(name)
+    kept = f"Only the {len(shared)} channels that all files have were read."
+    notes = [kept, *(f"{label}: It lacks {listed(names)}." for label, names in by_file.items())]
+    return _matched(first, shared), notes
+
+
+def _check_named_alike(recording: Recording, first: Recording, reference: Path) -> None:
+    """Refuse differing channels that have no names to be matched by."""
     if (recording.channels is None) != (first.channels is None):
         raise ValueError(
             f"only one of it and {reference} names its columns, so their channels cannot be "
             "matched; add the header, or give the unnamed columns names with names="
         )
     if recording.channels is None:
-        raise ValueError(f"it has {len(own)} channels and {reference} has {len(names)}")
-    positions = list(map(channel_finder(own), names))
-    uses = Counter(positions)
-    lacking = [n for n, i in zip(names, positions, strict=True) if i is None or uses[i] > 1]
-    extra = [name for i, name in enumerate(own) if i not in uses]
-    if lacking or extra:
-        parts = [f"{verb} {listed(n)}" for verb, n in (("lacks", lacking), ("adds", extra)) if n]
         raise ValueError(
-            f"its channels differ from those of {reference}: it {' and '.join(parts)}; "
-            "choose the ones to use with channels="
+            f"it has {len(recording.names)} channels and {reference} has {len(first.names)}"
         )
-    return recording.take([position for position in positions if position is not None])
+
+
+def _positions(own: list[str], wanted: list[str]) -> dict[str, int]:
+    """Where each wanted name is among a recording's own. Two names cannot share one channel."""
+    positions = list(map(channel_finder(own), wanted))
+    uses = Counter(positions)
+    pairs = zip(wanted, positions, strict=True)
+    return {name: i for name, i in pairs if i is not None and (uses[i] == 1 or own[i] == name)}
+
+
+def _matched(recording: Recording, names: list[str]) -> Recording:
+    if recording.names == names:
+        return recording
+    return recording.take(list(_positions(recording.names, names).values()))
+
+
+def _skeleton_labels(files: Files) -> dict[str | None, str]:
+    """If the skeletons differ, the name of the first file that has each."""
+    labels: dict[str | None, str] = {}
+    for found, label in zip(files.values(), short_names(list(files)), strict=True):
+        for recording in found:
+            if "skeleton" in recording.attrs:
+                labels.setdefault(recording.attrs["skeleton"], label)
+    return labels if len(labels) > 1 else {}
 
 
 def _comparable(recording: Recording, first: Recording, reference: Path) -> Recording:
@@ -104,7 +154,10 @@ def _comparable(recording: Recording, first: Recording, reference: Path) -> Reco
                 f"{joint.name} turns about its axes in another order than in {reference}, so "
                 "their angles cannot be compared; export the files with one rotation order"
             )
-    note = f"Its bones differ from those of {reference.name}, whose skeleton the trials carry."
+    note = (
+        f"Its bones differ from those of {reference.name}, whose skeleton the trials carry. "
+        "The coordinate 'skeleton' says which each trial had."
+    )
     return recording.noted(note)
 
 

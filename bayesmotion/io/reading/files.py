@@ -13,10 +13,9 @@ from numpy.typing import ArrayLike
 
 from bayesmotion.io.errors import errors_in
 from bayesmotion.io.formats import FORMATS, format_of, read_file, suffix_of
-from bayesmotion.io.formats.options import ReadOptions
+from bayesmotion.io.formats.common import ReadOptions
 from bayesmotion.io.reading.assembly import Files, assemble_files
-from bayesmotion.io.reading.label_tables import Table, join_table
-from bayesmotion.io.reading.labels import labelled, labels_from_names
+from bayesmotion.io.reading.labels import Table, join_table, labelled, labels_from_names
 from bayesmotion.io.reading.selection import as_selection, chosen_channels, without_unlabelled
 from bayesmotion.io.reading.sources import Source, find_files
 from bayesmotion.io.replacing import is_analysis_output
@@ -41,7 +40,7 @@ def read(
     skeleton: str | os.PathLike[str] | None = None,
     format: str | None = None,
     decimal: Literal[".", ","] | None = None,
-    encoding: str = "utf-8-sig",
+    encoding: str | None = None,
     **labels: Any,
 ) -> xr.DataArray:
     """Read recordings as trials.
@@ -50,9 +49,10 @@ def read(
     ----------
     source
         A file, a folder, a glob such as `"lifts/*.mot"`, or a list of these. The formats are
-        C3D, BVH, ASF/AMC, TRC, MOT and STO, the exports of Vicon Nexus, Qualisys, Motive, Visual3D
-        and DeepLabCut, delimited text, Excel, NumPy, MATLAB and netCDF. Text may be gzipped. A
-        folder or a glob is taken in natural order (`trial2` before `trial10`), a list in its own.
+        C3D, BVH, ASF/AMC, TRC, MOT and STO, the exports of Vicon, Qualisys, Motive, Captury,
+        Visual3D, Xsens, Delsys, DeepLabCut and SLEAP, delimited text, Excel, Parquet, NumPy,
+        MATLAB and netCDF. Text may be gzipped. A folder or a glob is taken in natural order
+        (`trial2` before `trial10`), a list in its own.
     channels
         The channels to keep, by name, by joint or marker, or by position from 0. Time, frame and
         metadata columns do not count as positions.
@@ -88,7 +88,7 @@ def read(
     decimal
         The decimal mark, needed only where a number such as `1,234` can be read in two ways.
     encoding
-        The encoding of text files. The default is UTF-8, with or without a byte-order mark.
+        The encoding of text files, if it is not UTF-8, UTF-16 or Windows-1252.
     **labels
         One value for all trials or one for each, such as `subject=ids`.
 
@@ -96,8 +96,8 @@ def read(
     -------
     xarray.DataArray
         Trials as from `as_trials`, each with its `file` and any `events`. Channels are matched
-        across files by name. Whatever was left out, renamed or converted is listed in
-        `attrs["notes"]`.
+        across files by name, and those that all files have are kept. Whatever was left out,
+        renamed, converted or resampled is listed in `attrs["notes"]`.
 
     Raises
     ------
@@ -108,7 +108,7 @@ def read(
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal= must be '.' or ',', not {decimal!r}")
     try:
-        codecs.lookup(encoding)
+        codecs.lookup(encoding or "utf-8")
     except LookupError:
         raise ValueError(f"there is no encoding named {encoding!r}") from None
     wanted = as_selection(channels)

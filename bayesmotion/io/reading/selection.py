@@ -46,7 +46,8 @@ def chosen_channels(
             raise ValueError(f"it has {recording.values.shape[1]} channels for {len(names)} names")
         recording = replace(recording, channels=[str(name) for name in names])
     _check_values(recording)
-    return recording
+    # A view of some columns would keep the file's whole table in memory.
+    return replace(recording, values=np.ascontiguousarray(recording.values))
 
 
 def without_unlabelled(recording: Recording) -> Recording:

@@ -1,9 +1,10 @@
-"""A line's cells, and whether each is a number, text or missing."""
+"""A line's cells, and whether each is a number, text or missing, and the numbers in a header."""
 
 import csv
 import math
 import re
 import unicodedata
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
 
@@ -21,7 +22,13 @@ _NUMBER = re.compile(
     r"[-+\u2212]?((\d{1,3}([.,]\d{3})+|\d+)([.,]\d+|\.)?|[.,]\d+)(e[-+]?\d+)?|[-+]?inf(inity)?",
     re.IGNORECASE,
 )
-_CONTENT = re.compile(r'[^\s,;|"]')
+_STATED_RATE = re.compile(
+    r"\W*(?:(?:sampl(?:e|ing)|frame|data|update|output)[ _]?(?:rate|frequency)"
+    r"|rate|frequency|fs|fps)"
+    r"\W*(?:hz\W*)?(\d+(?:\.\d+|,\d{1,2})?)[\s,;\"]*(?:hz|fps)?[\s,;\"]*",
+    re.IGNORECASE,
+)
+ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:")
 THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 
 
@@ -37,9 +44,10 @@ def split_cells(line: str, delimiter: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def has_content(line: str) -> bool:
-    """Whether a line holds more than spaces, delimiters and quotes."""
-    return _CONTENT.search(line) is not None
+def delimiter_of(line: str) -> str:
+    """The first delimiter in a header line. A spreadsheet may have changed the format's own."""
+    match = re.search(r"[\t;,|]", line)
+    return match[0] if match else SPACES
 
 
 def is_number(cell: str) -> bool:
@@ -90,3 +98,31 @@ def numbers(words: list[str], where: str) -> np.ndarray:
 def padded(cells: list[str], count: int) -> list[str]:
     """The first `count` cells, with empty ones where there are fewer."""
     return (cells + [""] * count)[:count]
+
+
+def trimmed(cells: list[str]) -> list[str]:
+    """The cells up to the last that is not empty, or else the first alone."""
+    return cells[: max((i + 1 for i, cell in enumerate(cells) if cell), default=1)]
+
+
+def stated_rate(lines: Iterable[str]) -> float:
+    """The rate in the first line such as `Sampling rate: 100 Hz`, or NaN."""
+    found = (match[1] for line in lines if (match := _STATED_RATE.fullmatch(line)))
+    return float(next(found, "0").replace(",", ".")) or np.nan
+
+
+def header_number(cell: str, name: str) -> float:
+    """A count or a rate from a header."""
+    is_plain = re.fullmatch(r"\d+([.,]\d*)?([eE][-+]?\d+)?", cell)
+    number = float(cell.replace(",", ".")) if is_plain else np.nan
+    if not np.isfinite(number):
+        raise ValueError(f"its header's {name} is {cell[:40]!r}, which is not a number from 0 up")
+    return number
+
+
+def check_length(claimed: float, found: int, name: str) -> tuple[str, ...]:
+    """Refuse fewer rows than the header claims, and note more."""
+    mismatch = f"its header says {claimed:.0f} frames and it has {found}"
+    if found < claimed:
+        raise ValueError(f"{mismatch}, so it is truncated; if you cut it, correct {name}")
+    return (f"Read as it is, although {mismatch}.",) if found > claimed else ()

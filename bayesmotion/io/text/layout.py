@@ -1,47 +1,53 @@
-"""Where the table in a text file starts, and how its cells are separated."""
+"""Where the table in a text file starts, how its cells are separated, and what its headings are."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import pairwise, takewhile, zip_longest
 
+import numpy as np
+
+from bayesmotion.io.spreadsheet import from_text
 from bayesmotion.io.text.cells import (
+    ISO_DATE,
     SPACES,
     cell_kinds,
-    has_content,
     is_number,
+    number_of,
     padded,
     split_cells,
+    trimmed,
 )
-from bayesmotion.io.text.headings import has_known_heading, read_headings
+from bayesmotion.io.text.lines import Lines, Rows, is_comment
+from bayesmotion.trials.names import is_unit, role_of, split_unit, standard_unit, tidy
 
 _DELIMITERS = ("\t", ";", ",", "|", SPACES)
-_STARTS_OF_NUMBERS = frozenset("-0123456789")  # most lines, which then need no closer look
 _SAMPLED_ROWS = 3
 _MAX_LINES_ABOVE = 1000
 
 
 @dataclass(frozen=True)
-class Layout:
-    """The shape of a table. Lines are positions in the file's list of lines."""
+class TableLayout:
+    """The shape of a table in a file's lines."""
 
     delimiter: str
-    rows: list[int]  # the lines that hold data
-    above: list[int]  # titles and export details
+    rows: Rows  # the lines that hold data
     width: int
     names: list[str] | None  # an unnamed column's name is empty
     units: list[str]
+    above: tuple[int, ...] = ()  # the lines of titles and export details
+    may_end_at: frozenset[int] = frozenset()  # how many cells a row that stops early may have
+    has_surplus: bool = False  # whether rows may go on beyond `width`, with cells that are not read
 
 
-def find_layout(lines: list[str], first: int = 0) -> Layout:
+def find_layout(lines: Lines, first: int = 0) -> TableLayout:
     """The layout of the table that fills `lines` from `first` to the end."""
-    odd = {i for i in range(first, len(lines)) if lines[i][:1] not in _STARTS_OF_NUMBERS}
-    filled = [i for i in range(first, len(lines)) if i not in odd or has_content(lines[i])]
-    plain = [i for i in filled if i not in odd or not _is_comment(lines[i])]
-    if not plain:
+    uncommented = lines.filled(first, comments=False)
+    if not len(uncommented):
         raise ValueError("it has no rows of data")
     # The lower rows are data however long the title is; the last may be cut short.
-    lower = plain[len(plain) // 2 : -1] if len(plain) > 8 else plain[-2:]
-    lower = lower if any(re.search(r"\d", lines[i]) for i in lower[-1:]) else plain
+    lower = uncommented[len(uncommented) // 2 : -1] if len(uncommented) > 8 else uncommented[-2:]
+    lower = lower if re.search(r"\d", lines[lower[-1]]) else uncommented
     sample = [lines[i] for i in lower[:: -max(len(lower) // _SAMPLED_ROWS, 1)][:_SAMPLED_ROWS]]
     delimiter = _delimiter(sample)
     kinds = [cell_kinds(line, delimiter) for line in sample]
@@ -49,11 +55,12 @@ def find_layout(lines: list[str], first: int = 0) -> Layout:
     if not any("n" in row for row in kinds):
         raise ValueError("it has no rows of numbers")
 
-    head = filled[:_MAX_LINES_ABOVE]
-    header, body = _top(lines, head, plain, delimiter, kinds)
+    filled = lines.filled(first)[: _MAX_LINES_ABOVE + _SAMPLED_ROWS + 2].tolist()
+    head, plain = filled[:_MAX_LINES_ABOVE], uncommented[:_MAX_LINES_ABOVE].tolist()
+    header, body = _header_and_body(lines, head, plain, delimiter, kinds)
     names, units = None, [""] * width
     if header is not None:
-        names, units, start, top = read_headings(lines, filled, header, delimiter, width)
+        names, units, start, top = _read_headings(lines, filled, header, delimiter, width)
     elif body is None:
         raise ValueError(f"no table starts in its first {_MAX_LINES_ABOVE:,} lines")
     else:
@@ -61,17 +68,18 @@ def find_layout(lines: list[str], first: int = 0) -> Layout:
         top = start = max(texts, default=first - 1) + 1
         if _counts_columns(split_cells(lines[body], delimiter), split_cells(sample[0], delimiter)):
             start = body + 1
-    rows = [i for i in plain if i >= start]
-    if not rows:
+    rows = uncommented[np.searchsorted(uncommented, np.int32(start)) :]
+    if not len(rows):
         raise ValueError("it has a header but no rows of data")
     if names is None and len(rows) < 3:
         width = len(split_cells(lines[rows[0]], delimiter))
     width = width if names is None else len(names)
-    return Layout(delimiter, rows, [i for i in head if i < top], width, names, padded(units, width))
+    above = tuple(i for i in head if i < top)
+    return TableLayout(delimiter, rows, width, names, padded(units, width), above)
 
 
-def _top(
-    lines: list[str], head: list[int], plain: list[int], delimiter: str, sample: list[str]
+def _header_and_body(
+    lines: Lines, head: list[int], plain: list[int], delimiter: str, sample: list[str]
 ) -> tuple[int | None, int | None]:
     """The last line of headings and the first of data. `sample` has the kinds of some data rows."""
     numeric = [i for i, column in enumerate(zip_longest(*sample)) if "n" in column]
@@ -81,17 +89,13 @@ def _top(
         row = cell_kinds(lines[i].lstrip("#% "), delimiter)
         under = [row[column] for column in numeric if column < len(row)]
         n_filled = len(row) - row.count("_")
-        if under.count("n") >= enough and not _is_comment(lines[i]):
+        if under.count("n") >= enough and not is_comment(lines[i]):
             if not _is_detail(lines, i, plain, delimiter):
                 return header, i
         elif under.count("t") > under.count("n") and 2 * n_filled >= len(numeric):
             fits = len(row.rstrip("_")) <= width <= len(row)
-            header = i if fits or not _is_comment(lines[i]) else header
+            header = i if fits or not is_comment(lines[i]) else header
     return header, None
-
-
-def _is_comment(line: str) -> bool:
-    return line.startswith(("#", "%", "```")) and not re.match(r"#[A-Z/0]+[!?,;\t]", line)
 
 
 def _delimiter(sample: list[str]) -> str:
@@ -115,14 +119,14 @@ def _delimiter(sample: list[str]) -> str:
     return max(shares, key=shares.__getitem__)
 
 
-def _is_detail(lines: list[str], position: int, plain: list[int], delimiter: str) -> bool:
+def _is_detail(lines: Lines, position: int, plain: list[int], delimiter: str) -> bool:
     """Whether this is an export detail such as `Rate,100`, which a narrow table's rows resemble."""
     row = cell_kinds(lines[position], delimiter).rstrip("_")
     if row not in ("n", "tn", "tnt"):
         return False
-    for i in [i for i in plain[:_MAX_LINES_ABOVE] if i > position][:20]:
+    for i in [i for i in plain if i > position][:20]:
         cells = split_cells(lines[i], delimiter)
-        if not any(map(is_number, cells)) and has_known_heading(cells):
+        if not any(map(is_number, cells)) and _has_known_heading(cells):
             return cells != split_cells(lines[plain[0]], delimiter)
     return False
 
@@ -132,3 +136,119 @@ def _counts_columns(first: list[str], later: list[str]) -> bool:
     cells = first[1:] if first[0] == "" else first
     counts = cells in ([str(i + origin) for i in range(len(cells))] for origin in (0, 1))
     return counts and len(cells) > 1 and not any(c.lstrip("-").isdigit() for c in later[1:])
+
+
+def _read_headings(
+    lines: Lines, filled: list[int], last: int, delimiter: str, width: int
+) -> tuple[list[str], list[str], int, int]:
+    """Names, units, the line after the header and its first line, from its last full row."""
+
+    def cells(k: int) -> list[str]:
+        if not 0 <= k < len(filled):
+            return []
+        line = re.sub(r"^(#|% )\s*(?=\w)", "", lines[filled[k]])
+        # Some programs put tabs between the names and spaces between the numbers, or the reverse.
+        own = "\t" if delimiter == SPACES and "\t" in line.strip() else delimiter
+        own = SPACES if own == "\t" and own not in line else own
+        return [tidy(from_text(cell)) for cell in split_cells(line, own)]
+
+    k = end = filled.index(last)
+    units: list[str] = []
+    above = cells(k - 1)
+    spans_table = 2 * sum(map(bool, above)) > width and not any(map(is_number, above))
+    only_above = _has_known_heading(above) and not _has_known_heading(cells(k))
+    if spans_table and _holds_units(cells(k)) and not _has_known_heading(cells(k)):
+        k, units = k - 1, cells(k)
+    elif _holds_units(cells(k + 1)):
+        end, units = k + 1, cells(k + 1)
+    elif spans_table and only_above and all(above) and len(set(above)) == len(above) == width:
+        k, units = k - 1, cells(k)
+
+    names = cells(k)
+    while len(names) > width and not names[-1]:
+        names.pop()
+    groups = cells(k - 1)
+    repeats = max(Counter(filter(None, names)).values()) > 1
+    axes = {name.lower() for name in names if role_of(name) == "other"} <= {"x", "y", "z", ""}
+    below = [cells(j)[0] for j in range(end + 1, end + 1 + _SAMPLED_ROWS) if cells(j)]
+    if levels := _column_levels([cells(j) for j in range(max(k - 4, 0), k + 1)]):
+        names, k = (
+            ["_".join(filter(None, own)) for own in zip(*levels, strict=True)],
+            k + 1 - len(levels),
+        )
+        is_index = levels[0][0] != levels[0][1] and _is_index(below)
+        index_name = cells(end + 1)[0] if cells(end + 1) and not any(cells(end + 1)[1:]) else ""
+        if index_name and not is_number(index_name):  # pandas gives it a row of its own
+            names[0], end = index_name, end + 1
+        elif role_of(levels[-1][0]) in ("time", "frame", "trial", "group"):
+            names[0] = levels[-1][0]
+        elif is_index:
+            names[0] = ""
+    elif (sum(map(bool, groups)) > 1 and (repeats or (axes and _has_known_heading(groups)))) or (
+        repeats and any(groups[1:])
+    ):
+        names, k = _grouped(groups, names), k - 1
+    if len(names) == width - 1 and end + 1 < len(filled) and cells(end + 1)[0] == "1":
+        names = ["", *names]  # R leaves out the heading of its row numbers
+    data = cell_kinds(lines[filled[min(end + 1, len(filled) - 1)]], delimiter)
+    if not len(data.rstrip("_")) <= len(names) <= max(width, len(data)):
+        raise ValueError(
+            f"{lines.name(last)} names {len(names)} columns, but the rows below have "
+            f"{len(data)} values; the file is truncated, or its header does not fit its data"
+        )
+    return *_names_and_units(names, units), filled[end] + 1, filled[k]
+
+
+def _has_known_heading(cells: list[str]) -> bool:
+    """Whether one of these cells names the time, the frame or the trial."""
+    return any(role_of(cell) in ("time", "frame", "trial") and not is_unit(cell) for cell in cells)
+
+
+def _column_levels(rows: list[list[str]]) -> list[list[str]]:
+    """The last of these rows if they are the levels of a pandas `MultiIndex`, and else none.
+
+    pandas names every column in every level, and uses the first column for the table's index.
+    """
+    width = len(trimmed(rows[-1]))
+    rows = list(map(trimmed, rows))
+    levels = list(takewhile(lambda row: len(row) == width > 1 and all(row[1:]), rows[::-1]))[::-1]
+    while levels and any(map(is_number, levels[0])):
+        levels.pop(0)
+    if len(levels) < 2 or any(role_of(cell) != "other" for cell in levels[-1][1:2]):
+        return []
+    repeats = any(len(set(row[1:])) < width - 1 for row in levels)
+    return levels if repeats or not any(row[0] for row in levels) else []
+
+
+def _is_index(cells: list[str]) -> bool:
+    """Whether the first cells of a column are dates, or numbers that rise evenly."""
+    if cells and all(map(ISO_DATE.match, cells)):
+        return True
+    numbers = [number_of(cell.replace(",", "."), ".") for cell in cells]
+    steps = [b - a for a, b in pairwise(numbers) if a is not None and b is not None]
+    return len(steps) == len(cells) - 1 > 0 and 0 < max(steps) < 1.25 * min(steps)
+
+
+def _holds_units(cells: list[str]) -> bool:
+    filled = [cell for cell in cells if cell]
+    known = sum(is_unit(cell) or cell[0] + cell[-1] in ("()", "[]") for cell in filled)
+    return 2 * known >= len(filled) > 0 and not any(map(is_number, filled))
+
+
+def _grouped(groups: list[str], names: list[str]) -> list[str]:
+    """Names such as `knee_X`, from a row of groups that each span the columns up to the next."""
+    joined, current = [], ""
+    for group, name in zip_longest(groups[: len(names)], names, fillvalue=""):
+        current = group or current
+        alone = not current or role_of(name) in ("time", "frame", "trial", "group")
+        joined.append(group if not name else name if alone else f"{current}_{name}")
+    return joined
+
+
+def _names_and_units(headings: list[str], below: list[str]) -> tuple[list[str], list[str]]:
+    """A unit in a heading overrules the row of units, and stays in it if it tells two apart."""
+    bare, own = zip(*map(split_unit, headings), strict=True)
+    counts = Counter(bare)
+    names = [n if counts[n] == 1 else full for n, full in zip(bare, headings, strict=True)]
+    below = padded(below, len(headings))
+    return names, [unit or standard_unit(cell) for unit, cell in zip(own, below, strict=True)]

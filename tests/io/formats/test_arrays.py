@@ -1,5 +1,6 @@
 import zipfile
 
+import h5py
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -28,7 +29,43 @@ def cells(items):
     return array
 
 
+def save_mat_73(path, variables):
+    """As MATLAB does: HDF5 after a header, with arrays transposed and cells as references."""
+
+    def put(group, name, value):
+        if isinstance(value, dict):
+            item, kind = group.create_group(name), "struct"
+            for field, member in value.items():
+                put(item, field, member)
+        elif isinstance(value, list):
+            store = group.file.require_group("#refs#")
+            references = [[put(store, f"{name}{i}", cell).ref] for i, cell in enumerate(value)]
+            item, kind = group.create_dataset(name, data=references, dtype=h5py.ref_dtype), "cell"
+        elif isinstance(value, str):
+            item, kind = (
+                group.create_dataset(name, data=[[ord(c)] for c in value], dtype="u2"),
+                "char",
+            )
+        else:
+            item, kind = (
+                group.create_dataset(name, data=np.array(value, float, ndmin=2).T),
+                "double",
+            )
+        item.attrs["MATLAB_class"] = np.bytes_(kind)
+        return item
+
+    with h5py.File(path, "w", userblock_size=512) as file:
+        for name, value in variables.items():
+            put(file, name, value)
+    with path.open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM")
+
+
 WRITERS = {
+    "named73.mat": lambda path: save_mat_73(path, {"q": VALUES, "labels": NAMES, "fs": 50}),
+    "struct73.mat": lambda path: save_mat_73(path, {"s": {n: TABLE[n].values for n in TABLE}}),
+    "a.parquet": TABLE.to_parquet,
+    "index.parquet": TABLE.set_index("time").rename_axis(None).to_parquet,
     "named.npz": lambda path: np.savez(path, data=VALUES, channels=NAMES, rate=50),
     "vectors.npz": lambda path: np.savez_compressed(path, **TABLE),
     "records.npy": lambda path: np.save(path, TABLE.to_records(index=False)),
@@ -59,6 +96,8 @@ def test_several_trials_in_arrays(tmp_path):
     np.savez(tmp_path / "a.npz", *parts)
     savemat(tmp_path / "cells.mat", {"trials": cells(parts)})
     savemat(tmp_path / "structs.mat", {"trials": cells([{"q": p, "fs": 50} for p in parts])})
+    save_mat_73(tmp_path / "cells73.mat", {"trials": parts})
+    save_mat_73(tmp_path / "structs73.mat", {"trials": [{"q": p, "fs": 50} for p in parts]})
     np.save(tmp_path / "a.npy", padded := as_trials(parts).values)
     savemat(tmp_path / "pages.mat", {"q": padded.transpose(1, 2, 0)})
     for path in tmp_path.iterdir():
@@ -89,7 +128,10 @@ def test_nothing_is_unpickled(tmp_path):
     assert not (tmp_path / "unpickled").exists()
 
 
-@pytest.mark.parametrize("name", ["vectors.npz", "records.npy", "struct.mat", "a.xlsx", "array.nc"])
+@pytest.mark.parametrize(
+    "name",
+    ["vectors.npz", "records.npy", "struct.mat", "a.xlsx", "array.nc", "named73.mat", "a.parquet"],
+)
 def test_decompressed_bytes_are_limited(tmp_path, monkeypatch, name):
     WRITERS[name](tmp_path / name)
     monkeypatch.setattr(limits, "MAX_BYTES", 100)
@@ -110,11 +152,11 @@ def test_claimed_sizes_are_refused_before_memory_is_taken(tmp_path):
             read(tmp_path / name)
 
 
-def test_damaged_and_newer_mat_files(tmp_path):
+def test_damaged_mat_files(tmp_path):
     savemat(path := tmp_path / "a.mat", {"q": VALUES})
     whole = path.read_bytes()
     for at, value, cause in [
-        (125, b"\2", "7.3"),
+        (125, b"\2", "damaged"),
         (156, b"\2", "damaged"),
         (176, b"\x63", "damaged"),
         (163, b"\x7f", "damaged"),
@@ -179,8 +221,29 @@ def test_markers_and_axes_in_netcdf_become_channels(tmp_path):
     assert (trials.rate, trials.unit[0], trials.joint[2]) == (25, "mm", "hip")
 
 
-def test_uneven_times_in_netcdf_are_refused_unless_rows_are_frames(tmp_path):
+def test_uneven_times_in_netcdf_are_resampled_unless_rows_are_frames(tmp_path):
     LABELLED.assign_coords(time=TIMES**2).to_netcdf(tmp_path / "a.nc")
-    with pytest.raises(ValueError, match=r"a\.nc: .*unevenly"):
-        read(tmp_path / "a.nc")
+    assert "resampled" in read(tmp_path / "a.nc").attrs["notes"]
     np.testing.assert_array_equal(read(tmp_path / "a.nc", time=False)[0], VALUES)
+
+
+def test_a_long_table_in_parquet(tmp_path):
+    table = pd.concat(TABLE.assign(subject=name) for name in ("007", "b"))
+    table.rename(columns={"hip": "hip (deg)"}).to_parquet(path := tmp_path / "a.parquet")
+    trials = read(path)
+    np.testing.assert_array_equal(trials, [VALUES] * 2)
+    assert (list(trials.subject), list(trials.channel), trials.unit[0]) == (
+        ["007", "b"],
+        NAMES,
+        "deg",
+    )
+    TABLE.assign(foot=list(VALUES)).to_parquet(path)
+    with pytest.raises(ValueError, match="'foot' holds lists"):
+        read(path)
+
+
+@pytest.mark.parametrize("start", [b"\xd0\xcf\x11\xe0", b"\x09\x04\x06\0", b"time\thip\n"])
+def test_an_xls_workbook_is_not_called_damaged(tmp_path, start):
+    (tmp_path / "a.xls").write_bytes(start + bytes(600))
+    with pytest.raises(ValueError, match=r"it is an old .*save it as .*xlsx"):
+        read(tmp_path / "a.xls")

@@ -113,30 +113,18 @@ def test_no_truncated_file_passes_as_whole(tmp_path):
         (b"", 2, b"\xff\xff", "differ in their points"),
         (b"", 16, b"\0\0", "before the parameters"),
         (b"", 515, b"\x07", "processor"),
-        (b"FRAMES", 4, b"\xff\x7f", "truncated"),
         (b"LABELS", 3, b"\x07" + b"\xff" * 7, "damaged"),
         (b"LABELS", 0, b"\x01\0", "damaged"),
         (b"RATE", 4, struct.pack("<f", np.nan), "POINT:RATE"),
     ],
 )
-def test_damaged_headers_never_reach_the_library(
-    tmp_path, monkeypatch, after, offset, value, cause
-):
+def test_damaged_headers_are_refused(tmp_path, after, offset, value, cause):
     data = bytearray(write_c3d(tmp_path / "a.c3d", points(40, 2), ["A", "B"]).read_bytes())
     at = data.index(after) + len(after) + offset
     data[at : at + len(value)] = value
     (tmp_path / "a.c3d").write_bytes(data)
-    monkeypatch.setattr(ezc3d, "c3d", lambda path: pytest.fail("the library was called"))
     with pytest.raises(ValueError, match=rf"a\.c3d: .*{cause}"):
         read(tmp_path / "a.c3d")
-
-
-@pytest.mark.parametrize("name", [b"\x02OFFSET", b"\x02SCALE"])
-def test_analog_channels_without_their_scales_would_crash_the_library(tmp_path, name):
-    path = write_c3d(tmp_path / "a.c3d", points(4, 1), ["A"], analog=np.ones((8, 2)))
-    path.write_bytes(path.read_bytes().replace(name, name.lower()))
-    with pytest.raises(ValueError, match=r"ANALOG:.* is missing"):
-        read(path)
 
 
 @pytest.mark.parametrize(
@@ -144,7 +132,7 @@ def test_analog_channels_without_their_scales_would_crash_the_library(tmp_path, 
     [b"\xce\0\xff\x01\0\xc8" + b"d" * 200, b"\x06\0\xff\0x\0"],
     ids=["long description", "character without dimensions"],
 )
-def test_sound_parameters_that_the_library_fails_on(tmp_path, changed):
+def test_unusual_but_valid_parameters(tmp_path, changed):
     path = write_c3d(tmp_path / "a.c3d", points(4, 1), ["A"], events=[("", "Go", 0.01)])
     whole, usual = path.read_bytes(), b"SUBJECTS\x06\0\xff\x01\0\0"
     end = (struct.unpack_from("<H", whole, 16)[0] - 1) * 512

@@ -63,7 +63,7 @@ def test_tables_as_people_save_them(tmp_path, form):
         ("a.csv", CLEAN.replace("2.5", "inf"), "hip is infinite"),
         ("a.csv", CLEAN + "Total,8,11\n", "summary row"),
         ("a.csv", CLEAN + BODY, "more than one row"),
-        ("a.csv", CLEAN.replace("hip", "Hüfte").encode("cp1252"), "not UTF-8"),
+        ("a.csv", CLEAN.encode("utf-16-le"), "encoding='utf-16-le'"),
         ("a.tsv", "a\tb\n1,234\t2\n5,678\t3\n", "decimals or thousands"),
         ("a.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-12], "truncated"),
         ("a.mot", CLEAN, "endheader"),
@@ -197,12 +197,68 @@ def test_each_sensors_own_clock_is_no_channel(tmp_path):
     assert trials["rate"] == 100
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le"])
-def test_unicode_text_from_excel_is_named_and_then_read(tmp_path, encoding):
-    path = write(tmp_path, CLEAN.replace(",", "\t").replace("\n", "\r\n").encode(encoding))
-    with pytest.raises(ValueError, match="encoding='utf-16'"):
-        read(path)
-    np.testing.assert_array_equal(read(path, encoding=encoding), [VALUES])
+@pytest.mark.parametrize(("encoding", "delimiter"), [("cp1252", ";"), ("utf-16", "\t")])
+def test_text_that_excel_saves_on_windows(tmp_path, encoding, delimiter):
+    text = "Zeit (s),Hüfte (°),Knie (°)\n" + BODY
+    text = text.replace(",", delimiter).replace(".", ",").replace("\n", "\r\n")
+    trials = read(write(tmp_path, text.encode(encoding)))
+    np.testing.assert_array_equal(trials, [VALUES])
+    assert (list(trials.channel), list(trials.unit), trials.rate) == (
+        ["Hüfte", "Knie"],
+        ["deg"] * 2,
+        100,
+    )
+
+
+def test_another_encoding_can_be_named(tmp_path):
+    path = write(tmp_path, CLEAN.replace("hip", "膝").encode("shift_jis"))
+    assert read(path, encoding="shift_jis").channel[0] == "膝"
+
+
+INDEXES = {
+    "rows": (range(4), np.nan),
+    "seconds": (np.arange(4) / 100, 100),
+    "named": (pd.Index(np.arange(4) / 100, name="time"), 100),
+    "dates": (pd.date_range("2020", periods=4, freq="10ms"), 100),
+}
+COLUMNS = {
+    "one level": ["left_acc", "left_gyr"],
+    "two": pd.MultiIndex.from_product([["left"], ["acc", "gyr"]]),
+    "two with names": pd.MultiIndex.from_product(
+        [["left"], ["acc", "gyr"]], names=["sensor", "axis"]
+    ),
+    "three": pd.MultiIndex.from_product([["left"], ["acc", "gyr"], ["x"]]),
+}
+
+
+@pytest.mark.parametrize("index", INDEXES)
+@pytest.mark.parametrize("columns", COLUMNS)
+def test_the_index_that_pandas_writes_is_no_channel(tmp_path, index, columns):
+    labels, rate = INDEXES[index]
+    trials = read(write(tmp_path, pd.DataFrame(VALUES, labels, COLUMNS[columns]).to_csv()))
+    np.testing.assert_equal((trials.values, trials.rate.item()), ([VALUES], rate))
+    assert trials.channel.values[1].startswith("left_gyr")
+
+
+def test_levels_of_columns_with_a_delimiter_after_each_row(tmp_path):
+    text = pd.DataFrame(VALUES, columns=COLUMNS["two with names"]).to_csv().replace("\n", ",\n")
+    np.testing.assert_array_equal(read(write(tmp_path, text)), [VALUES])
+
+
+def test_levels_of_columns_without_an_index(tmp_path):
+    table = pd.DataFrame([[3, 1.5], [4, 0.5], [5, 2.5]], columns=COLUMNS["two"])
+    np.testing.assert_array_equal(read(write(tmp_path, table.to_csv(index=False)))[0], table)
+
+
+def test_the_axes_of_anipose_are_no_channels(tmp_path):
+    constants = [
+        *(f"M_{i}{j}" for i in range(3) for j in range(3)),
+        *(f"center_{i}" for i in range(3)),
+    ]
+    table = pd.DataFrame(VALUES, columns=["a_x", "a_y"]).assign(
+        a_error=0.4, a_ncams=2, **dict.fromkeys(constants, 1.0), fnum=range(4)
+    )
+    np.testing.assert_array_equal(read(write(tmp_path, table.to_csv(index=False))), [VALUES])
 
 
 @pytest.mark.parametrize(

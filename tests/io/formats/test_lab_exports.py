@@ -100,7 +100,9 @@ def resaved(text, delimiter, decimal):
 def test_exports_that_a_spreadsheet_saved_again(tmp_path, name, delimiter, decimal):
     text = EXPORTS[name](markers())
     clean = read(saved(tmp_path, name, text))
-    again = read(saved(tmp_path, name, resaved("Study\n\n" + text, delimiter, decimal)))
+    again = read(
+        saved(tmp_path, name, resaved("Study\n\n" + text.replace(" ", "\xa0"), delimiter, decimal))
+    )
     xr.testing.assert_identical(again, clean)
 
 
@@ -174,6 +176,99 @@ def test_visual3d_trials_side_by_side(tmp_path):
     assert trials.values[1].tolist() == [[3, 4], [7, 8], [1, 2]]
     assert list(trials.unit) == ["deg"] * 2
     assert read(path, block="analog").sel(channel="EMG").values.tolist() == [[9] * 4]
+
+
+def odd_trc(count, names, widths, settings="100\t100\t3\t{}\tmm"):
+    head = [
+        "PathFileType\t4",
+        "DataRate\tCameraRate\tNumFrames\tNumMarkers\tUnits",
+        settings.format(count),
+    ]
+    head += [
+        "Frame#\tTime\t" + "".join(f"{n}\t\t\t" for n in names),
+        "\t\t" + "X1\tY1\tZ1\t" * len(names),
+        "",
+    ]
+    rows = [
+        f"{i + 1}\t{i / 100}\t" + "".join(f"{10 * i + k + 1.5}\t" for k in range(3 * n))
+        for i, n in enumerate(widths)
+    ]
+    return "\n".join([*head, *rows, ""])
+
+
+@pytest.mark.parametrize(
+    ("text", "joints"),
+    [
+        (odd_trc(1, ["A", "V_B"], [2, 2, 2]), ["A", "V_B"]),
+        (odd_trc(1, ["A"], [1, 2, 1]), ["A"]),
+        (odd_trc(2, ["A"], [2, 2, 2]), ["A"]),
+        (odd_trc(1, ["A"], [1, 1, 1], "  100.0\t\t  100.0\t\t  3\t\t  {}\t\t mm"), ["A"]),
+        (odd_trc(3, ["A", "", "C"], [3, 3, 3]), ["A", "*1", "C"]),
+        (odd_trc(0, [], [1, 1, 2]), ["*0", "*1"]),
+    ],
+    ids=["virtual", "unnamed", "unnamed counted", "double tabs", "blank name", "only unnamed"],
+)
+def test_trc_whose_count_is_not_that_of_its_names(tmp_path, text, joints):
+    trials = read(saved(tmp_path, "a.trc", text))
+    assert (list(trials.joint[::3]), trials.rate, trials.unit[0]) == (joints, 100, "mm")
+    assert trials.values[0, :, 0].tolist() == [1.5, 11.5, 21.5]
+
+
+def test_the_older_layout_of_vicon(tmp_path):
+    text = 'Walk\nDate:\nNotes:,""\n\nTRAJECTORIES\n100,Hz\n,Bo:LKNE,,,Bo:RKNE,,,LHipAngles,,\n'
+    text += "Field #" + ",X,Y,Z" * 3 + "\n"
+    text += "".join(f"{i + 1},{cells(row, ',')},0,0,0\n" for i, row in enumerate(markers()))
+    text += "\nANALOG\n1000,Hz\nSample #,Fz1,EMG\nUnits:,N,V\n1,700,0.1\n2,701,0.3\n"
+    path = saved(tmp_path, "a.csv", text + "\nFORCE PLATES\nPlate #,X\n1,0\n")
+    trials, analog = read(path), read(path, block="analog")
+    np.testing.assert_array_equal(trials[0, :, :6], markers())
+    assert (list(trials.channel[:6]), trials.rate, trials.unit[0]) == (CHANNELS, 100, "mm")
+    assert read(path, block="angles").values.tolist() == [[[0, 0, 0]] * 8]
+    assert analog.values[0].tolist() == [[700, 0.1], [701, 0.3]]
+    assert (analog.rate, list(analog.unit)) == (1000, ["N", "V"])
+
+
+def test_captury_has_columns_without_names(tmp_path):
+    text = (
+        "Recorded at;2020-01-01 10:00:00\nFrames;3\n;;;Knee;;;\nFrame;Sub Frame;Annotations;X;Y;Z\n"
+    )
+    text += ";;;mm;mm;mm\n" + "".join(
+        f"{i};0;{'go' * (i == 1)};{i**2};2.5;3.5;0.1;0.2;0.3\n" for i in range(3)
+    )
+    trials = read(saved(tmp_path, "a.csv", text))
+    assert list(trials.channel) == ["Knee_x", "Knee_y", "Knee_z"] and trials.unit[0] == "mm"
+    assert trials.values[0].tolist() == [[i**2, 2.5, 3.5] for i in range(3)]
+
+
+def signals(*columns):
+    """A Visual3D export of (name, type, component, values)."""
+    table = [["", "", "", "", "ITEM", *range(1, 9)]]
+    table += [
+        ["t.c3d", name, kind, "ORIGINAL", part, *values, *[""] * (8 - len(values))]
+        for name, kind, part, values in columns
+    ]
+    return "".join("\t".join(map(str, row)) + "\n" for row in zip(*table, strict=True))
+
+
+def test_each_visual3d_signal_has_the_clock_of_its_length(tmp_path):
+    clocks = [
+        ("TIME", "FRAME_NUMBERS", "X", [0, 0.01]),
+        ("DERIVEDTIME", "FRAME_NUMBERS", "X", np.arange(8) / 400),
+    ]
+    emg, knee = ("EMG1", "DERIVED", "X", np.arange(8) ** 2), ("Knee", "DERIVED", "X", [5, 7])
+    alone = read(saved(tmp_path, "a.txt", signals(*clocks, emg)))
+    assert (alone.rate, alone.shape) == (400, (1, 8, 1))
+    both = read(path := saved(tmp_path, "a.txt", signals(*clocks, emg, knee)))
+    assert (both.rate, both.values.ravel().tolist()) == (100, [5, 7])
+    assert "derivedtime" in both.attrs["notes"]
+    np.testing.assert_array_equal(read(path, block="derivedtime"), alone)
+
+
+def test_visual3d_names_with_spaces(tmp_path):
+    forces = [("FP", "FORCE", axis, [1, 2, 5, 10]) for axis in "XYZ"]
+    text = signals(("ANALOG TIME", "FRAME NUMBERS", "0", np.arange(4) / 1000), *forces)
+    trials = read(saved(tmp_path, "a.txt", text))
+    assert (list(trials.channel), trials.rate) == (["FP_x", "FP_y", "FP_z"], 1000)
 
 
 @pytest.mark.filterwarnings("ignore:.*header says 1149 frames")

@@ -61,3 +61,12 @@ def test_a_remark_among_the_headings_is_passed_over(tmp_path):
 def test_a_truncated_export_is_refused(tmp_path):
     with pytest.raises(ValueError, match="says 12 frames and it has 9"):
         read(export(tmp_path / "a.csv", n_rows=9))
+
+
+@pytest.mark.parametrize(("block", "offset"), [("angles", 0), ("bodies", 1)])
+def test_a_body_that_is_not_tracked_is_missing(tmp_path, block, offset):
+    path = export(tmp_path / "a.csv", OBJECTS[:2])
+    lines = path.read_text().splitlines()
+    lines[7] = "0,0.0" + ",0.000000" * 6
+    path.write_text("\n".join(lines) + "\n")
+    np.testing.assert_allclose(read(path, block=block)[0], [[np.nan] * 3, *(VALUES[1:] + offset)])

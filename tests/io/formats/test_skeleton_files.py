@@ -63,7 +63,9 @@ def test_bvh_rates(tmp_path, frame_time, rate):
 def test_bvh_files_must_share_their_rotation_order(tmp_path):
     (tmp_path / "a.bvh").write_text(bvh(np.eye(3), np.ones((2, 9))))
     (tmp_path / "b.bvh").write_text(bvh(2 * np.eye(3), np.ones((2, 9))))
-    assert "bones differ" in read(tmp_path).attrs["notes"]
+    both = read(tmp_path)
+    assert "bones differ" in both.attrs["notes"]
+    assert list(both.coords["skeleton"]) == list(both.file)
     assert "skeleton" not in read(tmp_path, channels="hip").attrs
     (tmp_path / "b.bvh").write_text(bvh(np.eye(3), np.ones((2, 9)), knee="ZYX"))
     with pytest.raises(ValueError, match=r"b\.bvh: left knee turns .* another order"):

@@ -1,15 +1,38 @@
-"""What the readers of motion capture share: naming channels and events, and choosing a block."""
+"""What the formats' readers share: options, blocks, names of channels, and libraries' errors."""
 
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import replace
+import re
+import zipfile
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
 from bayesmotion.arrays import Floats
+from bayesmotion.io.errors import cause_of
+from bayesmotion.io.limits import check_bytes
 from bayesmotion.io.spreadsheet import from_text
 from bayesmotion.trials.names import listed, standard_unit, tidy
 from bayesmotion.trials.recording import Recording
 from bayesmotion.trials.skeleton import AXES
+
+QUATERNION = ("qw", "qx", "qy", "qz")  # how the channels of an orientation end
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """The arguments of `read` that bear on a single file. A reader uses those it needs."""
+
+    encoding: str | None = None
+    decimal: Literal[".", ","] | None = None
+    time: str | Literal[False] | None = None
+    trial: tuple[str, ...] | None = None
+    channels: tuple[str, ...] = ()  # those that were asked for by name
+    block: str | None = None
+    dims: tuple[str, ...] = ()
+    skeleton: Path | None = None
 
 
 def choose_block(blocks: Collection[str], wanted: str | None) -> str:
@@ -31,7 +54,7 @@ def other_blocks(blocks: Iterable[str], chosen: str, wanted: str | None) -> tupl
 
 
 def distinct(labels: Iterable[str]) -> tuple[list[str], tuple[str, ...]]:
-    """Labels with a number after each repeat, and a note on those."""
+    """The labels with a number after each repeat, and a note that lists the repeats."""
     labels = [from_text(tidy(label)) for label in labels]
     taken, copies, names, renamed = set(labels), dict.fromkeys(labels, 0), [], []
     for label in labels:
@@ -51,6 +74,12 @@ def without_subjects(labels: Sequence[str]) -> list[str]:
     return bare if all(bare) and len(set(bare)) == len(set(labels)) else list(labels)
 
 
+def point_kind(label: str) -> str:
+    """What a point is by Plug-in Gait's names: markers, angles, forces, moments or powers."""
+    named = re.search(r"(Angle|Force|Moment|Power)s?$", label)
+    return f"{named[1].lower()}s" if named else "markers"
+
+
 def point_recording(
     points: Floats, labels: Sequence[str], units: str | Sequence[str], rate: float
 ) -> Recording:
@@ -68,7 +97,7 @@ def point_recording(
 
 
 def without_zeros(recording: Recording, is_marker: Sequence[bool] | bool = True) -> Recording:
-    """Points with the markers that lie at exactly (0, 0, 0) as missing, which is what that means.
+    """The recording with NaN for markers at exactly (0, 0, 0), as many systems write a gap.
 
     A negative zero is a measurement that was rounded, and stays.
     """
@@ -88,3 +117,22 @@ def event_label(context: str, label: str) -> str:
 
 def _folded(name: str) -> str:
     return name.casefold().replace("_", " ")
+
+
+@contextmanager
+def library_errors(kind: str) -> Iterator[None]:
+    """Turn whatever a library raises on a bad file into one `ValueError`."""
+    try:
+        yield
+    except PermissionError:
+        raise
+    except Exception as error:  # their parsers fail with any type of error that the damage leads to
+        cause = cause_of(error)[:100] or type(error).__name__
+        raise ValueError(f"it is truncated, damaged or not {kind} ({cause})") from None
+
+
+def check_archive(path: Path, kind: str, limit: int | None = None) -> None:
+    """Refuse a zip archive that is not whole, or whose members would exceed the limit."""
+    with library_errors(kind), zipfile.ZipFile(path) as archive:
+        size = sum(member.file_size for member in archive.infolist())  # zipfile reads no further
+    check_bytes(size, limit)
