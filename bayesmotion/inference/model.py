@@ -21,7 +21,7 @@ from bayesmotion.trials.subjects import with_subject
 if TYPE_CHECKING:
     import pymc as pm
 
-type Method = Literal["map", "laplace", "nuts"]
+type Method = Literal["map", "laplace", "nuts", "gibbs"]
 
 
 class FitWarning(UserWarning):
@@ -45,6 +45,7 @@ class Model(ABC):
     """A model's settings. Its fields must be JSON values, or dataclasses of them."""
 
     kind: ClassVar[str]  # names its results
+    methods: ClassVar[tuple[Method, ...]] = ("map", "laplace", "nuts")
 
     @abstractmethod
     def bind(self, trials: xr.DataArray) -> Problem:
@@ -76,9 +77,10 @@ class Model(ABC):
             Anything that `as_trials` takes.
         method
             `"map"` finds the posterior mode, and stores it as one draw. `"laplace"` adds draws
-            from a Gaussian around it and the log evidence `lap`. `"nuts"` samples from it.
+            from a Gaussian around it and the log evidence `lap`. `"nuts"` samples from it, and
+            so does `"gibbs"` in a model that lists it in `methods`.
         draws, chains
-            Draws per chain, and chains: by default 4 for NUTS and 1 for Laplace.
+            Draws per chain, and chains: by default 4 for NUTS and Gibbs, and 1 for Laplace.
         adjust
             Where the model has no trial effects, widen the posterior to the variation that is
             seen between subjects or trials. Off, it is the plain posterior of the PyMC model.
@@ -96,13 +98,13 @@ class Model(ABC):
         xarray.DataTree
             ArviZ data in the user's units, with criteria and diagnostics in the group `fit`.
         """
-        check_choice("method", method, ("map", "laplace", "nuts"))
+        check_choice("method", method, self.methods)
         groups = [groups] if isinstance(groups, str) else list(groups)
         for name in groups:
             check_choice("each of groups", name, arviz_groups.OPTIONAL_GROUPS)
         if sample_options and method != "nuts":
             raise TypeError(f"fit(method={method!r}) does not take {', '.join(sample_options)}")
-        shape = ((4 if method == "nuts" else 1) if chains is None else chains, draws)
+        shape = ((4 if method in ("nuts", "gibbs") else 1) if chains is None else chains, draws)
         check_count("chains", shape[0])
         check_count("draws", shape[1], least=2)
         seed = resolve_seed(random_seed)
@@ -114,7 +116,11 @@ class Model(ABC):
             problem.recorded = recorded
             with progress(f"Fitting {type(self).__name__}", 1, progressbar) as advance:
                 mode = problem.find_mode(rng, advance)
+                if method in ("map", "laplace"):
+                    mode = problem.exact_mode(mode)
                 inference = Inference(as_draws(mode.point))
+                if method == "gibbs":
+                    inference = problem.gibbs(mode, shape, rng)
                 if method == "laplace":
                     inference = problem.laplace(mode, shape, rng)
             if method == "nuts":
@@ -132,12 +138,12 @@ class Model(ABC):
                 statistics |= record
                 tree |= arviz_groups.sample_groups("unadjusted_posterior", problem, inference.draws)
             tree |= arviz_groups.sample_groups("posterior", problem, reported)
-            tree["posterior"].attrs["method"] = method
             tree["observed_data"] = problem.observed_data()
             if (pointwise := arviz_groups.log_likelihood_group(problem, inference)) is not None:
                 tree["log_likelihood"] = pointwise
             tree |= arviz_groups.optional_groups(problem, inference.draws, groups, seed)
             tree |= problem.groups(mode, inference)
+            tree["posterior"].attrs["method"] = method
 
         problems = list(inference.problems)
         if not mode.converged:

@@ -160,6 +160,14 @@ class Problem(ABC):
         inference = Inference(draws, statistics, pointwise=pointwise)
         return inference if gaussian.converged else short_of_mode(inference, 'Use method="nuts".')
 
+    def exact_mode(self, mode: Mode) -> Mode:
+        """The mode itself, where `find_mode` only comes near enough to start a sampler."""
+        return mode
+
+    def gibbs(self, mode: Mode, shape: tuple[int, int], rng: np.random.Generator) -> Inference:
+        """Draws of shape `(chain, draw)` by the model's own Gibbs sampler, if it has one."""
+        raise NotImplementedError
+
     def white_form(self, mode: Mode) -> WhiteForm | None:
         """A whitened density that NUTS can call uncompiled. Without one it uses `sampling_form`."""
         return None
