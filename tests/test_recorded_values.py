@@ -32,6 +32,7 @@ ABOUT_PEOPLE = {
     "GPDM": fit_of(bm.GPDM(1)),
     "PPCA": fit_of(bm.PPCA(1)),
     "NMF": fit_of(bm.NMF(1)),
+    "regress": lambda trials, **k: bm.regress(trials, "`body side`", **k, **QUIET),
     "kinematic_synergies": lambda trials, **k: bm.kinematic_synergies(trials, **k, **QUIET),
 }
 OTHERS = {

@@ -11,9 +11,15 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import NoReturn
 
-from bayesmotion.cli import demo, primitives, segment, strategies
+from bayesmotion.cli import demo, primitives, regress, segment, strategies
 
-COMMANDS = {"strategies": strategies, "segment": segment, "primitives": primitives, "demo": demo}
+COMMANDS = {
+    "strategies": strategies,
+    "regress": regress,
+    "segment": segment,
+    "primitives": primitives,
+    "demo": demo,
+}
 INTERRUPTED = 130  # the shell's status for Ctrl-C
 
 

@@ -1,161 +1,246 @@
-"""Means of groups of trials and their differences, with people or trials as the independent units.
+"""`contrast` and `predict`: what a regression says of given conditions."""
 
-Under the reference prior such a mean has Student's t for its posterior. Each unit's influence on
-it is kept, and carries the correlations between channels and between phases of the movement.
-"""
-
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, fields
+from itertools import product
+from typing import Any, Literal
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
+import pandas as pd
+import xarray as xr
 
-from bayesmotion.arrays import Flags, Floats, Integers
+from bayesmotion.arrays import Floats
+from bayesmotion.curves.estimates import Reading, SmallestEffect
+from bayesmotion.curves.formulas import Design, table_of
+from bayesmotion.curves.found import MAYBE_ONE, STRATEGY
+from bayesmotion.curves.marginals import Marginals
+from bayesmotion.curves.results import outcome_estimates
+from bayesmotion.display.labels import source_in
+from bayesmotion.inference.threads import serial_blas
+from bayesmotion.io.results import group, kind_of, settings_of
+from bayesmotion.trials.faults import suspect_notes
+from bayesmotion.trials.names import listed
+from bayesmotion.trials.subjects import scope_notes, subject_name
 
-_MOST_UNITS = 400  # more are pooled, which costs no precision that matters and keeps time linear
-_MOST_FOLDS = 50  # of a jackknife
-_SIGN_FLIPS = 1000
-_LIMITS = 200  # that are tried for a band, from the pointwise one to Bonferroni's
+_OF_A_LEVEL = ["estimate", "lower", "upper", "band_lower", "band_upper"]
+
+
+def contrast(
+    fit: xr.DataTree,
+    /,
+    *,
+    ci_prob: float | None = None,
+    bands: Literal["all", "channel"] | None = None,
+    smallest_effect: SmallestEffect | None = None,
+    **conditions: Any,
+) -> xr.Dataset:
+    """Find how the movement differs between two conditions of a regression.
+
+    Parameters
+    ----------
+    fit
+        A result of `regress`, fresh or loaded.
+    ci_prob, bands, smallest_effect
+        By default, those of the fit.
+    **conditions
+        A pair of values, as in ``condition=("normal", "fatigued")``, gives the second less the
+        first. Two pairs give the difference of differences. A single value fixes a variable, and
+        the others are averaged over the trials.
+
+    Returns
+    -------
+    xarray.Dataset
+        What `effects` holds for one term. The effects on duration and timing have the prefixes
+        `duration_` and `timing_`.
+    """
+    fitted = FittedDesign.of(fit)
+    pairs = {name: list(v) for name, v in conditions.items() if pd.api.types.is_list_like(v)}
+    if not pairs or any(len(pair) != 2 or pair[0] == pair[1] for pair in pairs.values()):
+        raise ValueError('give two different values to compare, as in condition=("a", "b")')
+    weights = np.zeros(len(fitted.design.terms))
+    for sides in product((0, 1), repeat=len(pairs)):
+        chosen = {name: pair[side] for (name, pair), side in zip(pairs.items(), sides, strict=True)}
+        weights += (-1) ** (len(sides) - sum(sides)) * fitted.mean_row(conditions | chosen)[0]
+    if np.abs(weights).max() < 1e-12:
+        raise ValueError(f"no term of {fitted.design.formula!r} lets this contrast be other than 0")
+    reading = fitted.reading(ci_prob=ci_prob, bands=bands, smallest_effect=smallest_effect)
+    real = float(group(fit, "fit").get("probability_distinct", 1)) if STRATEGY in pairs else 1.0
+    with serial_blas():
+        result = xr.merge(fitted.estimates(weights, reading, real), compat="override", join="exact")
+    compared = [f"{name} {second} less {first}" for name, (first, second) in pairs.items()]
+    fixed = [f"{name} {value}" for name, value in conditions.items() if name not in pairs]
+    title = ", by ".join(compared) + "".join(f", at {text}" for text in fixed)
+    return fitted.labelled(
+        result, "contrast", title, reading, [MAYBE_ONE] * reading.maybe_zero(real)
+    )
+
+
+def predict(
+    fit: xr.DataTree,
+    /,
+    *,
+    new: Literal["mean", "person", "trial"] = "mean",
+    ci_prob: float | None = None,
+    bands: Literal["all", "channel"] | None = None,
+    **conditions: Any,
+) -> xr.Dataset:
+    """Predict the movement under given conditions.
+
+    Parameters
+    ----------
+    fit
+        A result of `regress`, fresh or loaded.
+    new
+        What the intervals are to hold: the population's `"mean"` curve, the mean curve of a new
+        `"person"`, or one `"trial"` by a new person.
+    ci_prob, bands
+        By default, those of the fit.
+    **conditions
+        A value for each variable, or a list of values, which becomes a dimension. The other
+        variables are averaged over the trials.
+
+    Returns
+    -------
+    xarray.Dataset
+        `estimate`, `lower`, `upper`, `band_lower` and `band_upper` over `(phase, channel)`, and
+        the same of the duration and any timing, with the prefixes `duration_` and `timing_`.
+    """
+    if new not in ("mean", "person", "trial"):
+        raise ValueError(f"new must be 'mean', 'person' or 'trial', not {new!r}")
+    fitted = FittedDesign.of(fit)
+    reading = fitted.reading(ci_prob=ci_prob, bands=bands, smallest_effect=0.0)
+
+    def at(given: dict[str, Any]) -> xr.Dataset:
+        for name, values in given.items():
+            if pd.api.types.is_list_like(values):
+                dim = f"given_{name}" if name in ("phase", "channel", "joint", "unit") else name
+                each = [at(given | {name: value}) for value in values]
+                return xr.concat(
+                    each,
+                    pd.Index(values, name=dim),
+                    data_vars="all",
+                    coords="minimal",
+                    compat="override",
+                )
+        weights, sizes = fitted.mean_row(given)
+        parts = fitted.estimates(weights, reading, added=fitted.new_effects(new, sizes))
+        merged = xr.merge(parts, compat="override", join="exact")
+        names = [
+            f"{prefix}{name}" for prefix in ("", "duration_", "timing_") for name in _OF_A_LEVEL
+        ]
+        return merged[[name for name in names if name in merged]]
+
+    what = {"mean": "The mean", "person": "A new person's mean", "trial": "A new person's trial"}
+    fixed = [f"{name} {v}" for name, v in conditions.items() if not pd.api.types.is_list_like(v)]
+    with serial_blas():
+        result = at(conditions)
+    return fitted.labelled(result, "prediction", ", at ".join([what[new], *fixed]), reading, [])
 
 
 @dataclass(frozen=True)
-class Estimate:
-    """A mean or a difference of means, of any shape."""
+class FittedDesign:
+    """A regression's result, with its formula evaluated again."""
 
-    value: Floats
-    influence: Floats  # (unit, ...): its squares sum to the variance of `value`
-    freedom: float
-
-    @property
-    def error(self) -> Floats:
-        """The standard error."""
-        return np.sqrt((self.influence**2).sum(axis=0))
-
-    def interval(self, probability: float) -> tuple[Floats, Floats]:
-        """The central credible interval of each element."""
-        reach = stdtrit(self.freedom, (1 + probability) / 2) * self.error
-        return self.value - reach, self.value + reach
-
-    def band(self, probability: float, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        """For `(time, channel)`, limits that hold each channel's whole curve with `probability`.
-
-        The largest t statistic over time gets its distribution from flipping the units' signs.
-        That overstates it for groups of unequal size, so it is capped by Hunter's bound.
-        """
-        n_units, n_times = self.influence.shape[:2]
-        error = self.error
-        signs = rng.choice([-1.0, 1.0], (_SIGN_FLIPS, n_units))
-        unit = (self.influence / np.where(error > 0, error, 1)).transpose(2, 0, 1).copy()
-        largest = np.array([np.quantile(np.abs(signs @ u).max(axis=1), probability) for u in unit])
-        n = self.freedom + 1
-        critical = largest * np.sqrt(self.freedom / np.maximum(n - largest**2, 1e-12))
-        tail = (1 - probability) / 2
-        pointwise, bonferroni = stdtrit(self.freedom, [1 - tail, 1 - tail / n_times])
-        t = np.geomspace(pointwise, bonferroni, _LIMITS)
-        # To pass `t`, a curve starts above it or crosses it, which takes turning the influences.
-        steps = np.minimum(np.linalg.norm(np.diff(unit), axis=1) / 2, 1)
-        turns = np.arcsin(steps).sum(axis=1) / np.pi
-        per_turn = (1 + t**2 / self.freedom) ** ((1 - self.freedom) / 2)
-        bound = np.interp(turns, (tail - stdtr(self.freedom, -t)) / per_turn, t)
-        reach = np.clip(critical, t[0], bound) * error
-        return self.value - reach, self.value + reach
-
-    def errors(self, n_draws: int, rng: np.random.Generator) -> Floats:
-        """`(draw, ...)` posterior deviations from `value`."""
-        noise = rng.standard_normal((n_draws, len(self.influence)))
-        noise *= np.sqrt(self.freedom / rng.chisquare(self.freedom, (n_draws, 1)))
-        return np.tensordot(noise, self.influence, 1)
-
-
-@dataclass(frozen=True)
-class Contrast:
-    """One group's mean, or a second group's less the first's, as a linear map of the trials."""
-
-    weights: Floats  # (trial,)
-    residuals: Floats  # (unit, trial): from the trials to each unit's influence
-    units: Integers  # (trial,)
-    paired: bool
-    by_person: tuple[bool, ...]  # for each group, whether its units are people rather than trials
-    most_freedom: float = np.inf
+    fit: xr.DataTree
+    design: Design
 
     @classmethod
-    def of(
-        cls,
-        member: Flags,
-        probability: Floats,
-        people: Integers,
-        people_are_units: bool,
-        pair: bool = True,
-    ) -> "Contrast":
-        """From the `(group, trial)` members of one or two groups, and their probabilities.
-
-        Two groups are paired if at least half of the people, and at least two, are in both.
-        Then only those people count. Wherever people are paired or are the units, each counts
-        the same, however many trials they have.
-        """
-        present = [np.unique(people[own]) for own in member]
-        both, either = np.intersect1d(present[0], present[-1]), np.union1d(present[0], present[-1])
-        paired = pair and len(member) == 2 and len(both) >= max(2, len(either) / 2)
-        if paired:
-            present = [both, both]
-            # A person's single trial shows no spread of its own.
-            people_are_units |= any(np.bincount(people[own])[both].min() < 2 for own in member)
-        by_person = tuple(people_are_units and len(ids) > 1 for ids in present)
-        pooled = member[list(by_person)].any(axis=0)
-        labels = np.where(
-            pooled | all(by_person), people, people.max() + 1 + np.arange(len(people))
-        )
-        units = np.unique(labels, return_inverse=True)[1] % _MOST_UNITS
-
-        weights, residuals = np.zeros(len(people)), np.zeros((units.max() + 1, len(people)))
-        signs = (1.0,) if len(member) == 1 else (-1.0, 1.0)
-        for sign, weight, ids, between in zip(signs, probability, present, by_person, strict=True):
-            cells = weight * (people == ids[:, None]) if between or paired else weight[None]
-            cells = cells / cells.sum(axis=1, keepdims=True)
-            weights += sign * cells.mean(axis=0)
-            n = len(cells)
-            if between:
-                own = units[[np.flatnonzero((people == i) & (weight > 0))[0] for i in ids]]
-                np.add.at(
-                    residuals, own, sign * (cells - cells.mean(axis=0)) / np.sqrt(n * (n - 1))
-                )
-                continue
-            for cell in cells:
-                share = sign * cell / n / np.sqrt(max(1 - cell @ cell, 1e-12))
-                residuals[units, np.arange(len(units))] += share
-                residuals -= np.outer(np.bincount(units, share, len(residuals)), cell)
-        # Against one person, the error comes mostly from how the others differ.
-        mixed = any(by_person) and not all(by_person)
-        most_freedom = max(map(len, present)) - 1.0 if mixed else np.inf
-        return cls(weights, residuals, units, paired, by_person, most_freedom)
+    def of(cls, fit: xr.DataTree) -> "FittedDesign":
+        """From a fresh or a loaded result."""
+        kind_of(fit, "regression")
+        table = table_of(group(fit, "observed_data"))
+        return cls(fit, Design(group(fit, "fit").attrs["formula"], table))
 
     @property
-    def freedom(self) -> float:
-        """Satterthwaite's degrees of freedom, from the design alone."""
-        gram = self.residuals @ self.residuals.T
-        freedom = np.trace(gram) ** 2 / max((gram**2).sum(), 1e-300)
-        return float(np.clip(freedom, 1.0, self.most_freedom))
+    def variables(self) -> list[str]:
+        """Those of the fixed terms, in the formula's order."""
+        return list(dict.fromkeys(name for own in self.design.variables_of for name in sorted(own)))
 
-    def estimate(self, values: Floats) -> Estimate:
-        """The contrast of `(trial, ...)` values."""
-        value, influence = (np.tensordot(m, values, 1) for m in (self.weights, self.residuals))
-        return Estimate(value, influence, self.freedom)
+    def reading(self, **given: Any) -> Reading:
+        """The fit's way of reporting, but for the settings that are given."""
+        settings = settings_of(self.fit) | {k: v for k, v in given.items() if v is not None}
+        return Reading(**{field.name: settings[field.name] for field in fields(Reading)})
+
+    def mean_row(self, conditions: Mapping[str, Any]) -> tuple[Floats, dict[str, Floats]]:
+        """With all trials set to these values: the terms' means, and each random term's columns."""
+        table = self.design.table.copy()
+        for name, value in conditions.items():
+            if name not in self.variables:
+                raise ValueError(
+                    f"the formula's fixed terms have {listed(self.variables, 12)}, not {name!r}"
+                )
+            table[name] = _value_for(table[name], value)
+        try:
+            with np.errstate(all="raise"):
+                fixed, random = self.design.rows(table)
+        except (ValueError, FloatingPointError) as error:
+            raise ValueError(
+                f"the formula cannot be evaluated at {dict(conditions)}: {error}"
+            ) from error
+        return fixed.mean(axis=0), random
+
+    def new_effects(self, new: str, columns: dict[str, Floats]) -> Floats:
+        """How much of each source's variance a new person's mean, or their trial, has."""
+        sources = group(self.fit, "variance")["source"].values[:-1]
+        terms = [[t for t in self.design.random if t.name in s.split(" + ")] for s in sources]
+        if new == "mean":
+            return np.zeros(len(sources) + 1)
+        if new == "trial":
+            sizes = [sum((columns[t.name] ** 2).sum(axis=1).mean() for t in own) for own in terms]
+            return np.r_[sizes, 1.0]
+        subject = subject_name(group(self.fit, "observed_data"))
+        sizes = [
+            sum((columns[t.name].mean(axis=0) ** 2).sum() for t in own if t.factor == subject)
+            for own in terms
+        ]
+        # A term that the residual holds, for want of repeated trials, is a person's too.
+        held = {t.name for t in self.design.random if t.factor == subject}
+        held -= {t.name for own in terms for t in own}
+        if not (any(sizes) or held):
+            raise ValueError("a new person takes a random term for people, such as (1 | subject)")
+        return np.r_[sizes, float(bool(held))]
+
+    def estimates(
+        self, weights: Floats, reading: Reading, real: float = 1.0, added: Floats | None = None
+    ) -> Iterator[xr.Dataset]:
+        """Of a combination of the terms, on each outcome."""
+        grid = (
+            group(self.fit, "effects")[["estimate"]].isel(term=0, drop=True).drop_vars("estimate")
+        )
+        for name in self.fit["marginals"].children:
+            posterior = Marginals.from_dataset(group(self.fit, f"marginals/{name}"))
+            own = outcome_estimates(name, posterior.student(weights, added), grid, reading, real)
+            yield own if name == "amplitude" else own.rename({v: f"{name}_{v}" for v in own})
+
+    def labelled(
+        self, result: xr.Dataset, kind: str, title: str, reading: Reading, notes: list[str]
+    ) -> xr.Dataset:
+        """With the attributes that a summary and a plot need."""
+        trials = group(self.fit, "observed_data")["trials"]
+        return result.drop_attrs().assign_attrs(
+            kind=kind,
+            title=title,
+            formula=self.design.formula,
+            method=settings_of(self.fit)["method"],
+            ci_prob=reading.ci_prob,
+            bands=reading.bands,
+            smallest_effect=str(reading.smallest_effect or ""),
+            duration_unit=group(self.fit, "duration").attrs["unit"],
+            scope="".join(scope_notes(trials)),
+            notes="\n".join(notes + suspect_notes(trials)),
+            **({"source": source} if (source := source_in(self.fit)) else {}),
+        )
 
 
-def folds_of(units: Integers, most: int = _MOST_FOLDS) -> Integers:
-    """A fold for each trial, numbered from 0, that keeps every unit whole.
-
-    Units are shuffled first: dealt out in a study's own order, the folds would be too alike.
-    """
-    numbers = np.unique(units, return_inverse=True)[1]
-    return np.random.default_rng(0).permutation(numbers.max() + 1)[numbers] % most
-
-
-def jackknife(statistic: Callable[[Flags], Floats], n_folds: int) -> Estimate:
-    """A smooth statistic of the folds that are flagged, with its error from leaving out each."""
-    value = statistic(np.ones(n_folds, dtype=bool))
-    if n_folds < 2:
-        return Estimate(value, np.full((1, *value.shape), np.nan), 1.0)
-    without = np.array([statistic(kept) for kept in ~np.eye(n_folds, dtype=bool)])
-    influence = (without - without.mean(axis=0)) * np.sqrt((n_folds - 1) / n_folds)
-    return Estimate(value, influence, n_folds - 1.0)
+def _value_for(column: pd.Series, value: Any) -> Any:
+    """A number for a covariate, or one of a factor's levels, which may be given as its text."""
+    if pd.api.types.is_numeric_dtype(column):
+        if not isinstance(value, int | float | np.number | np.bool_) or not np.isfinite(value):
+            raise ValueError(f"{column.name} takes a number, not {value!r}")
+        return value
+    levels = {str(level): level for level in column.unique()}
+    if str(value) not in levels:
+        raise ValueError(
+            f"{column.name} has the values {listed(sorted(levels), 12)}, not {value!r}"
+        )
+    return levels[str(value)]

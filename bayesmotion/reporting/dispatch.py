@@ -34,15 +34,24 @@ _PRESENTATIONS = {
     "gpdm": Presentation(
         "Paths through a latent space", "gpdm.summary", "strategies.plots.figures"
     ),
+    "regression": Presentation(
+        "What changes the movement", "curves.summary.regression", "curves.plots.figures"
+    ),
+    "contrast": Presentation(
+        "How two conditions differ", "curves.summary.regression", "curves.plots.figures"
+    ),
+    "prediction": Presentation(
+        "A predicted movement", "curves.summary.regression", "curves.plots.figures"
+    ),
     "comparison": Presentation(
         "How two groups of movements differ",
-        "strategies.summary.comparison",
-        "strategies.plots.comparison_figures",
+        "curves.summary.comparison",
+        "curves.plots.figures",
     ),
     "subjects": Presentation(
         "Who moves differently",
-        "strategies.summary.subjects",
-        "strategies.plots.comparison_figures",
+        "curves.summary.subjects",
+        "curves.plots.figures",
     ),
     "effects": Presentation(
         "What shifts a strategy",

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from benchmarks.curves.accuracy import plant, squats
 from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import adjusted_rand_score
 from sklearn.metrics.cluster import contingency_matrix
@@ -19,7 +20,6 @@ from sklearn.model_selection import KFold
 
 import bayesmotion as bm
 from bayesmotion.trials.skeleton import Dof, Joint
-from benchmarks.curves.accuracy import plant, squats
 from benchmarks.strategies.accuracy import best_node_f1, overlapping, problems, recordings, targeted
 
 type Method = Callable[..., xr.DataTree]

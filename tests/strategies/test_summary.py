@@ -1,7 +1,4 @@
-import numpy as np
-
 import bayesmotion as bm
-from bayesmotion.display.labels import probability
 
 
 def test_it_names_the_strategies_their_source_and_splits_between_people():
@@ -35,13 +32,3 @@ def test_one_strategy_is_given_with_its_axis():
     assert text.startswith("1 strategy in 100 trials")
     assert "Main axis of variation" in text
     assert "Motion tree" not in text
-
-
-def test_strategies_of_different_people_count_each_person_once():
-    rng, subject = np.random.default_rng(0), np.repeat(np.arange(6), 8)
-    values = np.linspace(0, 9, 20)[:, None] + rng.normal(0, 5, (6, 1, 8))[subject]
-    trials = bm.as_trials(values + rng.normal(0, 0.3, values.shape), subject=subject)
-    found = bm.find_strategies(trials, n_strategies=2, max_depth=1, random_seed=0)
-    distinct = float(bm.compare_strategies(found)["probability_distinct"])
-    assert distinct < 0.9
-    assert f"With each person counted once, it is {probability(distinct)}" in bm.summary(found)

@@ -2,7 +2,6 @@
 
 from bayesmotion.strategies.comparisons.compare import (
     compare_extremes,
-    compare_groups,
     compare_nodes,
     compare_strategies,
 )
@@ -10,16 +9,13 @@ from bayesmotion.strategies.comparisons.effects import effects_model, strategy_e
 from bayesmotion.strategies.comparisons.exemplary import exemplars
 from bayesmotion.strategies.comparisons.latents import correlate_latents
 from bayesmotion.strategies.comparisons.quality import cluster_coherence, compare_latent_spaces
-from bayesmotion.strategies.comparisons.subjects import compare_subjects
 
 __all__ = [
     "cluster_coherence",
     "compare_extremes",
-    "compare_groups",
     "compare_latent_spaces",
     "compare_nodes",
     "compare_strategies",
-    "compare_subjects",
     "correlate_latents",
     "effects_model",
     "exemplars",

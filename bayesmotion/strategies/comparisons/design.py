@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from bayesmotion.arrays import Floats
+from bayesmotion.curves.formulas import Design, table_of
 from bayesmotion.strategies.comparisons.metadata import condition, levels_of
 from bayesmotion.trials.subjects import subject_name
 
@@ -16,10 +17,11 @@ _MOST_TERMS = 30
 
 
 @dataclass(frozen=True)
-class Design:
+class CentredTerms:
     """An intercept, then a centred column for each term."""
 
     terms: list[str]
+    conditions: list[str]  # that each term is part of
     matrix: Floats  # (trial, 1 + term)
     step: Floats  # (term,) how much of the user's unit makes 1 in the matrix
     # For each term, the `(2, trial, 1 + term)` matrix with all trials at its low and high value.
@@ -27,7 +29,7 @@ class Design:
     settings: list[Floats | None]
 
     @classmethod
-    def of(cls, trials: xr.DataArray, conditions: Sequence[str]) -> "Design":
+    def of(cls, trials: xr.DataArray, conditions: Sequence[str]) -> "CentredTerms":
         """From names of coordinates, and interactions such as ``"load:brace"``."""
         if not conditions:
             raise ValueError("name at least one condition, such as 'brace'")
@@ -63,10 +65,35 @@ class Design:
             raise ValueError(f"these trials cannot tell apart the effects of {', '.join(names)}")
         return cls(
             names,
+            [":".join(name for name, _ in term) for term in terms],
             matrix({}),
             np.array([np.prod([coded[name][1] or 1.0 for name, _ in term]) for term in terms]),
             [settings(*term[0]) if len(term) == 1 else None for term in terms],
         )
+
+
+def expanded(
+    trials: xr.DataArray, conditions: str | Sequence[str]
+) -> tuple[xr.DataArray, list[str], set[str] | None]:
+    """A formula as a list of conditions, with coordinates for any functions that it calls.
+
+    Also returns the conditions in which people differ, if the formula says which.
+    """
+    if not isinstance(conditions, str):
+        return trials, list(conditions), None
+    if conditions in trials.coords:
+        return trials, [conditions], None
+    design, subject = Design(conditions, table_of(trials)), subject_name(trials)
+    if others := [term.name for term in design.random if term.factor != subject]:
+        raise ValueError(f"strategy_effects has random terms for people only, and not {others[0]}")
+    products: dict[str, list[str]] = {}
+    columns: dict[str, tuple] = {}
+    for term, parts in design.components().items():
+        columns |= {name: ("trial", v) for part in parts for name, v in part.items()}
+        products[term] = [":".join(names) for names in product(*parts)]
+    slopes = {name for t in design.random for name in products.get(t.name.split("|")[0], [])}
+    listed = [name for names in products.values() for name in names]
+    return trials.assign_coords(columns), listed, slopes if design.random else None
 
 
 def _coded(trials: xr.DataArray, name: str) -> tuple[dict[str, Floats], float | None]:

@@ -13,7 +13,7 @@ from bayesmotion.inference.nuts import nuts
 from bayesmotion.inference.running import RandomSeed, progress, resolve_seed
 from bayesmotion.inference.threads import serial_blas
 from bayesmotion.io.results import make_result
-from bayesmotion.strategies.comparisons.design import Design
+from bayesmotion.strategies.comparisons.design import CentredTerms, expanded
 from bayesmotion.strategies.comparisons.metadata import source_of
 from bayesmotion.strategies.comparisons.multilevel import Choice, Score
 from bayesmotion.strategies.comparisons.nodes import Tree
@@ -21,7 +21,7 @@ from bayesmotion.strategies.comparisons.regression import Regression, Units
 from bayesmotion.strategies.comparisons.sample import trials_of
 from bayesmotion.strategies.tree import SUPPORTED
 from bayesmotion.trials.container import with_trial_coords
-from bayesmotion.trials.subjects import subjects_of
+from bayesmotion.trials.subjects import with_subject
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -33,6 +33,7 @@ def strategy_effects(
     *,
     latent: int | None = None,
     node: int | None = None,
+    subject: str | None = None,
     reference: int = 0,
     method: Literal["laplace", "nuts"] = "laplace",
     draws: int = 1000,
@@ -52,13 +53,15 @@ def strategy_effects(
     result
         A result of `find_strategies`, fresh or loaded.
     conditions
-        Coordinates of the trials, and interactions such as ``"load:brace"``. Text, and numbers
-        with two values, are compared with their first value in sorted order. Other numbers get a
-        slope per unit.
+        A formula as in `regress`, such as ``"load * brace + (1 + brace | subject)"``, or a list
+        of coordinates and interactions. Text, and numbers with two values, are compared with
+        their first value in sorted order. Other numbers get a slope per unit.
     latent
         Explain each trial's mean on this latent variable, in place of its strategy.
     node
         Explain the choice among this node's children, or a variable of its latent space.
+    subject
+        The coordinate that names the people, if it has no usual name such as `subject`.
     reference
         The strategy that the log odds are against.
     method
@@ -81,8 +84,7 @@ def strategy_effects(
     check_count("draws", draws, least=2)
     if sample_options and method != "nuts":
         raise TypeError(f"method={method!r} does not take {', '.join(sample_options)}")
-    conditions = [conditions] if isinstance(conditions, str) else list(conditions)
-    problem, observed, notes = _regression(result, conditions, latent, node, reference)
+    problem, observed, notes = _regression(result, conditions, latent, node, reference, subject)
     seed = resolve_seed(random_seed)
     rng, shape = np.random.default_rng(seed), (chains, draws)
     if method == "nuts":
@@ -109,7 +111,7 @@ def strategy_effects(
     if latent is None:
         groups["predictions"] = numbered(problem.share_changes(inference.draws))
     settings = {
-        "conditions": conditions,
+        "conditions": [conditions] if isinstance(conditions, str) else list(conditions),
         "latent": latent,
         "node": node,
         "reference": reference,
@@ -128,14 +130,19 @@ def effects_model(
     *,
     latent: int | None = None,
     node: int | None = None,
+    subject: str | None = None,
 ) -> "pm.Model":
     """The PyMC model of `strategy_effects`, to extend or to sample with plain PyMC."""
-    conditions = [conditions] if isinstance(conditions, str) else list(conditions)
-    return _regression(result, conditions, latent, node, 0)[0].declare()
+    return _regression(result, conditions, latent, node, 0, subject)[0].declare()
 
 
 def _regression(
-    found: xr.DataTree, conditions: list[str], latent: int | None, node: int | None, reference: int
+    found: xr.DataTree,
+    conditions: str | Sequence[str],
+    latent: int | None,
+    node: int | None,
+    reference: int,
+    subject: str | None = None,
 ) -> tuple[Regression, xr.Dataset, list[str]]:
     """The model, the outcome as a result keeps it, and notes."""
     tree, notes = Tree.of(found), []
@@ -170,10 +177,9 @@ def _regression(
         observed = xr.Dataset({"y": ("trial", scores)})
     if n_outliers := tree.member[node or 0].sum() - len(positions):
         notes.append(f"Outlying or duplicate trials left out: {n_outliers}.")
-    trials = trials_of(found).isel(trial=positions)
-    if subjects_of(trials) is None:
-        notes.append("There is no subject coordinate, so the trials count as independent.")
-    problem = Regression(trials, Design.of(trials, conditions), outcome, units)
+    trials = with_subject(trials_of(found).isel(trial=positions), subject)
+    trials, listed, slopes = expanded(trials, conditions)
+    problem = Regression(trials, CentredTerms.of(trials, listed), outcome, units, slopes)
     repeated = problem.subjects is not None and len(problem.subjects) < len(trials)
     if latent is not None and tree.is_within_subjects and repeated and problem.between_people:
         raise ValueError(

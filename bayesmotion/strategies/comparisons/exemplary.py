@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesmotion.curves.contrasts import Contrast
+from bayesmotion.curves.found import probability_distinct
 from bayesmotion.curves.resampling import fill_gaps
+from bayesmotion.curves.study import mean_curve
+from bayesmotion.inference.intervals import CI_PROB, check_probability
 from bayesmotion.inference.threads import serial_blas
 from bayesmotion.io.results import group, kind_of, make_result
-from bayesmotion.strategies.comparisons.distinct import between_children
-from bayesmotion.strategies.comparisons.intervals import check_probability
 from bayesmotion.strategies.comparisons.metadata import people_of
 from bayesmotion.strategies.comparisons.nodes import Tree
 from bayesmotion.strategies.comparisons.sample import Sample
@@ -18,14 +18,14 @@ from bayesmotion.trials.container import as_trials
 from bayesmotion.trials.prepare import normalise_time
 from bayesmotion.trials.skeleton import Skeleton
 
-_NEGLIGIBLE = 1e-4  # membership, below which a trial is not even resampled
 
-
-def exemplars(found: xr.DataTree, *, node: int | None = None, ci_prob: float = 0.9) -> xr.DataTree:
+def exemplars(
+    found: xr.DataTree, *, node: int | None = None, ci_prob: float = CI_PROB
+) -> xr.DataTree:
     """Generate each strategy's mean motion with a band, and pick its most typical trial.
 
-    Trials are stretched to their strategy's median length and weighed by their membership. Where
-    subjects are the units, each counts the same.
+    Trials are stretched to their strategy's median length. The mean is that of `regress` with no
+    terms, so people are the units.
 
     Parameters
     ----------
@@ -47,33 +47,28 @@ def exemplars(found: xr.DataTree, *, node: int | None = None, ci_prob: float = 0
     check_probability(ci_prob)
     tree = Tree.of(found)
     nodes = tree.strategies(node)
-    member, probability = tree.members(nodes)
+    member = tree.members(nodes)[0]
     used = tree.member[nodes].any(axis=0)
     member = np.where(member.any(axis=1, keepdims=True), member, tree.member[nodes])[:, used]
-    probability = np.maximum(probability[:, used], _NEGLIGIBLE * member)
     sample = Sample.within(found, used)
     trials, scaling = sample.trials, sample.scaling
-    people, people_are_units = people_of(trials)
-    distinct = between_children(tree, node or 0).min() if nodes[1:] else 1.0
+    people = people_of(trials)[0]
+    distinct = probability_distinct(found, nodes)
     maybe_one = bool(1 - distinct > (1 - ci_prob) / 2)
 
     motions, typical, rates = [], [], []
     with serial_blas():
-        for own, weight in zip(member, probability, strict=True):
-            lengths, counted = trials["n_frames"].values[own], (weight >= _NEGLIGIBLE) | maybe_one
+        for own in member:
+            lengths, counted = trials["n_frames"].values[own], own | maybe_one
             n_frames = round(np.median(lengths))
             curves = np.array(scaling.apply(normalise_time(trials.isel(trial=counted), n_frames)))
             curves = fill_gaps(curves, curves)
-            contrast = Contrast.of(
-                own[None, counted], weight[None, counted], people[counted], people_are_units
-            )
-            mean = contrast.estimate(curves)
-            ends = [*mean.interval(ci_prob)] + [curves.mean(axis=0)] * int(maybe_one)
-            limits = scaling.restore(np.array(ends)) * (1 if own.sum() > 1 else np.nan)
-            squares = (curves - mean.value) ** 2
-            spread = scaling.restore_spread(np.sqrt(np.tensordot(contrast.weights, squares, 1)))
-            motions.append([scaling.restore(mean.value), limits.min(0), limits.max(0), spread])
-            typical.append(np.flatnonzero(own)[squares[own[counted]].mean(axis=(1, 2)).argmin()])
+            mean, *ends = mean_curve(curves[own[counted]], people[own], ci_prob)
+            limits = scaling.restore(np.array(ends + [curves.mean(axis=0)] * int(maybe_one)))
+            squares = (curves[own[counted]] - mean) ** 2
+            spread = scaling.restore_spread(np.sqrt(squares.mean(axis=0)))
+            motions.append([scaling.restore(mean), limits.min(0), limits.max(0), spread])
+            typical.append(np.flatnonzero(own)[squares.mean(axis=(1, 2)).argmin()])
             rates.append(np.median(trials["rate"].values[own] * (n_frames - 1) / (lengths - 1)))
     if nodes == tree.strategies(None):  # as `summary` names them
         typical = group(found, "strategies")["typical_trial"].values.tolist()

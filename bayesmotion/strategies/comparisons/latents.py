@@ -6,11 +6,11 @@ import numpy as np
 import xarray as xr
 
 from bayesmotion.arrays import Flags, Floats, Integers
-from bayesmotion.curves.contrasts import Estimate, folds_of, jackknife
 from bayesmotion.curves.resampling import spaced
 from bayesmotion.inference.adjustment import independent_units
+from bayesmotion.inference.intervals import check_probability, with_interval
 from bayesmotion.inference.threads import serial_blas
-from bayesmotion.strategies.comparisons.intervals import check_probability, with_interval
+from bayesmotion.strategies.comparisons.jackknife import Estimate, folds_of, jackknife
 from bayesmotion.strategies.comparisons.metadata import source_of
 from bayesmotion.strategies.comparisons.nodes import Tree, at_phases
 from bayesmotion.strategies.comparisons.sample import Sample

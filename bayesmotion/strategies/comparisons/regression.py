@@ -10,7 +10,7 @@ import xarray as xr
 from bayesmotion.arrays import Floats
 from bayesmotion.inference.problem import Inference, Mode, Problem
 from bayesmotion.inference.supports import Point
-from bayesmotion.strategies.comparisons.design import Design
+from bayesmotion.strategies.comparisons.design import CentredTerms
 from bayesmotion.strategies.comparisons.metadata import people_of
 from bayesmotion.strategies.comparisons.multilevel import (
     COEFFICIENT_SD,
@@ -42,7 +42,12 @@ class Regression(Problem):
     """A choice of strategy or a score, on conditions, with each person's habit and response."""
 
     def __init__(
-        self, trials: xr.DataArray, design: Design, outcome: Choice | Score, units: Units
+        self,
+        trials: xr.DataArray,
+        design: CentredTerms,
+        outcome: Choice | Score,
+        units: Units,
+        slopes: set[str] | None = None,
     ) -> None:
         super().__init__(trials)
         self.design, self.outcome, self.units = design, outcome, units
@@ -53,8 +58,9 @@ class Regression(Problem):
         self.between_people = np.array(design.terms)[~within[1:]].tolist()
         if self.subjects is not None:
             varies["subject_sd"] = np.eye(matrix.shape[1])[0]
-            if within.any():
-                varies["slope_sd"] = 1.0 * within
+            wanted = [False, *(slopes is None or name in slopes for name in design.conditions)]
+            if (within & wanted).any():
+                varies["slope_sd"] = 1.0 * (within & wanted)
         if isinstance(outcome, Score):
             varies["noise_sd"] = np.zeros(matrix.shape[1])
         self.multilevel = Multilevel(matrix, people, varies, outcome)

@@ -3,10 +3,11 @@
 import numpy as np
 import xarray as xr
 
+from bayesmotion.curves.plots.effects import plot_effect_curves
 from bayesmotion.display import style
 from bayesmotion.display.rows import draw_intervals, row_panels
+from bayesmotion.inference.intervals import CI_PROB, interval_quantiles, with_interval
 from bayesmotion.io.results import group, kind_of, settings_of
-from bayesmotion.strategies.comparisons.intervals import with_interval
 
 
 def plot_effects(result: xr.DataTree, *, axes: style.Panels = None) -> np.ndarray:
@@ -15,7 +16,7 @@ def plot_effects(result: xr.DataTree, *, axes: style.Panels = None) -> np.ndarra
     Parameters
     ----------
     result
-        From `strategy_effects`.
+        From `strategy_effects`. A result of `regress` goes to `plot_effect_curves`.
     axes
         Axes for each strategy but the reference, or an empty figure. By default, a new figure.
 
@@ -24,9 +25,10 @@ def plot_effects(result: xr.DataTree, *, axes: style.Panels = None) -> np.ndarra
     numpy.ndarray
         The axes.
     """
-    kind_of(result, "effects")
+    if kind_of(result, "effects", "regression") == "regression":
+        return plot_effect_curves(result, axes=axes)
     settings, draws = settings_of(result), group(result, "posterior")["effect"]
-    ends = draws.quantile([0.5, 0.05, 0.95], ("chain", "draw"))
+    ends = draws.quantile([0.5, *interval_quantiles()], ("chain", "draw"))
     if settings["latent"] is None:
         label = f"log odds of strategy {{}} against {settings['reference']}"
         panels = [(label.format(k), k, ends.sel(strategy=k)) for k in ends["strategy"].values]
@@ -38,5 +40,5 @@ def plot_effects(result: xr.DataTree, *, axes: style.Panels = None) -> np.ndarra
         draw_intervals(ax, estimates, "effect", style.color(k))
         ax.axvline(0, color=style.MUTED, lw=0.8)
         ax.set_xlabel(label, fontsize=style.SMALL)
-    style.label_panels(axes, "Effects, with 90% intervals", result)
+    style.label_panels(axes, f"Effects, with {CI_PROB:.0%} intervals", result)
     return axes

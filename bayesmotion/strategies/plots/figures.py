@@ -3,10 +3,10 @@
 import numpy as np
 import xarray as xr
 
+from bayesmotion.curves.plots.figures import difference_figures
 from bayesmotion.display.style import Figures
 from bayesmotion.io.results import group, kind_of
 from bayesmotion.strategies.comparisons import compare_strategies
-from bayesmotion.strategies.plots.comparison_figures import difference_figures
 from bayesmotion.strategies.plots.embedding import plot_embedding
 from bayesmotion.strategies.plots.exemplars import plot_exemplars
 from bayesmotion.strategies.plots.latent import plot_latent

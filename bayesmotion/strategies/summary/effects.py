@@ -6,7 +6,9 @@ import xarray as xr
 from bayesmotion.display.fit_summary import diagnostics
 from bayesmotion.display.labels import credited, probability
 from bayesmotion.display.text import counted, table
+from bayesmotion.inference.intervals import CI_PROB, interval_quantiles
 from bayesmotion.io.results import group, settings_of
+from bayesmotion.trials.subjects import scope_notes
 
 _METHODS = {"laplace": "nested Laplace approximations", "nuts": "NUTS"}
 _SCALES = {
@@ -26,12 +28,13 @@ def describe(result: xr.DataTree) -> str:
     size += f" by {posterior.sizes['subject']} subjects" if "subject" in posterior.dims else ""
     lines = [
         f"Effects on {outcome}, in {credited(size, result)}, by {_METHODS[settings['method']]}.",
+        *scope_notes(observed),
         "",
     ]
 
     if latent is None:
         changes = group(result, "predictions")["share_change"]
-        odds = f"log odds against {settings['reference']} (90% interval)"
+        odds = f"log odds against {settings['reference']} ({CI_PROB:.0%} interval)"
         rows = [["term", "strategy", odds, "P(>0)", "change in its share"]]
         for term in posterior["term"].values:
             for k in posterior["strategy"].values:
@@ -39,7 +42,7 @@ def describe(result: xr.DataTree) -> str:
                 share = _interval(changes.sel(at)) if term in changes["term"] else ""
                 rows.append([str(term), str(k), *_cells(posterior["effect"].sel(at)), share])
     else:
-        rows = [["term", "effect (90% interval)", "P(>0)"]]
+        rows = [["term", f"effect ({CI_PROB:.0%} interval)", "P(>0)"]]
         for term in posterior["term"].values:
             rows.append([str(term), *_cells(posterior["effect"].sel(term=term))])
     scales = [
@@ -56,6 +59,6 @@ def _cells(draws: xr.DataArray) -> list[str]:
 
 
 def _interval(draws: xr.DataArray) -> str:
-    lower, median, upper = np.quantile(draws, [0.05, 0.5, 0.95])
+    lower, median, upper = np.quantile(draws, sorted([0.5, *interval_quantiles()]))
     digits = max(2, 1 - int(np.floor(np.log10(max(upper - lower, 1e-12)))))
     return f"{median:z.{digits}f} ({lower:z.{digits}f} to {upper:z.{digits}f})"

@@ -9,10 +9,8 @@ from bayesmotion.display.fit_summary import describe_data, headline
 from bayesmotion.display.labels import probability
 from bayesmotion.display.text import first_few
 from bayesmotion.io.results import settings_of
-from bayesmotion.strategies.comparisons.distinct import between_people
-from bayesmotion.strategies.comparisons.nodes import Tree
 from bayesmotion.strategies.published.summary import describe_published
-from bayesmotion.strategies.summary.outline import outline, people_in
+from bayesmotion.strategies.summary.outline import outline
 from bayesmotion.trials.container import trial_name
 
 _UNSURE = 0.9  # a trial whose best strategy is less probable than this is counted as uncertain
@@ -33,7 +31,6 @@ def describe(result: xr.DataTree) -> str:
             "Probability of distinct strategies, against one that varies continuously: "
             + probability(float(tree["support"][0]))
         )
-        lines += _by_person(result, tree)
     lines += ["", *_table(result, trials), "", *_differences(result)]
     if tree["supported"].sum() > 1:
         lines += [
@@ -79,19 +76,6 @@ def _differences(result: xr.DataTree) -> Iterator[str]:
         amount += "" if comparable else f" ({size[rank]:.1f} SD)"
         when = np.asarray(result["strategies/phase"])[state]
         yield f"  {scaling['channel'].values[c]}: {amount}, {when:.0%} through the movement"
-
-
-def _by_person(result: xr.DataTree, tree: xr.Dataset) -> list[str]:
-    """The support counts trials, which says little of strategies that are different people's."""
-    top = Tree.of(result)
-    if not people_in(tree, top.strategies(None)) or not (pairs := between_people(top)):
-        return []
-    span = " to ".join(dict.fromkeys(map(probability, (min(pairs), max(pairs)))))
-    return [
-        f"They are different people's. With each person counted once, it is {span}"
-        + " for pairs of them" * (len(pairs) > 1)
-        + "; compare_subjects says who stands out."
-    ]
 
 
 def _doubts(strategies: xr.Dataset, trials: xr.DataArray) -> Iterator[str]:

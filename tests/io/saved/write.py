@@ -51,6 +51,9 @@ RESULTS = {
     "subjects": lambda: bm.compare_subjects(
         arm().assign_coords(subject=("trial", list("abcd" * 3)))
     ),
+    "regression": lambda: bm.regress(arm(), "hand", draws=20, **QUIET),
+    "contrast": lambda: bm.contrast(RESULTS["regression"](), hand=("l", "r")),
+    "prediction": lambda: bm.predict(RESULTS["regression"](), hand=["l", "r"]),
     "exemplars": lambda: bm.exemplars(found()),
     "effects": lambda: bm.strategy_effects(found(), "hand", draws=20, **QUIET),
     "published": lambda: bm.find_strategies(arm(), method="published", max_depth=1, **QUIET),

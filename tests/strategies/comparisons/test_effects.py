@@ -161,3 +161,15 @@ def test_an_interaction_is_a_difference_of_log_odds_ratios():
 def test_bad_input_is_named(three, conditions, options, message):
     with pytest.raises(ValueError, match=message):
         fit(three, conditions, **options)
+
+
+def test_a_formula_gives_its_terms_and_says_which_slopes_vary(found):
+    options = {"draws": 20, "chains": 1, "random_seed": 0, "progressbar": False}
+    listed = bm.strategy_effects(found, ["stance"], **options)["posterior"]
+    full = bm.strategy_effects(found, "stance + (1 + stance | subject)", **options)["posterior"]
+    np.testing.assert_allclose(full["effect"], listed["effect"])
+    habits = bm.strategy_effects(found, "stance + log(leg_scale) + (1 | subject)", **options)
+    assert "slope_sd" in full and "slope_sd" not in habits["posterior"]
+    assert habits["posterior"]["term"].values[-1] == "log(leg_scale)"
+    with pytest.raises(ValueError, match="for people only"):
+        bm.strategy_effects(found, "leg_scale + (1 | stance)")

@@ -3,12 +3,12 @@ import numpy as np
 import pytest
 
 import bayesmotion as bm
-from bayesmotion.strategies.comparisons import compare_strategies, correlate_latents, exemplars
-from bayesmotion.strategies.plots.comparisons import (
+from bayesmotion import (
     plot_correlations,
     plot_differences,
     plot_joint_differences,
 )
+from bayesmotion.strategies.comparisons import compare_strategies, correlate_latents, exemplars
 from bayesmotion.strategies.plots.exemplars import plot_exemplars
 from bayesmotion.strategies.plots.motions import animate, plot_poses
 

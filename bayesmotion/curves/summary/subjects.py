@@ -3,10 +3,10 @@
 import numpy as np
 import xarray as xr
 
+from bayesmotion.curves.subjects import ranked
+from bayesmotion.curves.summary.phrases import methods_paragraph, peak_cells
 from bayesmotion.display.labels import credited, probability
 from bayesmotion.display.text import first_few, table
-from bayesmotion.strategies.comparisons.subjects import ranked
-from bayesmotion.strategies.summary.comparison import peak_cells
 
 _MOST_SUBJECTS = 12
 _MOST_PARTS = 3  # joints or channels of one unusual person
@@ -34,9 +34,9 @@ def describe(result: xr.Dataset) -> str:
     lines = [
         credited(verdict, result),
         "A score is a person's distance from the others' mean, in SDs between people. Its chance "
-        "bounds that of one so high anywhere, if all were of one population.",
+        "is that of one so high anywhere, if all were of one population.",
         f"Standing out is a chance below {1 - level:.2g}, which here takes a score of about "
-        f"{float(result['score_needed']):.1f}. A lower score can still be a credible difference.",
+        f"{float(result['score_needed']):.1f}.",
         "",
         *table(rows),
     ]
@@ -44,3 +44,13 @@ def describe(result: xr.Dataset) -> str:
         lines.append(f"and {n_subjects - _MOST_SUBJECTS} more")
     notes = result.attrs["notes"].splitlines()
     return "\n".join(lines + [""] * bool(notes) + notes)
+
+
+def methods(result: xr.Dataset) -> str:
+    """A paragraph for a paper."""
+    model = methods_paragraph(result.attrs, result.sizes["phase"])
+    return (
+        model
+        and model
+        + " Each person in turn was the group 'own', and chances allow for the number of people."
+    )

@@ -3,9 +3,9 @@
 import numpy as np
 import xarray as xr
 
+from bayesmotion.curves.summary.phrases import methods_paragraph, peak_cells
 from bayesmotion.display.labels import credited, probability
 from bayesmotion.display.text import first_few, interval, table
-from bayesmotion.trials.prepare.series import runs
 
 _MOST_ROWS = 8
 _MOST_SUBJECTS = 12  # named for each group
@@ -18,6 +18,7 @@ def describe(comparison: xr.Dataset) -> str:
     paired = "Paired within subjects, with" if attrs["design"] == "paired" else "With"
     lines = [
         credited(f"{second} ({sizes[1]} trials) less {first} ({sizes[0]} trials)", comparison),
+        *attrs.get("scope", "").splitlines(),
         f"{paired} {attrs['independent_unit']}s as the units; {attrs['ci_prob']:.0%} intervals.",
     ]
     if "subject_trials" in comparison and attrs["design"] != "paired":
@@ -25,30 +26,19 @@ def describe(comparison: xr.Dataset) -> str:
     if "probability_distinct" in comparison:
         distinct = float(comparison["probability_distinct"])
         lines.append(f"Probability that they are distinct: {probability(distinct)}")
-    rows = [[by, "included (nats per frame)", "largest difference", "credible during"]]
+    if "probability" in comparison:
+        lines.append(
+            f"Probability of any difference: {probability(float(comparison['probability']))}"
+        )
+    rows = [[by, "largest difference", "credible during", "included (nats per frame)"]]
     for i in np.argsort(-comparison["included"].values, kind="stable")[:_MOST_ROWS]:
         own = comparison.isel({by: i})
-        rows.append([own[by].item(), interval(own, "included"), *peak_cells(comparison, i)])
+        rows.append([own[by].item(), *peak_cells(comparison, i), interval(own, "included")])
     lines += ["", *table(rows)]
     if comparison.sizes[by] > _MOST_ROWS:
         lines.append(f"and {comparison.sizes[by] - _MOST_ROWS} more")
     notes = attrs["notes"].splitlines()
     return "\n".join(lines + [""] * bool(notes) + notes)
-
-
-def peak_cells(comparison: xr.Dataset, part: int) -> list[str]:
-    """One joint's or channel's peak difference, and when that channel credibly differs."""
-    by = comparison.attrs["by"]
-    own = comparison.isel({by: part})
-    channel = comparison.sel(channel=own["peak_channel"].item())
-    peak = f"{interval(own, 'peak')} {channel['unit'].item()}".strip()
-    peak += f" at {float(own['peak_phase']):.0%}"
-    peak += f" in {own['peak_channel'].item()}" * (own["peak_channel"].item() != own[by].item())
-    differs = channel["differs"].values
-    spans = [
-        f"{100 * r.start / len(differs):.0f}-{r.stop / len(differs):.0%}" for r in runs(differs)
-    ]
-    return [peak, ", ".join(spans) or "never"]
 
 
 def _people(counts: xr.DataArray) -> list[str]:
@@ -63,3 +53,9 @@ def _people(counts: xr.DataArray) -> list[str]:
         if not name.endswith(f"={','.join(people)}"):  # or the name says it
             lines.append(f"Subjects in {name}: {first_few(people, _MOST_SUBJECTS)}")
     return lines if len(totals) > 1 else []
+
+
+def methods(result: xr.Dataset) -> str:
+    """A paragraph for a paper."""
+    model = methods_paragraph(result.attrs, result.sizes["phase"])
+    return model and model + " Here 'second' marks the second group, and 'first' the first."

@@ -5,10 +5,10 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
+from bayesmotion.curves.subjects import ranked
 from bayesmotion.display import style
 from bayesmotion.inference.model import check_count
 from bayesmotion.io.results import kind_of
-from bayesmotion.strategies.comparisons.subjects import ranked
 
 _CELL = 0.42, 0.28  # inches
 

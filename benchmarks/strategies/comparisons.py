@@ -1,6 +1,6 @@
 """How well comparisons rank joints, and how often their intervals hold the truth.
 
-python -m benchmarks.curves.accuracy [TABLE ...] [--runs N] [--seed FIRST]
+python -m benchmarks.strategies.comparisons [TABLE ...] [--runs N] [--seed FIRST]
 """
 
 import argparse
@@ -12,7 +12,8 @@ import pandas as pd
 import xarray as xr
 
 import bayesmotion as bm
-from bayesmotion.strategies.comparisons import compare_groups, compare_strategies, strategy_effects
+from bayesmotion.curves.groups import compare_groups
+from bayesmotion.strategies.comparisons import compare_strategies, strategy_effects
 
 
 def find(trials: xr.DataArray, **options: int) -> xr.DataTree:

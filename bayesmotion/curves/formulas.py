@@ -1,0 +1,206 @@
+"""From a formula and the trials' metadata to the columns of a mixed model."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+import formulae
+import numpy as np
+import pandas as pd
+import xarray as xr
+from formulae.environment import Environment
+
+from bayesmotion.arrays import Floats, Integers
+from bayesmotion.trials.container import trial_coords
+from bayesmotion.trials.names import listed
+
+MOST_TERMS = 40
+INTERCEPT = "Intercept"
+# A saved result holds its formula, which `contrast` evaluates. So it can call nothing but these.
+_FUNCTIONS = {name: getattr(np, name) for name in ("log", "log2", "log10", "exp", "sqrt", "abs")}
+_CALLABLE = (*_FUNCTIONS, "C", "T", "S", "I", "center", "scale", "standardize", "poly", "bs")
+_NAMESPACE = Environment([_FUNCTIONS | {"np": SimpleNamespace(**_FUNCTIONS)}])
+_QUOTED = re.compile(r"`[^`]*`|'[^']*'|\"[^\"]*\"")
+
+
+@dataclass(frozen=True)
+class RandomTerm:
+    """Effects that each level of a factor has, such as each person's slope, with one variance."""
+
+    name: str
+    factor: str
+    level: Integers  # (trial,)
+    columns: Floats  # (trial, column)
+
+    def dense(self) -> Floats:
+        """The `(trial, effect)` matrix, without effects that no trial has."""
+        member = self.level[:, None] == np.arange(self.level.max() + 1)
+        matrix = (member[:, :, None] * self.columns[:, None]).reshape(len(member), -1)
+        return matrix[:, matrix.any(axis=0)]
+
+
+class Design:
+    """A formula on a table of trials."""
+
+    def __init__(self, formula: str, table: pd.DataFrame) -> None:
+        self.formula = formula
+        self.table = table[_checked_variables(formula, table)]
+        try:
+            with np.errstate(all="ignore"):
+                self._matrices = formulae.design_matrices(formula, table, "error", _NAMESPACE)
+        except Exception as error:  # the library raises many kinds
+            raise ValueError(f"the formula {formula!r} cannot be evaluated: {error}") from error
+        if (common := self._matrices.common) is None:
+            raise ValueError(f"the formula {formula!r} needs an intercept")
+        self.terms: list[str] = [label for term in common.terms.values() for label in term.labels]
+        if len(self.terms) > MOST_TERMS:
+            raise ValueError(
+                f"the formula makes {len(self.terms)} terms; the limit is {MOST_TERMS}"
+            )
+        self.fixed = np.asarray(common.design_matrix, dtype=float)
+        self.variables_of: list[set[str]] = [
+            term.var_names - {""} for term in common.terms.values() for _ in term.labels
+        ]
+        # `fixed @ standardiser` has orthogonal columns with a mean square of 1.
+        self.standardiser = np.linalg.inv(_checked_triangle(self.fixed, self.terms))
+        self.standardised = self.fixed @ self.standardiser
+        self.constant = self.standardiser @ self.standardised.mean(axis=0)
+        if not np.allclose(self.fixed @ self.constant, 1):
+            raise ValueError(f"the formula {formula!r} needs an intercept")
+        self.random = list(self._random_terms(None))
+
+    def rows(self, table: pd.DataFrame) -> tuple[Floats, dict[str, Floats]]:
+        """The fixed columns, and each random term's, for other values of the variables."""
+        fixed = self._matrices.common.evaluate_new_data(table).design_matrix
+        random = {term.name: term.columns for term in self._random_terms(table)}
+        return np.asarray(fixed, dtype=float), random
+
+    def components(self) -> dict[str, list[dict[str, np.ndarray]]]:
+        """For each fixed term, the variables that it multiplies: each as its named columns."""
+
+        def columns(part: Any) -> dict[str, np.ndarray]:
+            if part.name in self.table:
+                return {part.name: self.table[part.name].to_numpy()}
+            if part.kind == "categoric":
+                return {part.name: self.table[min(part.var_names & set(self.table))].to_numpy(str)}
+            values = np.reshape(part.value, (len(self.table), -1))
+            return dict(zip(part.labels, values.T, strict=True))
+
+        terms = self._matrices.common.terms.items()
+        return {name: list(map(columns, t.components)) for name, t in terms if name != INTERCEPT}
+
+    def varying_within(self, level: Integers) -> list[str]:
+        """The formula's fixed terms that are not constant within these levels."""
+        first = np.unique(level, return_index=True)[1]
+        varies = (self.fixed != self.fixed[first[level]]).any(axis=0)
+        return [name for name, part in self._matrices.common.slices.items() if varies[part].any()]
+
+    def _random_terms(self, table: pd.DataFrame | None) -> Iterator[RandomTerm]:
+        """Each term's columns are made orthogonal to the earlier ones of its factor.
+
+        So a slope turns about the covariate's mean, and no factor's coding changes the model.
+        """
+        earlier: dict[str, tuple[Floats, Floats]] = {}
+        terms: dict[str, Any] = self._matrices.group.terms if self._matrices.group else {}
+        for name, term in terms.items():
+            factor, n = term.factor.name, len(self.fixed)
+            fitted = new = np.asarray(term.expr.data, dtype=float).reshape(n, -1)
+            if table is not None:
+                new = np.asarray(term.expr.eval_new_data(table), dtype=float).reshape(n, -1)
+            size = np.linalg.norm(fitted)
+            before, new_before = earlier.get(factor, (fitted[:, :0], new[:, :0]))
+            overlap = np.linalg.lstsq(before, fitted)[0]
+            fitted, new = fitted - before @ overlap, new - new_before @ overlap
+            singular, axes = np.linalg.svd(fitted, full_matrices=False)[1:]
+            if not (kept := singular > 1e-8 * size).any():
+                continue
+            n_reached = (np.abs(fitted) > 1e-8 * np.abs(fitted).max()).any(axis=1).sum()
+            whitener = axes[kept].T * np.sqrt(n_reached) / singular[kept]
+            fitted, new = fitted @ whitener, new @ whitener
+            earlier[factor] = np.c_[before, fitted], np.c_[new_before, new]
+            level = np.unique(np.argmax(term.factor.data, axis=1), return_inverse=True)[1]
+            yield RandomTerm(name, factor, level, np.where(np.abs(new) > 1e-10, new, 0))
+
+
+def table_of(trials: xr.DataArray | xr.Dataset) -> pd.DataFrame:
+    """The trials' metadata, a column for each coordinate."""
+    shape = trials["trial"].shape
+    coords = trial_coords(trials["trial"])
+    return pd.DataFrame({name: np.broadcast_to(c.values, shape) for name, c in coords.items()})
+
+
+def quoted(name: str) -> str:
+    """A coordinate's name as a formula must spell it."""
+    return name if name.isidentifier() and name.isascii() else f"`{name}`"
+
+
+def parse(formula: str) -> Any:
+    """The library's description of a formula's right-hand side."""
+    if not isinstance(formula, str) or not formula.strip():
+        raise ValueError(f'formula must be text such as "group + (1 | subject)", not {formula!r}')
+    plain = _QUOTED.sub("name", formula)
+    if "~" in plain:
+        raise ValueError(f"the curves are the outcome, so give only what follows ~ in {formula!r}")
+    for called in re.findall(r"([\w.]+|[)\]}])\s*\(", plain):
+        if called.removeprefix("np.") not in _CALLABLE:
+            raise ValueError(f"a formula can call {', '.join(_CALLABLE)}, and not {called!r}")
+    try:
+        return formulae.model_description(formula)
+    except Exception as error:  # the library raises many kinds
+        raise ValueError(f"the formula {formula!r} cannot be read: {error}") from error
+
+
+def variables_in(formula: str) -> set[str]:
+    """The coordinates that a formula names."""
+    return set(parse(formula).var_names) - {"", "Sum", "Treatment"}
+
+
+def with_people(formula: str, table: pd.DataFrame, subject: str | None) -> str:
+    """A formula that leaves out the people, with their intercepts and every slope they can have."""
+    if subject is None or subject in variables_in(formula) or table[subject].nunique() < 2:
+        return formula
+    level = pd.factorize(table[subject])[0]
+    slopes = [
+        ":".join(part if "(" in part else quoted(part) for part in term.split(":"))
+        for term in Design(formula, table).varying_within(level)
+    ]
+    return f"{formula} + ({' + '.join(['1', *slopes])} | {quoted(subject)})"
+
+
+def _checked_variables(formula: str, table: pd.DataFrame) -> list[str]:
+    names = sorted(variables_in(formula))
+    for name in names:
+        if name not in table:
+            raise ValueError(
+                f"the trials have no coordinate {name!r}, only {listed(table.columns, 12)}"
+            )
+        values = table[name]
+        if n_missing := (values.isna() | values.isin(["", np.inf, -np.inf])).sum():
+            raise ValueError(f"{name} is missing in {n_missing} of the trials")
+        if values.nunique() == 1:
+            raise ValueError(
+                f"{name} is {values.tolist()[0]!r} in all these trials, so it can have no effect"
+            )
+    return names
+
+
+def _checked_triangle(fixed: Floats, terms: list[str]) -> Floats:
+    """`R` of the columns' QR decomposition, if each column adds something to the earlier ones."""
+    if not (finite := np.isfinite(fixed).all(axis=0)).all():
+        raise ValueError(f"{terms[finite.argmin()]} is not a finite number in every trial")
+    if len(fixed) <= len(terms):
+        raise ValueError(f"{len(fixed)} trials are too few for the terms {listed(terms, 12)}")
+    triangle, sizes = np.linalg.qr(fixed, mode="r"), np.linalg.norm(fixed, axis=0)
+    for k in np.flatnonzero(np.abs(np.diag(triangle)) <= 1e-9 * sizes)[:1]:
+        if not sizes[k]:
+            raise ValueError(f"no trial has {terms[k]}, so its effect cannot be estimated")
+        shares = np.abs(np.linalg.solve(triangle[:k, :k], triangle[:k, k])) * sizes[:k]
+        others = [terms[j] for j in np.flatnonzero(shares > 1e-6 * sizes[k])]
+        others = [name for name in others if name != INTERCEPT] or others
+        raise ValueError(
+            f"{terms[k]} is confounded with {listed(others, 12)}: "
+            "these trials cannot tell apart their effects"
+        )
+    return triangle * np.sign(np.diag(triangle))[:, None] / np.sqrt(len(fixed))

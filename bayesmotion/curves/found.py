@@ -1,0 +1,47 @@
+"""Strategies that were found in the same trials, as a term of a regression.
+
+Cut one strategy in two, and the halves differ. So such a term has no effect at all with the
+probability that the strategies are parts of one.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import xarray as xr
+
+from bayesmotion.io.results import group, kind_of
+
+STRATEGY = "strategy"
+MAYBE_ONE = (
+    "These may be parts of one strategy that varies continuously, which would differ just by "
+    "being cut apart. So every interval of their difference reaches zero."
+)
+
+
+def probability_distinct(found: xr.DataTree, nodes: list[int]) -> float:
+    """The support of the least sure split that parts any two of these nodes of the motion tree."""
+    tree = group(found, "tree")
+    parent, support = tree["parent_node"].values, tree["support"].values
+
+    def lineage(node: int) -> Iterator[int]:
+        while node:
+            yield node
+            node = int(parent[node])
+
+    lineages = [set(lineage(node)) for node in nodes]
+    apart = list(set.union(*lineages) - set.intersection(*lineages))
+    # A split that was never scored, as in the published method, gives no reason to trust it.
+    return float(np.nan_to_num(support[parent[apart]]).min(initial=1.0))
+
+
+def with_strategies(found: xr.DataTree) -> tuple[xr.DataArray, float, list[str]]:
+    """A result's trials with their `strategy`, the probability that those differ, and notes."""
+    kind_of(found, "strategies")
+    trials, strategies = group(found, "observed_data")["trials"], group(found, "strategies")
+    if STRATEGY in trials.coords:
+        trials = trials.rename({STRATEGY: f"given_{STRATEGY}"})
+    trials = trials.assign_coords({STRATEGY: ("trial", strategies["label"].values.astype(str))})
+    odd = (strategies["outlier"] | strategies.get("duplicate", False)).values
+    distinct = probability_distinct(found, strategies["strategy_node"].values.tolist())
+    notes = [f"Outlying or duplicate trials left out: {odd.sum()}."] * bool(odd.any())
+    return trials.isel(trial=~odd), distinct, notes

@@ -1,0 +1,1 @@
+"""Figures of regressions and comparisons."""

@@ -1,0 +1,141 @@
+"""The groups of a regression's result."""
+
+import numpy as np
+import xarray as xr
+from scipy.special import chdtri
+
+from bayesmotion.arrays import Floats, Integers
+from bayesmotion.curves.estimates import POINT, Reading, grid_of, with_peaks, with_ranks
+from bayesmotion.curves.fit import OutcomeFit
+from bayesmotion.curves.formulas import INTERCEPT
+from bayesmotion.curves.marginals import Marginals, Student
+from bayesmotion.curves.strata import independent_phases
+from bayesmotion.curves.study import Curves
+from bayesmotion.inference.intervals import interval_quantiles, with_interval
+
+MOST_DRAWN = 50_000_000  # values in a group of draws; by default there are no more draws than fit
+_SHARE_DRAWS = 1000
+_OF_ONE_CHANNEL = [
+    "estimate",
+    "lower",
+    "upper",
+    "band_lower",
+    "band_upper",
+    "differs",
+    "probability",
+]
+
+
+def outcome_estimates(
+    name: str, posterior: Student, grid: xr.Dataset, reading: Reading, real: float = 1.0
+) -> xr.Dataset:
+    """The estimates of one effect on the outcome `amplitude`, `timing` or `duration`."""
+    if name == "amplitude":
+        return with_ranks(with_peaks(reading.estimates(posterior, grid, real)))
+    label = np.array([name])
+    alone = grid_of(grid["phase"].values[: len(posterior.location)], label, label, label)
+    estimates = Reading(reading.ci_prob).estimates(posterior, alone, real)
+    estimates = estimates[_OF_ONE_CHANNEL].isel(channel=0, drop=True)
+    if name == "timing":
+        return estimates
+    return estimates.drop_vars(["band_lower", "band_upper"]).isel(phase=0, drop=True)
+
+
+def effects_group(
+    name: str, marginals: Marginals, grid: xr.Dataset, reading: Reading, real: dict[str, float]
+) -> xr.Dataset:
+    """Every term's estimates. `real` has each term's probability of not being an artefact."""
+    each = [
+        outcome_estimates(name, marginals.student(row), grid, reading, real[term])
+        for term, row in zip(real, np.eye(len(real)), strict=True)
+    ]
+    effects = xr.concat(
+        each, "term", data_vars="all", coords="minimal", compat="override", join="override"
+    )
+    effects = effects.assign_coords(term=list(real))
+    is_effect = effects["term"] != INTERCEPT  # a level, which differs from nothing
+    for variable in {"probability", "channel_probability"} & set(effects):
+        effects[variable] = effects[variable].where(is_effect)
+    return effects.assign(differs=effects["differs"] & is_effect)
+
+
+def drawn_effects(
+    fit: OutcomeFit, curves: Curves, standardised: np.ndarray, n_chains: int
+) -> xr.Dataset:
+    """`(draw, column, phase, kept channel)` draws as the `posterior` group."""
+    design, scaling, kind = fit.outcome.design, curves.scaling, standardised.dtype
+    flat = standardised.reshape(*standardised.shape[:2], -1)
+    effect = (design.standardiser.astype(kind) @ flat).reshape(standardised.shape)
+    effect = effect.take(scaling.source, axis=-1)
+    effect *= scaling.scale.astype(kind)
+    effect += np.outer(design.constant.round(9), scaling.centre)[:, None].astype(kind)
+    return xr.Dataset(
+        {
+            "effect": (
+                ("chain", "draw", "term", *POINT),
+                effect.reshape(n_chains, -1, *effect.shape[1:]),
+            )
+        },
+        {"term": design.terms, "phase": curves.phase, "channel": scaling.channel},
+    )
+
+
+def variance_group(
+    fit: OutcomeFit, curves: Curves, subject: str | None, ci_prob: float
+) -> xr.Dataset:
+    """Each source's SD, the tails, and the share of each channel's variance between people."""
+    outcome, scaling, marginals = fit.outcome, curves.scaling, fit.marginals
+    sd = np.sqrt(marginals.variance)
+    log_error = np.sqrt(np.einsum("rr...->r...", marginals.log_variance_covariance))
+    dof = 2 / log_error**2
+    ends = [sd * np.sqrt(dof / chdtri(dof, tail)) for tail in interval_quantiles(ci_prob)]
+    variables = with_interval("sd", ("source", *POINT), *map(scaling.restore_spread, (sd, *ends)))
+    varies = np.where(scaling.scale != 0, 1.0, np.nan)
+    variables["tail_dof"] = "channel", outcome.tail_dof[scaling.source] * varies
+    variables["basis_size"] = "channel", curves.basis_size[scaling.source]
+    terms = outcome.strata.sources
+    if any(personal := [own[0].factor == subject for own in terms]):
+        sizes = [sum((term.columns**2).sum(axis=1).mean() for term in own) for own in terms]
+        sizes = np.r_[sizes, 1.0]
+        parts = sizes[:, None] * _mean_variances(fit)
+        shares = parts[:, np.r_[personal, False]].sum(axis=1) / parts.sum(axis=1)
+        limits = np.quantile(shares, [0.5, *interval_quantiles(ci_prob)], axis=0)
+        variables |= with_interval("between_people", "channel", *limits[:, scaling.source] * varies)
+    return curves.grid.assign(variables).assign_coords(source=outcome.strata.names)
+
+
+def _mean_variances(fit: OutcomeFit) -> Floats:
+    """`(draw, source, channel)` posterior draws of the variances, averaged over the phases."""
+    outcome, rng, draws = fit.outcome, np.random.default_rng(0), []
+    for dof, squares, unit in zip(
+        outcome.strata.dof, outcome.mean_squares, outcome.contrasts, strict=True
+    ):
+        dof = dof * independent_phases(unit * np.sqrt(squares))
+        draws.append(squares.mean(axis=0) * dof / rng.chisquare(dof, (_SHARE_DRAWS, len(dof))))
+    return np.maximum(np.linalg.solve(outcome.strata.expectation, np.stack(draws, axis=1)), 0)
+
+
+def replicated_curves(
+    fit: OutcomeFit, curves: Curves, coefficients: np.ndarray, rng: np.random.Generator
+) -> Floats:
+    """For each draw, the study again with new people, in the user's units and order of trials."""
+    outcome, marginals = fit.outcome, fit.marginals
+    n = len(outcome.values)
+    matrices, tail_dof = outcome.strata.matrices, np.minimum(outcome.tail_dof, 1e6)
+    dof = 2 / np.einsum("rr...->r...", marginals.log_variance_covariance)
+    replicates = np.einsum("na,da...->dn...", outcome.design.standardised, coefficients)
+    for replicate in replicates:
+        sds = np.sqrt(marginals.variance * dof / chdtri(dof, rng.uniform(size=(len(dof), 1, 1))))
+        for r, (sd, unit) in enumerate(zip(sds, outcome.contrasts, strict=True)):
+            if r < len(matrices):
+                mixture = matrices[r] @ rng.standard_normal((matrices[r].shape[1], len(unit)))
+            else:
+                mixture = rng.standard_normal((n, len(unit)))
+                sd = sd * np.sqrt(tail_dof / rng.chisquare(tail_dof, (n, 1, len(tail_dof))))
+            replicate += sd * np.tensordot(mixture, unit, 1)
+    return in_given_order(curves.scaling.restore(replicates), curves.order, axis=1)
+
+
+def in_given_order(values: Floats, order: Integers, axis: int = 0) -> Floats:
+    """Values along the rows of `Curves`, in the order of the user's trials."""
+    return values.take(np.argsort(order), axis=axis)

@@ -1,0 +1,51 @@
+"""How summaries say where and when an effect is, and how it was estimated."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayesmotion.display.text import first_few, interval
+from bayesmotion.trials.prepare.series import runs
+
+_MOST_SPANS = 5
+
+
+def spans(differs: xr.DataArray) -> str:
+    """The stretches of the movement in which a band excludes zero, such as `1-30%, 39-64%`."""
+    phase = differs["phase"].values
+    # Comparisons have a phase for the middle of each equal part, and regressions one for each end.
+    half = phase[0]
+    limits = [(phase[r.start] - half, phase[r.stop - 1] + half) for r in runs(differs.values)]
+    return first_few([f"{100 * a:.0f}-{b:.0%}" for a, b in limits], _MOST_SPANS) or "never"
+
+
+def peak_cells(estimates: xr.Dataset, part: int) -> list[str]:
+    """One joint's or channel's peak with its band, and when that channel credibly differs."""
+    by = str(estimates["peak"].dims[0])
+    own = estimates.isel({by: part})
+    channel = estimates.sel(channel=own["peak_channel"].item())
+    if np.isnan(own["peak"]):
+        return ["too many gaps", ""]
+    peak = f"{interval(own, 'peak')} {channel['unit'].item()}".strip()
+    peak += f" at {float(own['peak_phase']):.0%}"
+    peak += f" in {own['peak_channel'].item()}" * (own["peak_channel"].item() != own[by].item())
+    return [peak, spans(channel["differs"])]
+
+
+def methods_paragraph(settings: Mapping[Any, Any], n_phases: int, aligned: bool = False) -> str:
+    """The regression, as a paper would describe it. Format 1 had no such model, and gets none."""
+    if "formula" not in settings:
+        return ""
+    registered = " and registered by smooth monotone warps" * aligned
+    fitted = "sampled by NUTS" if settings.get("method") == "nuts" else "found by Laplace's method"
+    scope = "all channels" if settings["bands"] == "all" else "each channel"
+    return (
+        f"Trials were resampled to {n_phases} phases{registered}, and white noise was removed by "
+        f"regression splines. A Bayesian linear mixed model, {settings['formula']}, was fitted at "
+        "each phase and channel, with variances partially pooled over phases and outlying trials "
+        f"downweighted as Student's t curves. The posterior was {fitted}. A copula estimated from "
+        f"the residual curves joined the marginal posteriors into {settings['ci_prob']:.0%} bands "
+        f"that hold over the whole movement and {scope}."
+    )
