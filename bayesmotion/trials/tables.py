@@ -83,7 +83,7 @@ def split_table(
     leading = set(takewhile(lambda name: name not in stamps, roles)) if keys and stamps else set()
     named = [roles[name] == "trait" or name in leading for name in others]
     described = _describes_trials(values, groups, named)
-    described &= [name not in channels for name in others]
+    described &= np.array([name not in channels for name in others], bool)
     measured = [name for name, is_label in zip(others, described, strict=True) if not is_label]
     if not measured:
         raise ValueError(f"no column holds a channel's numbers; the columns are {listed(roles)}")

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from itertools import chain
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from bayesmotion.io.text.values import read_rows
 from bayesmotion.trials.clock import on_frames, rate_from_times
 from bayesmotion.trials.recording import Recording
 from bayesmotion.trials.skeleton import AXES
+
+type _Blocks = dict[str, list[tuple[str, list[int]]]]  # each object's name and columns
 
 SIGNATURE = re.compile(r'\W*Format Version[ "]*[\t,;|].*Frame Rate', re.IGNORECASE)
 _AXES_ROW = re.compile(r'[\s"]*Frame[ "]*[\t,;|][\s"]*Time', re.IGNORECASE)
@@ -38,45 +41,50 @@ def read_motive(lines: Lines, options: ReadOptions) -> list[Recording]:
     blocks = _blocks(head)
     block = choose_block(blocks, options.block)
     labels, columns = zip(*blocks[block], strict=True)
-    # Motive puts what it cannot track at the origin, unturned. In local axes a bone may lie there.
-    is_local = header.get("coordinate space", "").lower() == "local"
-    places = dict(blocks.get("bodies", ())) if block == "angles" else dict(blocks[block])
-    can_be_lost = [
-        n in places and not (is_local and head[0][own[0]].lower() == "bone")
-        for n, own in blocks[block]
-    ]
+    places = _places(head, blocks, block, header.get("coordinate space", ""))
 
     rows, count = lines.filled(above[-1] + 1), "Total Exported Frames"
     notes = other_blocks(blocks, block, options.block)
     if count.lower() in header:
         notes += check_length(header_number(header[count.lower()], count), len(rows), count)
     names = [f"{name} {axis}".strip() for name, axis in zip(head[1], head[-1], strict=True)]
-    kept = [0, 1, *np.ravel(columns).tolist()]
-    if block == "angles":
-        kept += [i for name in labels for i in places.get(name, ())]
+    kept = list(dict.fromkeys([0, 1, *chain(*columns, *places.values())]))
     table = read_rows(lines, rows, delimiter, names, options.decimal, columns=kept)
     values, _ = on_frames(table[:, 1:], table[:, 0])
     frames = np.flatnonzero(~np.isnan(values[:, 0]))
     rate = rate_from_times(values[frames, 0], frames) if len(frames) > 1 else np.nan
     unit = "deg" if block == "angles" else header.get("length units", "")
-    points = values[:, 1:].reshape(len(values), -1, 3)
-    placed = [k for k, name in enumerate(labels) if name in places]
-    lost = np.zeros((len(points), len(labels)), bool)
-    lost[:, placed] = (points[:, points.shape[1] - len(placed) :] == 0).all(axis=2)
-    points = points[:, : len(labels)]
-    if (lost := lost & can_be_lost).any():
-        points[lost] = np.nan
-        notes += ("Objects at exactly (0, 0, 0) were taken as not tracked.",)
+    points = values[:, 1 : 1 + 3 * len(labels)].reshape(len(values), -1, 3)
+    where = {column: k for k, column in enumerate(kept[1:])}
+    for k, place in places.items():
+        if (lost := (values[:, [where[i] for i in place]] == 0).all(axis=1)).any():
+            points[lost, k] = np.nan
+            notes = tuple(dict.fromkeys([*notes, "Objects at exactly (0, 0, 0) were not tracked."]))
     return [point_recording(points, labels, unit, rate).noted(*notes)]
 
 
-def _blocks(head: list[list[str]]) -> dict[str, list[tuple[str, list[int]]]]:
+def _places(head: list[list[str]], blocks: _Blocks, block: str, space: str) -> dict[int, list[int]]:
+    """The columns of the position of each of a block's objects, by the object's number.
+
+    Motive puts what it cannot track at the origin. A bone in local axes may really lie there, and
+    is left out.
+    """
+    bodies = dict(blocks.get("bodies", ()))
+    return {
+        k: bodies[name] if block == "angles" else columns
+        for k, (name, columns) in enumerate(blocks[block])
+        if (block != "angles" or name in bodies)
+        and (head[0][columns[0]].lower(), space.lower()) != ("bone", "local")
+    }
+
+
+def _blocks(head: list[list[str]]) -> _Blocks:
     """Each block's objects, with their columns for x, y and z. Quaternions are in none."""
     objects: dict[tuple[str, ...], dict[str, int]] = defaultdict(dict)
     for i, (*identity, axis) in enumerate(zip(*head, strict=True)):
         if objects[tuple(identity)].setdefault(axis.lower(), i) != i and axis.lower() in AXES:
             raise ValueError(f"two of its columns are the {axis} of {identity[1]!r}")
-    blocks: dict[str, list[tuple[str, list[int]]]] = {name: [] for name in _BLOCKS.values()}
+    blocks: _Blocks = {name: [] for name in _BLOCKS.values()}
     for (kind, name, *_, quantity), columns in objects.items():
         block = _BLOCKS.get((kind.lower(), quantity.lower()))
         if block and "w" not in columns:

@@ -36,9 +36,7 @@ _ANGLE = re.compile(
     r"|_(flex|ext|add|abd|rot|dev|elev|elv|r[xyz123]|rot[xyz])(_[lr])?$"
 )
 _NOT_POSES = re.compile(r"force|moment|torque|activation|control|length|power|dynamics|optimi|emg")
-_JOINT = re.compile(
-    r"knee|hip|ankle|subtalar|mtp|lumbar|elbow|wrist|neck"
-)  # none makes a full turn
+_NEVER_A_FULL_TURN = re.compile(r"knee|hip|ankle|subtalar|mtp|lumbar|elbow|wrist|neck")
 _PARTS = {"vec3": AXES, "unitvec3": AXES, "quaternion": QUATERNION}  # of a cell, by `DataType`
 
 
@@ -51,8 +49,8 @@ def read_opensim(path: Path, options: ReadOptions) -> list[Recording]:
             "it has no 'endheader' line, so it is truncated or not an OpenSim file; "
             "read a plain table with format='delimited'"
         )
-    header = [line.lower() for line in lines.head(end)]
-    settings = {match[1]: match[2] for line in header if (match := _SETTING.fullmatch(line))}
+    header = lines.head(end)
+    settings = {m[1]: m[2] for line in header if (m := _SETTING.fullmatch(line.lower()))}
     kind = settings.get("datatype", "double")
     if kind in _PARTS:
         lines = Lines(_one_number_a_cell(lines, end, _PARTS[kind]))
@@ -68,25 +66,12 @@ def read_opensim(path: Path, options: ReadOptions) -> list[Recording]:
 
     notes = recording.notes + _check_rows(path, lines, end, layout, settings)
     names = recording.channels or []
-    title = next((line for line in header if line.strip()), "")
-    angle = {"yes": "deg", "no": "rad"}.get(settings.get("indegrees", ""), "")
-    if not angle and (said := re.search(r"angles are in (deg|rad)", " ".join(header))):
-        angle = said[1]
-    elif not angle and ".mot" in path.name.lower():
-        angle = "deg"  # as OpenSim takes the motion files of its first versions
-    known = {name.lower() for name in names}
-    stated = recording.units or [""] * len(names)
-    units = [
-        own or _unit(name, title, angle, known) for name, own in zip(names, stated, strict=True)
-    ]
-    for line in lines.head(end):
-        written = line.strip('\t,; "').partition(f"{UNITS_SETTING}=")[2].split("|")
-        units = written if UNITS_SETTING in line and len(written) == len(names) else units
-    joints = [match[1] if (match := _STATE.fullmatch(n)) else joint_of(n) for n in names]
     if kind in _PARTS:
-        units, joints = [""] * len(names), [name.rpartition("_")[0] for name in names]
-        if kind == "vec3":
-            units = [standard_unit(settings.get("units", ""))] * len(names)
+        units = [standard_unit(settings.get("units", "")) * (kind == "vec3")] * len(names)
+        joints = [name.rpartition("_")[0] for name in names]
+    else:
+        units = _units(recording, header, settings, is_motion=".mot" in path.name.lower())
+        joints = [match[1] if (match := _STATE.fullmatch(n)) else joint_of(n) for n in names]
     if doubt := _impossible_radians(recording, units):
         warnings.warn(f"{path}: {doubt}", stacklevel=2)
         units = ["" if unit.startswith("rad") else unit for unit in units]
@@ -123,12 +108,34 @@ def _check_rows(
     return ()
 
 
+def _units(
+    recording: Recording, header: list[str], settings: dict[str, str], *, is_motion: bool
+) -> list[str]:
+    """Each channel's unit: as `write` noted it, or else by the header and the channel's name."""
+    names = recording.names
+    title = next((line.lower() for line in header if line.strip()), "")
+    angle = {"yes": "deg", "no": "rad"}.get(settings.get("indegrees", ""), "")
+    if not angle and (said := re.search(r"angles are in (deg|rad)", " ".join(header).lower())):
+        angle = said[1]
+    elif not angle and is_motion:
+        angle = "deg"  # as OpenSim takes the motion files of its first versions
+    known = {name.lower() for name in names}
+    stated = recording.units or [""] * len(names)
+    units = [
+        own or _unit(name, title, angle, known) for name, own in zip(names, stated, strict=True)
+    ]
+    for line in header:
+        written = line.strip('\t,; "').partition(f"{UNITS_SETTING}=")[2].split("|")
+        units = written if UNITS_SETTING in line and len(written) == len(names) else units
+    return units
+
+
 def _impossible_radians(recording: Recording, units: list[str]) -> str:
     """What to say if a joint turns further than any can, so that its radians must be degrees."""
     for name, unit, column in zip(recording.names, units, recording.values.T, strict=True):
         if (
             unit == "rad"
-            and _JOINT.search(name.lower())
+            and _NEVER_A_FULL_TURN.search(name.lower())
             and (most := np.fmax.reduce(np.abs(column))) > math.tau
         ):
             return (

@@ -1,5 +1,6 @@
 """Marker trajectories in the TRC format of Motion Analysis and OpenSim."""
 
+import math
 import re
 
 import numpy as np
@@ -39,11 +40,10 @@ def read_trc(lines: Lines, options: ReadOptions) -> list[Recording]:
         for key in ("DataRate", "NumFrames", "NumMarkers")
     )
     check_counts(int(n_frames), 3 * int(n_markers))
-    rows = filled[4:] if re.match("[xX]", "".join(axes)) else filled[3:]
+    has_axes = re.match("[xX]", "".join(axes)) is not None
+    rows = filled[3 + has_axes :]
     notes = check_length(n_frames, len(rows), "NumFrames")
-    markers = _marker_names(
-        labels[2:], sum(map(bool, axes)) // 3 if len(rows) < len(filled) - 3 else 0, int(n_markers)
-    )
+    markers = _marker_names(labels[2:], has_axes * sum(map(bool, axes)) // 3, int(n_markers))
     if len(rows) and delimiter not in lines[rows[0]]:
         delimiter = SPACES
     # Motion Analysis puts unlabelled points after the markers, as many as each frame has.
@@ -82,9 +82,8 @@ def _marker_names(cells: list[str], n_headed: int, n_claimed: int) -> list[str]:
     """
     names = [cell for cell in cells if cell]
     if [cell for cell in cells[::3] if cell] == names:  # each stands above its three columns
-        count = max(
-            n_headed if n_headed == n_claimed else 0, (len(trimmed(cells)) + 2) // 3 if names else 0
-        )
+        up_to_last_name = math.ceil(len(trimmed(cells)) / 3) if names else 0
+        count = max(up_to_last_name, n_headed if n_headed == n_claimed else 0)
         if len(names) != n_claimed or n_headed > n_claimed:
             return [name or f"*{i}" for i, name in enumerate(padded(cells[::3], count))]
     if len(names) not in (n_claimed, n_headed):
@@ -94,8 +93,6 @@ def _marker_names(cells: list[str], n_headed: int, n_claimed: int) -> list[str]:
 
 def _width(line: str, delimiter: str) -> int:
     """A row's cells, up to the last that is not empty."""
-    return (
-        len(line.split())
-        if delimiter == SPACES
-        else line.rstrip(delimiter + ' "').count(delimiter) + 1
-    )
+    if delimiter == SPACES:
+        return len(line.split())
+    return line.rstrip(delimiter + ' "').count(delimiter) + 1

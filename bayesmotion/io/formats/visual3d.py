@@ -21,6 +21,7 @@ from bayesmotion.trials.recording import Recording
 _ITEM = re.compile(r'[\s"]*ITEM[ "]*[\t,;|]', re.IGNORECASE)
 _NOT_CHANNELS = ("frame_numbers", "event_label", "metric")
 _AT_ANALOG_RATE = ("analog", "force", "cofp", "freemoment")
+_LONGER = 1.2  # a clock may be so much longer than its signal, which may end in a gap
 _MARKERS = ("target", "landmark")
 _DERIVATIVE = re.compile(r"vel|acc|moment|power|torque|force", re.IGNORECASE)
 
@@ -95,24 +96,21 @@ def read_visual3d(lines: Lines, options: ReadOptions) -> list[Recording]:
 
 
 def _clocks(signals: list[_Signal], values: Floats) -> dict[_Signal, _Signal | None]:
-    """Each channel's clock: the usual one if it is long enough, or else the shortest that is."""
-    lengths = dict(zip(signals, observed_lengths(values.T[..., None]).tolist(), strict=True))
+    """Each channel's clock: the usual one if it is long enough, or else one of its length."""
+    lengths: dict[_Signal, int] = {}
+    for signal, length in zip(signals, observed_lengths(values.T[..., None]).tolist(), strict=True):
+        lengths[signal] = max(length, lengths.get(signal, 0))  # a signal repeats for each cycle
     timers = defaultdict(list)
     for signal in signals:
         if signal.kind == "frame_numbers" and "time" in signal.name.lower():
             timers[signal.source].append(signal)
     clocks = {}
     for signal in (s for s in signals if s.kind not in _NOT_CHANNELS):
-        is_analog = signal.kind in _AT_ANALOG_RATE
-        fitting = [
-            c
-            for c in timers[signal.source]
-            if lengths[c] >= lengths[signal] and not (is_analog and _block_of(c) == "time")
-        ]
-        usual = "analogtime" if is_analog else "time"
-        clocks[signal] = min(
-            fitting, key=lambda c: (_block_of(c) != usual, lengths[c]), default=None
-        )
+        usual = "analogtime" if signal.kind in _AT_ANALOG_RATE else "time"
+        covering = [clock for clock in timers[signal.source] if lengths[clock] >= lengths[signal]]
+        fitting = [clock for clock in covering if _block_of(clock) == usual]
+        fitting += [clock for clock in covering if lengths[clock] < _LONGER * lengths[signal]]
+        clocks[signal] = next(iter(fitting), None)
     return clocks
 
 

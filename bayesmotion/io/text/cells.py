@@ -15,6 +15,8 @@ from bayesmotion.io.limits import MAX_CHANNELS
 MISSING = frozenset(
     {"", "-", "--", ".", "?", "na", "n/a", "#n/a", "<na>"}
     | {"nan", "-nan", "-nan(ind)", "null", "none"}
+    # Older programs for Windows print NaN so, with zeros up to their number of decimals.
+    | {nan + "0" * n for nan in ("1.#ind", "-1.#ind", "1.#qnan", "-1.#qnan") for n in range(20)}
 )
 SPACES = " "  # as a delimiter: any run of white space
 
@@ -76,7 +78,7 @@ def number_of(text: str, decimal: str) -> float | None:
         text = text.translate(str.maketrans(".,", ",."))
     if THOUSANDS.fullmatch(text):
         text = text.replace(",", "")
-    return float(text) if "," not in text and is_number(text) else None
+    return float(text) if "," not in text and text.count(".") < 2 and is_number(text) else None
 
 
 def ambiguous_comma(cell: str) -> str:

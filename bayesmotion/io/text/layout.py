@@ -141,7 +141,10 @@ def _counts_columns(first: list[str], later: list[str]) -> bool:
 def _read_headings(
     lines: Lines, filled: list[int], last: int, delimiter: str, width: int
 ) -> tuple[list[str], list[str], int, int]:
-    """Names, units, the line after the header and its first line, from its last full row."""
+    """The columns' names and units, the line after the header, and the header's first line.
+
+    `last` is the lowest line that is full of headings. Units may lie below it, and names above.
+    """
 
     def cells(k: int) -> list[str]:
         if not 0 <= k < len(filled):
@@ -170,20 +173,11 @@ def _read_headings(
     groups = cells(k - 1)
     repeats = max(Counter(filter(None, names)).values()) > 1
     axes = {name.lower() for name in names if role_of(name) == "other"} <= {"x", "y", "z", ""}
-    below = [cells(j)[0] for j in range(end + 1, end + 1 + _SAMPLED_ROWS) if cells(j)]
-    if levels := _column_levels([cells(j) for j in range(max(k - 4, 0), k + 1)]):
-        names, k = (
-            ["_".join(filter(None, own)) for own in zip(*levels, strict=True)],
-            k + 1 - len(levels),
-        )
-        is_index = levels[0][0] != levels[0][1] and _is_index(below)
-        index_name = cells(end + 1)[0] if cells(end + 1) and not any(cells(end + 1)[1:]) else ""
-        if index_name and not is_number(index_name):  # pandas gives it a row of its own
-            names[0], end = index_name, end + 1
-        elif role_of(levels[-1][0]) in ("time", "frame", "trial", "group"):
-            names[0] = levels[-1][0]
-        elif is_index:
-            names[0] = ""
+    levels = _column_levels([cells(j) for j in range(max(k - 4, 0), k + 1)])
+    below = [cells(j) for j in range(end + 1, end + 1 + _SAMPLED_ROWS) if cells(j)]
+    if levels and (index := _index_heading(levels, below)) is not None:
+        names = [index, *("_".join(own) for own in list(zip(*levels, strict=True))[1:])]
+        k, end = k + 1 - len(levels), end + bool(index)
     elif (sum(map(bool, groups)) > 1 and (repeats or (axes and _has_known_heading(groups)))) or (
         repeats and any(groups[1:])
     ):
@@ -212,21 +206,27 @@ def _column_levels(rows: list[list[str]]) -> list[list[str]]:
     width = len(trimmed(rows[-1]))
     rows = list(map(trimmed, rows))
     levels = list(takewhile(lambda row: len(row) == width > 1 and all(row[1:]), rows[::-1]))[::-1]
-    while levels and any(map(is_number, levels[0])):
+    while levels and (any(map(is_number, levels[0])) or _holds_units(levels[0])):
         levels.pop(0)
-    if len(levels) < 2 or any(role_of(cell) != "other" for cell in levels[-1][1:2]):
+    if len(levels) < 2 or _has_known_heading(levels[-1]):
         return []
     repeats = any(len(set(row[1:])) < width - 1 for row in levels)
     return levels if repeats or not any(row[0] for row in levels) else []
 
 
-def _is_index(cells: list[str]) -> bool:
-    """Whether the first cells of a column are dates, or numbers that rise evenly."""
-    if cells and all(map(ISO_DATE.match, cells)):
-        return True
-    numbers = [number_of(cell.replace(",", "."), ".") for cell in cells]
+def _index_heading(levels: list[list[str]], below: list[list[str]]) -> str | None:
+    """The name, which may be empty, of the index below these levels. None if there is no index."""
+    firsts = [row[0] for row in below]
+    if below and not any(below[0][1:]) and not is_number(firsts[0]):  # it has a row of its own
+        return firsts[0]
+    if not any(row[0] for row in levels):
+        return ""
+    # Otherwise the first column is headed by the levels' own names, or it is a channel.
+    numbers = [number_of(cell.replace(",", "."), ".") for cell in firsts]
     steps = [b - a for a, b in pairwise(numbers) if a is not None and b is not None]
-    return len(steps) == len(cells) - 1 > 0 and 0 < max(steps) < 1.25 * min(steps)
+    rises_evenly = len(steps) == len(firsts) - 1 > 0 and 0 < max(steps) < 1.25 * min(steps)
+    is_index = rises_evenly or all(map(ISO_DATE.match, firsts))
+    return "" if is_index and levels[0][0] != levels[0][1] else None
 
 
 def _holds_units(cells: list[str]) -> bool:

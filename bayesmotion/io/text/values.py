@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import union_categoricals
 
 from bayesmotion.arrays import Floats
 from bayesmotion.io.limits import check_counts
@@ -107,6 +108,7 @@ def _parse(
     values = np.empty((len(layout.rows), len(columns)))
     place = {column: k for k, column in enumerate(columns)}
     pieces: dict[int, dict[int, pd.Series]] = defaultdict(dict)  # by column and first row
+    clocks = [i for i, name in enumerate(layout.names or ()) if role_of(name) == "time"]
     integers, parts = set(columns), []
     for part, rows in lines.batches(layout.rows, _FEWEST_IN_BATCH):
         parts.append(part)
@@ -128,24 +130,22 @@ def _parse(
             if i not in labels and (numbers := _as_numbers(table[i], decimal)) is not None:
                 values[part, place[i]] = numbers
             else:
-                pieces[i][part.start] = table[i].astype("str")
+                text = table[i].astype("str")
+                pieces[i][part.start] = text if i in clocks else text.astype("category")
 
     texts = {}
     for i in sorted(pieces):
         own = pieces.pop(i)
-        in_blocks = (
+        blocks = [
             own[p.start] if p.start in own else _as_text(values[p, place[i]], decimal)
             for p in parts
-        )
-        column = pd.concat(in_blocks, ignore_index=True)
+        ]
+        if i in clocks and _DATE_OR_TIME.match(next(iter(own.values())).dropna().iloc[0]):
+            texts[i] = pd.concat(blocks, ignore_index=True)  # `split_table` parses these
+            continue
+        column = pd.Series(union_categoricals([block.astype("category") for block in blocks]))
         if i in labels:
             texts[i] = identifiers(column.mask(column == ""))
-        elif (
-            layout.names
-            and role_of(layout.names[i]) == "time"
-            and _DATE_OR_TIME.match(column.dropna().iloc[0])
-        ):
-            texts[i] = column  # each stamp differs, and `split_table` parses them
         else:
             texts[i] = _checked_labels(
                 column, decimal or ".", partial(_cell_name, lines, layout, i)
@@ -286,7 +286,7 @@ def _checked_labels(column: pd.Series, decimal: str, name: Callable[[int], str])
     """A column of text as labels. If it is mostly measurements, the text among them is an error."""
     cells = {cell: tidy(cell) for cell in column.dropna().unique()}
     if {text.lower() for text in cells.values()} <= {"true", "false"}:
-        return column.map({cell: text.lower() == "true" for cell, text in cells.items()})
+        return _mapped(column, {cell: text.lower() == "true" for cell, text in cells.items()})
     present = {cell: text for cell, text in cells.items() if text.lower() not in MISSING}
     odd = [cell for cell, text in present.items() if number_of(text, decimal) is None]
     alike = [c for c, text in present.items() if is_number(text) or _MEASUREMENT.fullmatch(text)]
@@ -310,4 +310,7 @@ def _checked_labels(column: pd.Series, decimal: str, name: Callable[[int], str])
 def _mapped(column: pd.Series, labels: dict[str, Any]) -> pd.Series:
     """`column.map(labels)`, without making a Python object of each cell."""
     codes, cells = column.factorize(use_na_sentinel=False)
-    return pd.Series(cells).map(labels).take(codes).set_axis(column.index)
+    mapped = pd.Series(cells.tolist(), dtype=object).map(labels)
+    if isinstance(column.dtype, pd.CategoricalDtype) and mapped.dtype.kind == "O":
+        mapped = mapped.astype("category")
+    return mapped.take(codes).set_axis(column.index)

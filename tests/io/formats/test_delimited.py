@@ -27,6 +27,8 @@ SAVED = {
     "spaces": CLEAN.replace(",", "   "),
     "title": "Lifting study, day 2\nSubject,7\n\n" + CLEAN,
     "units row": "time,hip,knee\ns,deg,deg\n" + BODY,
+    "units above the names": "s,deg,deg\n" + CLEAN,
+    "a task above the names": "Task,squat,squat\n" + CLEAN,
     "units in names": "Time (s),hip [deg],knee (°)\n" + BODY,
     "empty rows": CLEAN.replace("\n", "\n,,\n\n"),
     "byte-order mark": "\ufeff" + CLEAN,
@@ -69,6 +71,8 @@ def test_tables_as_people_save_them(tmp_path, form):
         ("a.mot", CLEAN, "endheader"),
         ("a.mot", MOT.replace("nRows=4", "nRows=9"), "truncated"),
         ("a.csv", "1.5,(2.5)\n0.5,(3.5)\n", "line 1, column 2"),
+        ("a.csv", "time,frame\n0,1\n0.1,2\n", "no column holds"),
+        ("a.csv", CLEAN.replace("2.5", "22.523.5"), "line 3, column 'hip'"),
         ("a.pdf", CLEAN, "suffix"),
     ],
 )
@@ -278,3 +282,8 @@ def test_a_trackers_counter_and_confidences_are_no_channels(tmp_path, header):
 def test_the_error_of_a_reach_is_a_channel(tmp_path):
     trials = read(write(tmp_path, CLEAN.replace("hip,knee", "hand_x,hand_error")))
     np.testing.assert_array_equal(trials, [VALUES])
+
+
+def test_nan_as_older_programs_for_windows_print_it(tmp_path):
+    trials = read(write(tmp_path, CLEAN.replace("2.5", "-1.#IND0000").replace("3.5", "1.#QNAN")))
+    np.testing.assert_array_equal(trials[0, :, 0], [1.5, np.nan, 0.5, np.nan])

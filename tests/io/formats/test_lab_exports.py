@@ -264,6 +264,12 @@ def test_each_visual3d_signal_has_the_clock_of_its_length(tmp_path):
     np.testing.assert_array_equal(read(path, block="derivedtime"), alone)
 
 
+def test_a_visual3d_signal_does_not_take_the_rate_of_a_longer_clock(tmp_path):
+    clock = ("ANALOGTIME", "FRAME_NUMBERS", "0", np.arange(8) / 400)
+    trials = read(saved(tmp_path, "a.txt", signals(clock, ("LKNE", "TARGET", "X", [5, 7]))))
+    assert np.isnan(trials.rate)
+
+
 def test_visual3d_names_with_spaces(tmp_path):
     forces = [("FP", "FORCE", axis, [1, 2, 5, 10]) for axis in "XYZ"]
     text = signals(("ANALOG TIME", "FRAME NUMBERS", "0", np.arange(4) / 1000), *forces)
