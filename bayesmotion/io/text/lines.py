@@ -28,9 +28,9 @@ _CACHED_BLOCKS = 3
 
 _EMPTY, _COMMENT, _TEXT, _NUMBER = range(4)  # what a line starts with
 _STARTS_OF_NUMBERS = frozenset("-0123456789")
-_KIND_BY_BYTE = np.full(256, _EMPTY, np.uint8)
-_KIND_BY_BYTE[list(string.ascii_letters.encode())] = _TEXT
-_KIND_BY_BYTE[list(map(ord, _STARTS_OF_NUMBERS))] = _NUMBER
+_KIND_BY_START = dict.fromkeys(string.ascii_letters, _TEXT) | dict.fromkeys(
+    _STARTS_OF_NUMBERS, _NUMBER
+)
 _CONTENT = re.compile(r'[^\s,;|"]')
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?,;\t]")
 _QUOTED_CELL = re.compile(r'(?<![^,;\t|\n])"[^"]*(?:""[^"]*)*"(?![^,;\t|\n])')
@@ -54,7 +54,7 @@ class Lines:
         weakref.finalize(self, self._store.close)
         self._cache: dict[int, list[str]] = {}
         self._offsets, self._firsts = [0], [0]  # each block's first byte and first line
-        kinds: list[NDArray[np.uint8]] = []
+        kinds: list[bytes] = []
         self._last = ""
         self.has_quotes = False
         for block in blocks:
@@ -62,12 +62,14 @@ class Lines:
             if '"' in block:
                 self.has_quotes = True
                 block = _QUOTED_CELL.sub(lambda cell: cell[0].replace("\n", _BREAK_IN_CELL), block)
-            self._store.write(data := block.encode())
+            self._store.write(block.encode())
             self._offsets.append(self._store.tell())
-            kinds.append(_kinds(data))
-            self._firsts.append(self._firsts[-1] + len(kinds[-1]))
-            self._last = block[block.rfind("\n") + 1 :]
-        self._kinds = np.concatenate([*kinds, np.array([_kind(self._last)], np.uint8)])
+            *whole, self._last = block.split("\n")
+            if len(kinds) < _CACHED_BLOCKS:
+                self._cache[len(kinds)] = whole
+            self._firsts.append(self._firsts[-1] + len(whole))
+            kinds.append(bytes([_KIND_BY_START.get(line[:1]) or _kind(line) for line in whole]))
+        self._kinds = np.frombuffer(b"".join([*kinds, bytes([_kind(self._last)])]), np.uint8)
         self._worded_head = list(self.each(self.worded(HEAD)))
 
     def __len__(self) -> int:
@@ -187,16 +189,6 @@ def encoding_of(sample: bytes) -> str:
 def is_comment(line: str) -> bool:
     """Whether a line starts with a comment sign, other than that of a spreadsheet's `#DIV/0!`."""
     return line.startswith(("#", "%", "//", "```")) and not _SPREADSHEET_ERROR.match(line)
-
-
-def _kinds(data: bytes) -> NDArray[np.uint8]:
-    """What each whole line of this UTF-8 text starts with. Most are known by their first byte."""
-    codes = np.frombuffer(data, np.uint8)
-    bounds = np.append(0, np.flatnonzero(codes == ord("\n")) + 1)
-    kinds = _KIND_BY_BYTE[codes[bounds[:-1]]]
-    for i in np.flatnonzero(kinds == _EMPTY).tolist():
-        kinds[i] = _kind(data[bounds[i] : bounds[i + 1] - 1].decode())
-    return kinds
 
 
 def _kind(line: str) -> int:

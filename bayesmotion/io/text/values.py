@@ -113,7 +113,10 @@ def _parse(
     for part, rows in lines.batches(layout.rows, _FEWEST_IN_BATCH):
         parts.append(part)
         if not labels and decimal != "," and (plain := _plain_numbers(rows, layout)) is not None:
-            values[part] = plain if columns == range(layout.width) else plain[:, columns]
+            plain = plain if columns == range(layout.width) else plain[:, columns]
+            if len(plain) == len(values):  # the only batch, which need not be copied
+                return plain, {}, set()
+            values[part] = plain
             integers.clear()
             continue
         rows = _of_table_width(lines, layout, layout.rows[part], rows)
