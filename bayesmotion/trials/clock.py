@@ -293,5 +293,5 @@ def timed_frames(
         if seconds is not None and len(stamps) > 1:
             frames = (stamps - stamps[0]) * (len(even.values) - 1) / (stamps[-1] - stamps[0])
             even = even._replace(rate=rate_from_times(clock[seconds][rows], frames, factor))
-    # Steps of 1 or more with no unit are frames, percent or milliseconds, and hardly seconds.
+    # Steps of 1 or more with no unit are more likely frames, percent or ms than seconds.
     return even if unit or even.rate > 1 else even._replace(rate=np.nan)

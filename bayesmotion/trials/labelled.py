@@ -122,7 +122,7 @@ def _from_stamps(array: xr.DataArray, rates: Floats) -> tuple[xr.DataArray, Floa
         times, seconds = (times - times[0]) / np.timedelta64(1, "s"), 1.0
     rows = array.values.transpose(1, 0, 2).reshape(len(times), -1)
     values, rate, notes = on_stamps(rows, times.astype(float), "time", seconds=seconds or 1.0)
-    # Steps of 1 or more with no unit are hardly seconds: they are frames, as `coarsen` leaves them.
+    # Steps of 1 or more with no unit are taken as frames, which is what `coarsen` leaves.
     rates = np.full(len(array), rate) if seconds or rate > 1 else rates * rate
     if values is not rows:
         array = xr.DataArray(

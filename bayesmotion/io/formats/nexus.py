@@ -38,7 +38,7 @@ from bayesmotion.trials.names import standard_unit
 from bayesmotion.trials.recording import Recording
 from bayesmotion.trials.skeleton import AXES
 
-# In the order in which they are the default.
+# The default block is the first of these that a file has.
 _BLOCKS = ("trajectories", "model outputs", "joints", "segments", "devices", "analog")
 _ALIASES = {"markers": "trajectories", "angles": "model outputs", "analog": "devices"}
 _TITLE = re.compile(r'[\s"]*([A-Za-z][A-Za-z ]{3,30}?)[\s,;|"]*')
@@ -79,7 +79,7 @@ def read_nexus(lines: Lines, options: ReadOptions) -> list[Recording]:
     block = choose_block(
         names, wanted if wanted in names else wanted and aliases.get(wanted, wanted)
     )
-    # A cut in another block, or between two, may have taken whole blocks with it.
+    # Check every block for truncation, since a cut anywhere may have removed the wanted one.
     delimiter = delimiter_of(lines[-2])
     if lines[-1] and lines[-1].count(delimiter) < lines[-2].count(delimiter):
         raise ValueError("its last line stops short, so it is truncated")

@@ -58,7 +58,7 @@ def assemble_files(files: Files, notes: Sequence[str] = ()) -> xr.DataArray:
     )
     trials.attrs |= first.attrs
     if "skeleton" in first.attrs and not set(Skeleton.of(trials).channels) <= set(names):
-        # It cannot be posed, but `remove_place` still needs its root.
+        # Without all its channels the skeleton cannot be drawn, but `remove_place` uses its root.
         trials.attrs["source_skeleton"] = trials.attrs.pop("skeleton")
         notes = [*notes, "The skeleton was left out with some of the channels that drive it."]
     lines = [*notes, *(f"{listed(where, 3)}: {note}" for note, where in noted.items())]

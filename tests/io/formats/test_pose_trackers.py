@@ -8,6 +8,8 @@ import pytest
 
 from bayesmotion.io.reading import read
 
+pytestmark = pytest.mark.filterwarnings("ignore:serializing objects with pickle")
+
 VALUES = np.random.default_rng(0).uniform(size=(12, 2, 2, 3)).round(4)  # time, person, part, coord
 PARTS = {"bodyparts": ["nose", "left hand"], "coords": ["x", "y", "likelihood"]}
 
