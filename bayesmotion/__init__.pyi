@@ -55,6 +55,8 @@ from .segmentation import score_boundaries as score_boundaries
 from .segmentation import segment as segment
 from .segmentation import segment_table as segment_table
 from .segmentation.binning import BayesianBinning as BayesianBinning
+from .segmentation.cycles.model import CycleModel as CycleModel
+from .segmentation.cycles.priors import CyclePriors as CyclePriors
 from .segmentation.kernels.hyperparameters import BinningPriors as BinningPriors
 from .segmentation.plots.key_poses import plot_key_poses as plot_key_poses
 from .segmentation.plots.segments import plot_segment_count as plot_segment_count

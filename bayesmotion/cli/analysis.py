@@ -36,10 +36,11 @@ def analyse_files(
     options: Mapping[str, Any],
     draw: Draw,
     table: Path | None = None,
+    cut: Path | None = None,
 ) -> None:
-    """Run `workflow` on the command's files. `table` is where a table of segments goes."""
+    """Run `workflow` on the command's files. Segments go to `table`, and as trials to `cut`."""
     outputs = Outputs(
-        arguments.output, table, arguments.figure, arguments.report, arguments.overwrite
+        arguments.output, table, arguments.figure, arguments.report, arguments.overwrite, cut
     )
     files = outputs.without_own(arguments.files)
     outputs.check(files)
@@ -69,6 +70,7 @@ class Outputs:
     figure: Path | None = None
     report: Path | None = None
     overwrite: bool = False
+    cut: Path | None = None  # the segments as trials
 
     @property
     def paths(self) -> list[Path]:
@@ -81,6 +83,7 @@ class Outputs:
             (self.table, "segments"),
             (self.figure, "figure"),
             (self.report, "report"),
+            (self.cut, "trials"),
         ]
         return [(path, kind) for path, kind in every if path]
 
@@ -117,6 +120,9 @@ class Outputs:
             "result": lambda path: bm.save(result, path, overwrite=overwrite),
             "segments": lambda path: bm.export_segments(result, path, overwrite=overwrite),
             "figure": lambda path: _save_figure(draw(result), path, overwrite),
+            "trials": lambda path: bm.save(
+                bm.cut(result["observed_data"].to_dataset()["y"], result), path, overwrite=overwrite
+            ),
             "report": lambda path: bm.report(result, path, overwrite=overwrite),
         }
         failures = {}

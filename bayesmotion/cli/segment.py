@@ -1,4 +1,4 @@
-"""Cut long recordings into moves or activities."""
+"""Cut long recordings into moves, activities or cycles."""
 
 import argparse
 from pathlib import Path
@@ -18,7 +18,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_file_arguments(parser, needs_output=False)
     add = parser.add_argument
     add("--csv", type=Path, metavar="SEGMENTS.csv", help="also write the segments as a table")
-    add("--scale", choices=("move", "activity"), help="what to cut into (default: move)")
+    add("--cut", type=Path, metavar="TRIALS.nc", help="also write the segments as trials")
+    add("--scale", choices=("move", "activity", "cycle"), help="what to cut into (default: move)")
+    add(
+        "--example",
+        type=float,
+        nargs=2,
+        metavar=("START", "STOP"),
+        help="one cycle of the first recording, in seconds: every cycle starts at its phase",
+    )
     add(
         "--order",
         type=int,
@@ -33,8 +41,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     """Read, segment, save and summarise."""
-    options = given(arguments, ("scale", "order", "min_duration", "max_duration"))
-    analyse_files(arguments, bm.segment, options, draw, table=arguments.csv)
+    options = given(arguments, ("scale", "example", "order", "min_duration", "max_duration"))
+    analyse_files(arguments, bm.segment, options, draw, table=arguments.csv, cut=arguments.cut)
 
 
 def draw(found: "xr.DataTree") -> "Figure":

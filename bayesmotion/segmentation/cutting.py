@@ -1,4 +1,4 @@
-"""Cutting recordings into trials, at inferred segments or at events."""
+"""Cutting recordings into trials, at inferred segments, at cycles or at events."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -42,18 +42,19 @@ def cut(recording: TrialsLike, at: xr.DataTree | Times, stop: Times | None = Non
     xarray.DataArray
         Trials with their recording's metadata and events, its label as `recording` unless it has
         one already, and their `start_frame` and `start_time` within it. A segment's trial is
-        labelled by its row of `segments`. A wholly missing piece is left out.
+        labelled by its row of `segments`. What lies between cycles is left out, as is a wholly
+        missing piece.
     """
     trials = as_trials(recording)
     if not isinstance(at, xr.DataTree):
-        spans = _between_events(trials, at, stop)
+        spans = dict(enumerate(_between_events(trials, at, stop)))
     elif stop is None:
         spans = _segments(trials, at)
     else:
         raise ValueError("segments have their own ends, so stop= does not apply")
 
     values = trials.values
-    pieces = {row: values[i, first:last] for row, (i, first, last) in enumerate(spans)}
+    pieces = {row: values[i, first:last] for row, (i, first, last) in spans.items()}
     pieces = {row: piece for row, piece in pieces.items() if not np.isnan(piece).all()}
     if not pieces:
         raise ValueError(
@@ -72,14 +73,21 @@ def cut(recording: TrialsLike, at: xr.DataTree | Times, stop: Times | None = Non
     return cuts
 
 
-def _segments(trials: xr.DataArray, result: xr.DataTree) -> list[_Span]:
+def _segments(trials: xr.DataArray, result: xr.DataTree) -> dict[int, _Span]:
+    """The segments by their rows, without those that lie between cycles."""
     expected = recordings_of(result)["n_frames"].values
     if len(trials) != len(expected):
         raise ValueError(f"the result has {len(expected)} recordings, and {len(trials)} were given")
     for i, (n_frames, wanted) in enumerate(zip(trials["n_frames"].values, expected, strict=True)):
         if n_frames != wanted:
             raise ValueError(f"recording {i} has {n_frames} frames, but {wanted} were segmented")
-    return [_Span(*row) for row in each_segment(group(result, "segments"))]
+    segments = group(result, "segments")
+    if "label" in segments:
+        segments = segments.isel(segment=segments["label"].values >= 0)
+    if not segments.sizes["segment"]:
+        raise ValueError("no cycles were found, so there are no trials to cut; see summary(result)")
+    spans = (_Span(*row) for row in each_segment(segments))
+    return dict(zip(segments["segment"].values.tolist(), spans, strict=True))
 
 
 def _between_events(trials: xr.DataArray, start: Times, stop: Times | None) -> list[_Span]:

@@ -16,6 +16,9 @@ from bayesmotion.segmentation.binning import groups
 from bayesmotion.segmentation.binning.model import Covariance, Order, check_order
 from bayesmotion.segmentation.binning.streams import as_streams, check_durations, check_unpruned
 from bayesmotion.segmentation.cleaning import cleaned
+from bayesmotion.segmentation.cycles.fit import Example
+from bayesmotion.segmentation.cycles.model import CycleModel
+from bayesmotion.segmentation.cycles.priors import CyclePriors
 from bayesmotion.segmentation.kernels.moments import Weighted, mean_curve
 from bayesmotion.segmentation.kernels.segment_prior import SegmentPrior
 from bayesmotion.segmentation.kernels.stream import Stream
@@ -35,8 +38,11 @@ _CURVE_FREEDOM = 3.0  # the fewest whole degrees of freedom with which that band
 
 def segment(
     recording: TrialsLike,
-    scale: Literal["move", "activity"] = "move",
+    scale: Literal["move", "activity", "cycle"] = "move",
     *,
+    typical_duration: float | None = None,
+    priors: CyclePriors | None = None,
+    example: Example | None = None,
     order: Order = "auto",
     covariance: Covariance | None = None,
     min_duration: float | None = None,
@@ -59,7 +65,13 @@ def segment(
         One recording or several: anything that `as_trials` takes.
     scale
         A `"move"` is one smooth stroke, such as a reach. An `"activity"` is a stretch of one kind
-        of movement, such as walking, with all its cycles.
+        of movement, such as walking, with all its cycles. A `"cycle"` is one stride, stroke or
+        repetition; its rows have the `label` 0, and those between cycles have -1.
+    typical_duration, priors
+        For cycles: their usual duration in seconds, if you know it, and `CyclePriors`.
+    example
+        For cycles: one cycle, which sets their shape, duration and starting phase. It is a trial of
+        its own, or `(start, stop)` in seconds within the first recording.
     order
         Of the polynomials, from 0 to 7. `"auto"` goes by the evidence for moves, and is 0 for
         activities.
@@ -90,7 +102,24 @@ def segment(
         `probability`, `counts` and `orders` those posteriors, `curve` the fit and its SD, and
         `segmentations` the draws.
     """
-    check_choice("scale", scale, ("move", "activity"))
+    check_choice("scale", scale, ("move", "activity", "cycle"))
+    if scale == "cycle":
+        if (order, covariance, exact_counts) != ("auto", None, False) or not (
+            thin and temper and project and prune
+        ):
+            raise ValueError(
+                "order, covariance, thin, temper, project, prune and exact_counts do not apply "
+                "to cycles"
+            )
+        return CycleModel(
+            typical_duration=typical_duration,
+            min_duration=min_duration,
+            max_duration=max_duration,
+            clean=clean,
+            priors=priors or CyclePriors(),
+        ).fit(recording, example, draws=draws, random_seed=random_seed, progressbar=progressbar)
+    if example is not None or priors or typical_duration:
+        raise ValueError('example, priors and typical_duration are for scale="cycle"')
     check_choice("covariance", covariance, (None, "auto", "full", "diagonal"))
     check_order(order)
     check_durations(min_duration, max_duration)

@@ -7,6 +7,7 @@ import xarray as xr
 from bayesmotion.display.fit_summary import describe_data
 from bayesmotion.display.text import counted, frame_text
 from bayesmotion.io.results import group, settings_of
+from bayesmotion.segmentation.cycles.summary import cycle_methods, describe_cycles
 
 _MOST_ROWS = 12
 _UNSURE = 0.9  # a boundary less probable than this is counted as uncertain
@@ -15,6 +16,8 @@ _NOUNS = {"move": ("move", "moves"), "activity": ("activity", "activities")}
 
 def describe(result: xr.DataTree) -> str:
     """The segments, how sure they are, the model, and how it departed from the exact one."""
+    if settings_of(result).get("scale") == "cycle":
+        return describe_cycles(result)
     segments, method = group(result, "segments"), group(result, "method")
     n_segments = segments.sizes["segment"]
     noun = _NOUNS.get(settings_of(result).get("scale", ""), ("segment", "segments"))[
@@ -33,6 +36,11 @@ def describe(result: xr.DataTree) -> str:
         lines.append(f"Boundaries with a probability below {_UNSURE}: {n_unsure:,}.")
     lines += _departures(method) + method.attrs.get("notes", "").splitlines()
     return "\n".join(lines).rstrip()
+
+
+def methods(result: xr.DataTree) -> str:
+    """A paragraph for a paper's methods section."""
+    return cycle_methods(result) if settings_of(result).get("scale") == "cycle" else ""
 
 
 def _table(result: xr.DataTree, segments: xr.Dataset) -> str:

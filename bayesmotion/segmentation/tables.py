@@ -34,7 +34,7 @@ def segment_table(result: xr.DataTree) -> pd.DataFrame:
     table = group(result, "segments").to_dataframe().reset_index()
     rate = trials["rate"].values[table["recording"]]
     if not np.isnan(rate).all():
-        for name in ("start", "stop", "start_lower", "start_upper"):
+        for name in table.filter(regex="^(start|stop)").columns:
             table[f"{name}_seconds"] = table[name] / rate
     for name, coord in trial_coords(trials).items():
         if name not in ("trial", "n_frames", "rate", "events"):

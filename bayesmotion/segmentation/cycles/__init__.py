@@ -1,0 +1,1 @@
+"""Strides, strokes and repetitions, found by a cyclic hidden Markov model."""

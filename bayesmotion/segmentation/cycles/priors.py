@@ -1,0 +1,83 @@
+"""The parameters of the cyclic HMM's priors, which `model.py` declares and `em.py` maximises."""
+
+from dataclasses import dataclass
+
+_PROBABILITIES = ("cyclic", "hold", "resume", "abandon", "join", "switch", "most_onset", "rest")
+_MOST_FREEDOM = 30  # the kernels work with densities, which lighter tails would let underflow
+
+
+@dataclass(frozen=True)
+class CyclePriors:
+    """The priors of `segment(scale="cycle")`. Sizes are in SDs of the first principal axis.
+
+    A step is about a ninth of a cycle.
+
+    Parameters
+    ----------
+    cyclic
+        The probability that the recordings hold any cycles.
+    amplitude, smoothness
+        Harmonic `h` of the mean cycle has the SD `amplitude * h ** -smoothness` times its axis' SD.
+    least_amplitude
+        The least RMS size of the mean cycle. Lower it for a small rhythm among large movements.
+    resolution
+        Differences below this size count for little, so that a noiseless rest is not infinitely
+        probable.
+    degrees_of_freedom
+        Of the Student-t innovations: a whole number up to 30.
+    cycle_noise, still_noise, free_noise
+        The expected size of an innovation within a cycle, at rest and in free movement, as a share
+        of its axis' SD.
+    noise_weight
+        The shape of the gamma priors on their precisions, which is half the steps that those
+        guesses are worth. It must exceed 1.
+    most_still_noise
+        The largest innovation that can count as rest.
+    pace_sd, pace_weight
+        The expected SD of the log pace at a step, and the number of steps that this is worth.
+    hold, resume
+        The probabilities, at a step, of holding still within a cycle and of going on from there.
+    abandon
+        The probability, at a step, of breaking a cycle off.
+    join
+        The probability that movement which enters the cycle does so part of the way through.
+    switch
+        The probability, at a step between cycles, of changing between rest and free movement.
+    most_onset
+        The probability that a cycle begins, at a step between cycles, is uniform up to this.
+    rest
+        For repetitions: the least probability of stopping after one, and that of then being still.
+    """
+
+    cyclic: float = 0.5
+    amplitude: float = 1.0
+    smoothness: float = 2.0
+    least_amplitude: float = 0.2
+    resolution: float = 0.1
+    degrees_of_freedom: int = 4
+    cycle_noise: float = 0.3
+    still_noise: float = 0.05
+    free_noise: float = 0.6
+    noise_weight: float = 2.0
+    most_still_noise: float = 0.3
+    pace_sd: float = 0.3
+    pace_weight: float = 30.0
+    hold: float = 0.01
+    resume: float = 0.15
+    abandon: float = 0.001
+    join: float = 0.05
+    switch: float = 0.03
+    most_onset: float = 0.15
+    rest: float = 0.95
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            most = 1 if name in _PROBABILITIES else float("inf")
+            if not 0 < value < most:
+                raise ValueError(f"{name} must be above 0 and below {most}, not {value!r}")
+        if self.noise_weight <= 1:
+            raise ValueError(f"noise_weight must exceed 1, not {self.noise_weight!r}")
+        if self.degrees_of_freedom not in range(1, _MOST_FREEDOM + 1):
+            raise ValueError(f"degrees_of_freedom must be a whole number up to {_MOST_FREEDOM}")
+        if self.hold + self.abandon >= 1:
+            raise ValueError("hold and abandon must add up to less than 1")

@@ -1,0 +1,164 @@
+"""Posterior draws of the cycles as the groups of a result of `segment`."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayesmotion.arrays import Floats, Integers
+from bayesmotion.io.results import make_result
+from bayesmotion.segmentation.binning.groups import CREDIBLE, count_draws, curve_group
+from bayesmotion.segmentation.cycles.fit import CycleFit
+from bayesmotion.segmentation.cycles.paths import Drawn, Row, draw_cycles, segment_rows
+from bayesmotion.trials.container import with_trial_coords
+from bayesmotion.trials.names import listed
+
+_PHASES = np.linspace(0, 1, 101)  # of the mean cycle, as gait analysis has them
+
+
+def cycle_result(fit: CycleFit, settings: dict[str, Any]) -> xr.DataTree:
+    """Draw the cycles, and sum them up. `settings` has the number of draws and the seed."""
+    trials, n_draws = fit.trials, settings["draws"]
+    lengths = trials["n_frames"].values.tolist()
+    drawn = _draw_all(fit, n_draws, np.random.default_rng(settings["random_seed"]))
+    rows = [segment_rows(own, n_draws, n, CREDIBLE) for own, n in zip(drawn, lengths, strict=True)]
+    table = [(i, *row) for i, own in enumerate(rows) for row in own]
+    columns = zip(("recording", *Row._fields), zip(*table, strict=True), strict=True)
+    segments = xr.Dataset(
+        {name: ("segment", np.array(column)) for name, column in columns},
+        {"segment": np.arange(len(table))},
+        {"credible": CREDIBLE},
+    )
+
+    segmentations, boundaries = _drawn_segments(trials, drawn, n_draws)
+    n_cycles = np.transpose([np.bincount(own.draw, minlength=n_draws) for own in drawn])
+    posterior = count_draws(trials, segmentations)
+    posterior["n_cycles"] = ("chain", "draw", "trial"), n_cycles[None]
+    groups = {
+        "posterior": posterior,
+        "segments": segments,
+        "boundaries": boundaries,
+        "counts": _counts(trials, posterior["n_segments"].values[0]),
+        "segmentations": segmentations,
+        **_mean_cycle(fit, [np.array([r[:2] for r in own if r.label == 0]) for own in rows]),
+        "method": _method(fit),
+        "observed_data": trials.to_dataset(name="y"),
+    }
+    return make_result("segments", settings, groups)
+
+
+def _draw_all(fit: CycleFit, n_draws: int, rng: np.random.Generator) -> list[Drawn]:
+    """Each recording's cycles. The draws that come from the model without cycles have none."""
+    if (found := fit.found) is None:
+        return [Drawn(*np.zeros((3, 0), np.int32))] * len(fit.trials)
+    cyclic = np.flatnonzero(rng.random(n_draws) < found.probability)
+    stretches: list[list[Any]] = [[] for _ in fit.sequences]
+    for stretch in found.features.stretches:
+        stretches[stretch.recording].append(stretch)
+    return [
+        draw_cycles(found.ring, own, cyclic, found.features.step * rate, len(values), rng)
+        for own, rate, values in zip(stretches, fit.rates, fit.sequences, strict=True)
+    ]
+
+
+def _drawn_segments(
+    trials: xr.DataArray, drawn: list[Drawn], n_draws: int
+) -> tuple[xr.Dataset, xr.Dataset]:
+    """`segmentations`, in which each draw's segments fill the recording, and `boundaries`."""
+    parts, probability = [], np.zeros(trials.shape[:2])
+    for i, (own, n_frames) in enumerate(zip(drawn, trials["n_frames"].values, strict=True)):
+        first = own.draw.astype(np.int64) * n_frames
+        followed = np.append(first[1:] + own.start[1:], -1) == first + own.stop
+        between = np.append((first + own.stop)[~followed], np.arange(n_draws) * n_frames)
+        between = np.setdiff1d(
+            between[between < n_draws * n_frames], (first + own.start)[own.start == 0]
+        )
+        # A segment's place in all the draws laid end to end, with a last bit for being a cycle.
+        keys = np.sort(np.concatenate([2 * (first + own.start) + 1, 2 * between]))
+        draw, start = (part.astype(np.int32) for part in np.divmod(keys // 2, n_frames))
+        parts.append((np.full(len(keys), i, np.int32), draw, start, (keys % 2 - 1).astype(np.int8)))
+        probability[i, 1:n_frames] = np.bincount(start, minlength=n_frames)[1:] / n_draws
+    columns = map(np.concatenate, zip(*parts, strict=True))
+    names = ("recording", "draw", "start", "label")
+    boundaries = xr.Dataset(
+        {"probability": (("trial", "time"), probability)}, {"time": trials["time"].values}
+    )
+    return (
+        xr.Dataset({name: ("row", column) for name, column in zip(names, columns, strict=True)}),
+        with_trial_coords(boundaries, trials),
+    )
+
+
+def _counts(trials: xr.DataArray, n_segments: Integers) -> xr.Dataset:
+    """The posterior of each recording's number of segments, from `(draw, recording)` counts."""
+    most = int(n_segments.max())
+    shares = [np.bincount(own, minlength=most + 1)[1:] / len(own) for own in n_segments.T]
+    counts = xr.Dataset(
+        {
+            "probability": (("trial", "n_segments"), np.array(shares)),
+            "exact": ("trial", np.zeros(len(trials), dtype=bool)),
+        },
+        {"n_segments": np.arange(1, most + 1)},
+    )
+    return with_trial_coords(counts, trials)
+
+
+def _mean_cycle(fit: CycleFit, spans: list[Integers]) -> dict[str, xr.Dataset]:
+    """The mean and SD of the table's cycles over phase, and stretched onto each as `curve`."""
+    n_channels = fit.sequences[0].shape[1]
+    sums = np.zeros((3, len(_PHASES), n_channels))  # of 1, the values and their squares
+    for values, own in zip(fit.sequences, spans, strict=True):
+        for start, stop in own:
+            cycle = _stretched(values[start:stop], len(_PHASES))
+            sums += np.nan_to_num([~np.isnan(cycle), cycle, cycle**2])
+    mean, square = sums[1:] / np.where(sums[0] > 0, sums[0], np.nan)
+    sd = np.sqrt(np.maximum(square - mean**2, 0) * sums[0] / np.maximum(sums[0] - 1, 1))
+
+    curves = []
+    for values, own in zip(fit.sequences, spans, strict=True):
+        curve = np.full((2, *values.shape), np.nan)
+        for start, stop in own:
+            curve[:, start:stop] = _stretched(mean, stop - start), _stretched(sd, stop - start)
+        curves.append((curve[0], curve[1]))
+    dims, scaling = ("phase", "channel"), fit.scaling
+    return {
+        "curve": curve_group(fit.trials, scaling, curves),
+        "mean_cycle": xr.Dataset(
+            {"mean": (dims, scaling.restore(mean)), "sd": (dims, scaling.restore_spread(sd))},
+            {"phase": _PHASES, **scaling.coords()},
+        ),
+    }
+
+
+def _stretched(values: Floats, n_rows: int) -> Floats:
+    """Linearly interpolated to that many rows."""
+    place = np.linspace(0, len(values) - 1, n_rows)
+    below, above = np.floor(place).astype(int), np.ceil(place).astype(int)
+    return values[below] + (place - below)[:, None] * (values[above] - values[below])
+
+
+def _method(fit: CycleFit) -> xr.Dataset:
+    """The ring that was chosen, its evidence, and what was done to the channels."""
+    notes = list(fit.notes)
+    record: dict[str, Any] = {"cyclic_probability": 0.0, "log_bayes_factor": np.nan}
+    if found := fit.found:
+        features, ring, names = found.features, found.ring, fit.scaling.channel[fit.scaling.kept]
+        record = {
+            "cyclic_probability": found.probability,
+            "log_bayes_factor": found.log_bayes_factor,
+            "form": ring.chain.form,
+            "landmark": found.landmark.kind,
+            "landmark_channel": str(names[found.landmark.channel]) * (found.landmark.channel >= 0),
+            "n_phases": ring.chain.n_phases,
+            "n_features": len(features.spread),
+            "step": ("trial", features.step * fit.rates),
+            "converged": ring.converged,
+        }
+        changes = {
+            "Seen through their envelope": features.enveloped,
+            "Seen without their drift or travel": features.detrended,
+        }
+        if found.probability > 0.5:
+            notes += [f"{what}: {listed(names[w])}." for what, w in changes.items() if w.any()]
+            notes += ["EM stopped short of the posterior mode."] * (not ring.converged)
+    return with_trial_coords(xr.Dataset(record, attrs={"notes": "\n".join(notes)}), fit.trials)

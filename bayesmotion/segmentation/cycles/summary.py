@@ -1,0 +1,98 @@
+"""Cycles in words: the finding, and a paragraph for a paper's methods section."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesmotion.display.fit_summary import describe_data
+from bayesmotion.display.text import counted, frame_text
+from bayesmotion.io.results import group, settings_of
+
+_MOST_ROWS = 12
+_UNSURE = 0.9  # a cycle less probable than this is counted as uncertain
+_LANDMARKS = {
+    "pause": "where the movement sets off from its pause",
+    "rest": "where the movement sets off from its rest",
+    "lowest": "at the lowest point of {channel}'s first harmonic",
+    "example": "at the phase at which the example starts",
+}
+
+
+def describe_cycles(result: xr.DataTree) -> str:
+    """How many cycles there are, how long they last, where they start, and what lies between."""
+    method, segments = group(result, "method"), group(result, "segments")
+    rows, level = segments.to_dataframe(), segments.attrs["credible"]
+    rates = group(result, "observed_data")["rate"].values[rows["recording"]]
+    unit = "frames" if np.isnan(rates).any() else "s"
+    times = ["start", "stop", "start_lower", "start_upper", "stop_lower", "stop_upper"]
+    rows[times] = rows[times].div(np.nan_to_num(rates, nan=1.0), axis=0)
+    durations, is_cycle = rows["stop"] - rows["start"], rows["label"] == 0
+
+    totals = group(result, "posterior")["n_cycles"].sum("trial").values
+    low, high = np.quantile(totals, [(1 - level) / 2, (1 + level) / 2], method="nearest")
+    count = f"{counted(int(is_cycle.sum()), 'cycle')} ({level:.0%} interval {low:,} to {high:,})"
+    chance = f"The probability that the movement has cycles is {method['cyclic_probability']:.2f}."
+    if not is_cycle.any():
+        advice = "If it has, choose the channels that show them, or give an example of one."
+        lines = [count, *describe_data(result), f"{chance} {advice}"]
+    else:
+        shortest, median, longest = np.quantile(durations[is_cycle], [0, 0.5, 1])
+        between = durations[~is_cycle]
+        lines = [
+            f"{count} of {median:.3g} {unit} (median; {shortest:.3g} to {longest:.3g})",
+            *describe_data(result),
+            f"{chance} Each starts {_landmark(method)}.",
+            f"Pauses, parts of cycles and other movement take {between.sum():.3g} {unit}, which is "
+            f"{between.sum() / durations.sum():.0%} of the time.",
+            "",
+            _cycle_table(rows[is_cycle], unit, level),
+            "",
+        ]
+        if n_unsure := int((rows["probability"][is_cycle] < _UNSURE).sum()):
+            lines.append(f"Cycles with a probability below {_UNSURE}: {n_unsure:,}.")
+    return "\n".join(lines + method.attrs["notes"].splitlines()).rstrip()
+
+
+def _landmark(method: xr.Dataset) -> str:
+    return _LANDMARKS[method["landmark"].item()].format(channel=method["landmark_channel"].item())
+
+
+def _cycle_table(cycles: pd.DataFrame, unit: str, level: float) -> str:
+    shown, form = cycles.head(_MOST_ROWS), "{:.2f}" if unit == "s" else "{:.0f}"
+    table = pd.DataFrame({"segment": shown.index}, shown.index)
+    if cycles["recording"].any():
+        table["recording"] = shown["recording"]
+    for end in ("start", "stop"):
+        value, lower, upper = (shown[end + s].map(form.format) for s in ("", "_lower", "_upper"))
+        table[f"{end} ({unit})"] = value
+        table[f"{end}'s {level:.0%} interval"] = lower + " to " + upper
+    table["probability"] = shown["probability"].map("{:.2f}".format)
+    n_more = len(cycles) - len(shown)
+    return frame_text(table, index=False) + f"\nand {n_more:,} more: see segment_table(result)" * (
+        n_more > 0
+    )
+
+
+def cycle_methods(result: xr.DataTree) -> str:
+    """The model and its fit, as this result has them."""
+    method, settings = group(result, "method"), settings_of(result)
+    if "form" not in method:
+        return (
+            "Cycles were sought with a cyclic hidden Markov model (bayesmotion) over a range of "
+            "durations, and no movement repeated at any of them."
+        )
+    order = "first" if method["form"].item() == "rhythm" else "second"
+    choice = "cycle's duration and the " * (not settings["example"])
+    return (
+        "Cycles were found without events by a cyclic hidden Markov model (bayesmotion). Channels "
+        f"were standardised, averaged over steps of {method['step'].values[0]:.3g} frames, and "
+        f"reduced to {counted(int(method['n_features']), 'principal component')}. The model had a "
+        f"ring of {int(method['n_phases'])} phases with a Fourier series as its mean, a pace that "
+        f"varied from step to step, and {order}-order autoregressive deviations with Student-t "
+        f"innovations ({settings['priors']['degrees_of_freedom']} degrees of freedom). Further "
+        f"states described holds, rest and free movement. The {choice}presence of cycles were "
+        "inferred from the approximate model evidence (log Bayes factor against no cycles "
+        f"{method['log_bayes_factor']:,.0f}). Parameters were set to their posterior mode by EM. "
+        f"Each cycle started {_landmark(method)}. Starts and ends are the medians of "
+        f"{settings['draws']:,} posterior draws of the path of states."
+    )

@@ -1,0 +1,135 @@
+"""The recursions against enumeration, and EM against the PyMC model."""
+
+from itertools import product
+
+import numpy as np
+import pymc as pm
+import pytest
+from pymc.model.transform.conditioning import remove_value_transforms
+from scipy import integrate, stats
+
+import bayesmotion as bm
+from bayesmotion.segmentation.cycles import em, kernels
+from bayesmotion.segmentation.cycles.chain import GATE, PACE, make_chain
+from bayesmotion.segmentation.cycles.features import stretches_of
+from bayesmotion.segmentation.cycles.model import declare_ring
+
+SPREAD = np.array([1.0, 0.7])
+
+
+def circle(n_steps, period):
+    angle = 2 * np.pi * (np.arange(n_steps) + 0.5) / period
+    return np.column_stack([np.cos(angle), 0.7 * np.sin(angle)])
+
+
+@pytest.mark.parametrize("form", ["rhythm", "repetitions", "ungated"])
+@pytest.mark.parametrize("n_phases", [0, 12, 36])
+def test_each_states_edges_add_up_to_one(form, n_phases):
+    chain = make_chain(n_phases, bm.CyclePriors(), form)
+    tables = chain.tables(em.starting_point(chain, SPREAD, circle(9, 9)))
+    np.testing.assert_allclose(np.bincount(tables.source, tables.probability), 1)
+    assert tables.initial.sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("freedom", [3, 4])
+def test_the_recursions_and_draws_agree_with_enumeration(freedom):
+    rng = np.random.default_rng(0)
+    chain = make_chain(12, bm.CyclePriors(resolution=1e-9, degrees_of_freedom=freedom))
+    given = em.starting_point(chain, SPREAD, circle(3, 3))
+    given = given._replace(intercept=rng.normal(0, 0.2, (2, 2)))
+    values = circle(4, 3) + rng.normal(0, 0.3, (4, 2))
+    values[2] = np.nan
+    (stretch,) = stretches_of(0, values)
+    probability, intercept, lag1, lag2, precision = chain.terms(given)
+
+    n_states = len(chain.initial)
+    steps = np.zeros((3, n_states, n_states))
+    for t, m in product(range(1, 4), range(len(probability))):
+        e, (_, now, last, before) = chain.emission[m], stretch.lagged[t].T
+        mean = intercept[e] + lag1[e] * last + lag2[e] * before
+        density = stats.multivariate_t.pdf(now, mean, np.diag(1 / precision[e]), df=freedom)
+        steps[t - 1, chain.source[m], chain.target[m]] += probability[m] * (
+            density if t != 2 else 1
+        )
+    joint = np.einsum("a,ab,bc,cd,d->abcd", chain.initial, *steps, chain.final)
+
+    tables = chain.tables(given)
+    expected = em.expectations(tables, [stretch])
+    assert expected.log_likelihood == pytest.approx(np.log(joint.sum()))
+    joint /= joint.sum()
+    marginals = [joint.sum(axis=tuple({0, 1, 2, 3} - {t})) for t in range(4)]
+    np.testing.assert_allclose(expected.states[0], marginals, atol=1e-12)
+
+    filtered = kernels.filter_states(tables, stretch.lagged, stretch.seen)[0]
+    paths = kernels.draw_paths(tables, *stretch[2:], filtered, rng.random((4, 100_000)))
+    assert (joint[tuple(paths)] > 0).all()
+    pairs = np.bincount(paths[0] * n_states + paths[3], minlength=n_states**2) / 100_000
+    np.testing.assert_allclose(pairs, joint.sum(axis=(1, 2)).ravel(), atol=0.004)
+
+
+def test_only_a_passage_from_gate_to_gate_is_a_cycle():
+    still, free, hold_at_9 = 32, 33, 25
+    joined_late, whole, held, broken_off = [10, 14], [2, 6, 10, 14], [2, 9, hold_at_9, 14], [1, 5]
+    path = [*joined_late, *whole, *held, still, *broken_off, free]
+    paths = np.array(path)[:, None]
+    cycles = kernels.whole_cycles(paths, 16, (GATE, GATE), PACE, np.zeros(paths.shape))
+    np.testing.assert_allclose(cycles, [[0, 2, 6], [0, 6, 10]])
+
+
+def test_occams_factors_are_the_integrals_over_the_priors():
+    def factor(q, prior, mode, *limits):
+        return np.log(integrate.quad(lambda x: np.exp(q(x) - q(mode)) * prior(x), *limits)[0])
+
+    mode, value = em._gamma_mode(2.0, 0.5, 9.0, np.array(4.0))
+    prior = stats.gamma(2, scale=2).pdf
+    assert value == pytest.approx(factor(lambda x: 4.5 * np.log(x) - 2 * x, prior, mode, 0, 60))
+    mode, value = em._dirichlet_mode(np.array([2.0, 3.0]), np.array([4.0, 1.0]))
+    prior = stats.beta(2, 3).pdf
+    assert value == pytest.approx(factor(lambda x: np.log(x**4 * (1 - x)), prior, mode[0], 0, 1))
+    mode, value = em._uniform_mode(np.array(3.0), np.array(10.0), -0.5, 1.0)
+    assert value == pytest.approx(
+        factor(lambda x: 3 * x - 5 * x**2, lambda x: 2 / 3, mode, -0.5, 1)
+    )
+
+
+def test_em_finds_the_mode_of_the_declared_model():
+    rng = np.random.default_rng(1)
+    values = np.concatenate([circle(36, 9), np.tile([1.0, 0.0], (12, 1)), circle(27, 9)])
+    stretches = stretches_of(0, values + rng.normal(0, 0.1, values.shape))
+    chain = make_chain(36, bm.CyclePriors())
+    start = em.starting_point(chain, SPREAD, circle(9, 9))
+    ring = em.maximise(chain, stretches, SPREAD, start, 3000, 1e-11)
+    model = remove_value_transforms(declare_ring(chain, stretches, SPREAD))
+    density = model.compile_fn(
+        [
+            model.logp(),
+            model.logp([model["y"]]),
+            model.dlogp([model["harmonics"], model["precision"], model["roots"]]),
+        ],
+        inputs=model.value_vars,
+        mode="FAST_COMPILE",
+    )
+    mode = {name: np.asarray(value) for name, value in ring.parameters._asdict().items()}
+    peak, likelihood, _ = density(mode)
+    assert likelihood == pytest.approx(ring.expected.log_likelihood)
+
+    for name, value in mode.items():  # no small step in any variable goes uphill
+        for _ in range(6):
+            step = 1e-2 * rng.normal(size=value.shape) * np.abs(value)
+            step -= step.sum() * value if name == "advance" else 0
+            assert density(mode | {name: np.asarray(value + step)})[0] < peak + 1e-3, name
+
+    away = mode | {name: 0.9 * mode[name] for name in ("harmonics", "precision", "roots")}
+    names, slope = ("harmonics", "precision", "roots"), density(away)[2]
+    steps = {name: 1e-6 * rng.normal(size=mode[name].shape) for name in names}
+    rise = [density(away | {n: away[n] + sign * steps[n] for n in names})[0] for sign in (1, -1)]
+    direction = np.concatenate([step.ravel() for step in steps.values()])
+    assert (rise[0] - rise[1]) / 2 == pytest.approx(slope @ direction, rel=1e-4)
+
+
+def test_build_gives_the_model_of_a_recording_at_its_mode():
+    walk = bm.simulate.cyclic_movement(6, 2, random_seed=0)
+    model = bm.CycleModel(typical_duration=1.1).build(walk)
+    assert isinstance(model, pm.Model)
+    harmonics = model.rvs_to_initial_values[model["harmonics"]]
+    assert np.hypot(*harmonics[1:3, 0]) > 0.5

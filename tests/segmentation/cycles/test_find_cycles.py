@@ -1,0 +1,213 @@
+"""`segment(scale="cycle")` on recordings whose cycles are known."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import bayesmotion as bm
+from bayesmotion.cli import main
+from bayesmotion.simulate import cyclic_movement
+from bayesmotion.simulate.moves import unit_noise
+
+
+def segment(recording, **options):
+    return bm.segment(recording, "cycle", draws=200, random_seed=0, progressbar=False, **options)
+
+
+def cycles(result, recording=0):
+    table = bm.segment_table(result).query(f"label == 0 and recording == {recording}")
+    return table[["start", "stop"]].to_numpy()
+
+
+def assert_same_cycles(found, truth, frames):
+    """All the cycles but at most one at an end, within `frames` after one common shift."""
+    assert abs(len(found) - len(truth)) <= 1
+    nearest = truth[np.abs(found[:, None, 0] - truth[:, 0]).argmin(axis=1)]
+    errors = (found - nearest)[1:-1]
+    assert np.abs(errors - np.median(errors)).max() <= frames
+
+
+@pytest.fixture(scope="module")
+def walk():
+    return cyclic_movement(12, 4, random_seed=0)
+
+
+@pytest.fixture(scope="module")
+def strides(walk):
+    return segment(walk)
+
+
+def test_strides_follow_each_other_and_the_rows_fill_the_recording(walk, strides):
+    found, table = cycles(strides), bm.segment_table(strides)
+    assert_same_cycles(found, walk.attrs["boundaries"], 8)
+    assert (found[1:, 0] == found[:-1, 1]).all()
+    assert [*table["start"], walk.sizes["time"]] == [0, *table["stop"]]
+    for end in ("start", "stop"):
+        assert table[end].between(table[f"{end}_lower"], table[f"{end}_upper"]).all()
+    assert strides["posterior"]["n_cycles"].median() == len(found)
+    drawn = strides["segmentations"].to_dataset().to_dataframe().groupby("draw")
+    assert (drawn["start"].first() == 0).all()
+    n_cycles = drawn["label"].agg(lambda label: (label == 0).sum())
+    np.testing.assert_array_equal(n_cycles, strides["posterior"]["n_cycles"].values.ravel())
+
+
+def test_cut_returns_the_cycles_as_recorded(walk, strides):
+    trials, (start, stop) = bm.cut(walk, strides), cycles(strides)[2]
+    np.testing.assert_array_equal(trials["start_frame"], cycles(strides)[:, 0])
+    np.testing.assert_array_equal(trials[2, : stop - start], walk[0, start:stop])
+    np.testing.assert_array_equal(strides["observed_data"]["y"], walk)
+    average = bm.prepare.normalise_time(trials, 101).mean("trial")
+    np.testing.assert_allclose(strides["mean_cycle"]["mean"], average, atol=0.05)
+
+
+def test_a_result_is_saved_summarised_and_reported(strides, tmp_path):
+    bm.save(strides, tmp_path / "strides.nc")
+    again = bm.load(tmp_path / "strides.nc")
+    assert bm.summary(again).startswith(f"{len(cycles(strides))} cycles (95% interval")
+    bm.report(again, tmp_path / "strides.html")
+    assert "cyclic hidden Markov model" in (tmp_path / "strides.html").read_text(encoding="utf-8")
+
+
+def test_repetitions_with_long_pauses_each_get_their_own_start_and_end():
+    lifts = cyclic_movement(8, duration=2, pauses=(0.3, 12), rate=50, random_seed=1)
+    found, truth = cycles(segment(lifts)), lifts.attrs["boundaries"]
+    assert found.shape == truth.shape
+    assert np.abs(found - truth).max() < 25  # the first fifth of a repetition hardly moves
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"harmonics": (0.4, 1.0)}, {"harmonics": (1.0,), "n_channels": 1}, {"speed_up": 2.0}],
+    ids=["halves alike", "one sine", "twice the pace"],
+)
+def test_a_stride_is_neither_halved_nor_doubled(options):
+    walk = cyclic_movement(16, random_seed=2, **options)
+    found, lengths = cycles(segment(walk)), np.diff(walk.attrs["boundaries"])
+    assert abs(len(found) - 16) <= 1
+    assert np.diff(found).mean() == pytest.approx(lengths.mean(), rel=0.05)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.random.default_rng(0).normal(size=(1500, 3)),
+        np.random.default_rng(0).normal(size=(1500, 3)).cumsum(axis=0),
+        unit_noise((1500, 1), 0.015, np.random.default_rng(0)),
+        bm.simulate.minimum_jerk(n_moves=12, n_channels=4, random_seed=0).values[0],
+        np.linspace(0, 1, 300)[:, None],
+    ],
+    ids=["white", "random walk", "smooth", "reaches", "ramp"],
+)
+def test_noise_and_free_movement_have_no_cycles(values):
+    recording = bm.as_trials(values, rate=100)
+    result = segment(recording)
+    assert bm.segment_table(result)["label"].tolist() == [-1]
+    assert bm.summary(result).startswith("0 cycles")
+    with pytest.raises(ValueError, match="no cycles were found"):
+        bm.cut(recording, result)
+
+
+def test_free_movement_and_a_long_gap_lie_between_the_cycles(walk):
+    steps = walk.values[0]
+    free = steps.mean(axis=0) + unit_noise((500, 4), 0.01, np.random.default_rng(0))
+    gap = np.full((400, 4), np.nan)
+    found = cycles(
+        segment(bm.as_trials(np.concatenate([steps, free, steps, gap, steps]), rate=100))
+    )
+    middles = found.mean(axis=1)
+    edges = np.cumsum([0, len(steps), 500, len(steps), 400, len(steps)])
+    counts = np.histogram(middles, edges)[0]
+    assert not counts[1::2].any() and np.abs(counts[::2] - 12).max() <= 1
+
+
+def test_raw_emg_is_seen_through_its_envelope():
+    drive = cyclic_movement(10, 4, rate=1000, noise=0, random_seed=3)
+    rng = np.random.default_rng(0)
+    result = segment(np.exp(drive) * rng.normal(size=drive.shape))
+    assert_same_cycles(cycles(result), drive.attrs["boundaries"], 120)
+    assert "envelope" in bm.summary(result)
+
+
+def test_markers_that_cross_the_room_and_have_gaps(walk, strides):
+    markers = walk + np.linspace(0, 200, walk.sizes["time"])[:, None]
+    markers[0, 300:420, 1] = markers[0, 700:715] = np.nan
+    assert_same_cycles(cycles(segment(markers)), cycles(strides), 8)
+
+
+def test_cycles_start_at_one_phase_in_all_recordings_and_calls(walk, strides):
+    values, starts = walk.values[0], cycles(strides)[:, 0]
+    together = segment(bm.as_trials([values[:640], values[640::2]], rate=[100, 50]))
+    alone = segment(bm.as_trials(values[333:], rate=100))
+    found = cycles(together), 640 + 2 * cycles(together, 1), 333 + cycles(alone)
+    for own in found:
+        assert len(own) >= 4
+        assert np.abs(own[:, :1] - starts).min(axis=1).max() <= 7
+
+
+@pytest.mark.parametrize("as_span", [True, False])
+def test_an_example_sets_the_phase(walk, as_span):
+    truth = walk.attrs["boundaries"]
+    later = np.round(truth[:, 0] + 0.3 * np.diff(truth)[:, 0]).astype(int)
+    example = tuple(later[3:5] / 100) if as_span else walk.values[0, later[3] : later[4]]
+    starts = cycles(segment(walk, example=example))[:, 0]
+    np.testing.assert_allclose(starts[:10], later[:10], atol=7)
+
+
+def test_a_typical_duration_chooses_the_step_over_the_stride():
+    walk = cyclic_movement(12, 3, harmonics=(0.3, 1.0), random_seed=4)
+    assert abs(len(cycles(segment(walk, typical_duration=0.55))) - 25) <= 2
+
+
+@settings(max_examples=3)
+@given(st.floats(1e-3, 1e3), st.floats(-100, 100))
+def test_units_and_redundant_channels_change_nothing(walk, strides, scale, offset):
+    values = scale * walk.values[0] + offset
+    values = np.column_stack([values, values[:, 1], np.ones(len(values))])
+    np.testing.assert_array_equal(cycles(segment(bm.as_trials(values, rate=100))), cycles(strides))
+
+
+def test_the_prior_probability_of_cycles_enters_their_posterior():
+    short = cyclic_movement(2, 2, random_seed=0)
+    method = segment(short, priors=bm.CyclePriors(cyclic=1e-9))["method"]
+    odds = 1e-9 * np.exp(float(method["log_bayes_factor"]))
+    assert method["cyclic_probability"] == pytest.approx(odds / (1 + odds))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"example": (3, 99)}, "must lie in the first recording"),
+        ({"example": np.ones((50, 3))}, "has 3 channels, not 4"),
+        ({"example": (1, 1.02)}, "at least 5 observed frames"),
+        ({"example": (1, 2), "typical_duration": 1}, "no other duration"),
+        ({"min_duration": 2, "max_duration": 1}, "must be in that order"),
+        ({"min_duration": 60}, "room to occur twice"),
+        ({"typical_duration": -1}, "typical_duration must be"),
+        ({"order": 3}, "do not apply"),
+        ({"priors": bm.BinningPriors()}, "CyclePriors"),
+    ],
+)
+def test_bad_input_is_refused(walk, options, message):
+    with pytest.raises(ValueError, match=message):
+        segment(walk, **options)
+
+
+def test_the_command_writes_the_cycles_as_trials(walk, strides, tmp_path):
+    bm.write(walk, tmp_path / "walk.csv")
+    arguments = ["segment", tmp_path / "walk.csv", "--scale", "cycle", "--cut", tmp_path / "cut.nc"]
+    assert main([*map(str, arguments), "--quiet"]) == 0
+    trials = bm.read(tmp_path / "cut.nc")
+    np.testing.assert_allclose(trials["start_frame"], cycles(strides)[:, 0], atol=2)
+
+
+@pytest.mark.parametrize("foot", ["left", "right"])
+def test_a_real_walk_with_a_turn(data_dir, foot):
+    sensors = pd.read_csv(data_dir / "gait/imu_sample.csv", header=[0, 1], index_col=0)
+    borders = pd.read_csv(data_dir / "gait/stride_borders_sample.csv")
+    truth = borders.loc[borders["foot"] == foot, ["start", "end"]].to_numpy()
+    found = cycles(segment(bm.as_trials(sensors[f"{foot}_sensor"].to_numpy(), rate=204.8)))
+    errors = found[:, None] - truth
+    hits = max((np.abs(errors + shift).max(axis=2) <= 10).sum() for shift in range(-110, 110))
+    assert 2 * hits / (len(found) + len(truth)) > 0.9
