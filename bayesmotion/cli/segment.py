@@ -32,16 +32,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=int,
         choices=range(8),
         metavar="N",
-        help="of the polynomials, 0 to 7 (default: by evidence for moves, 0 for activities)",
+        help="of a move's polynomial or an activity's autoregression, 0 to 7 (default: auto)",
+    )
+    add(
+        "--typical-duration",
+        type=float,
+        metavar="SECONDS",
+        help="the median duration of a segment (default: inferred)",
     )
     add("--min-duration", type=float, metavar="SECONDS", help="of a segment")
     add("--max-duration", type=float, metavar="SECONDS", help="of a segment (default: none)")
+    add(
+        "--no-clean",
+        dest="clean",
+        action="store_false",
+        default=None,
+        help="keep tracking glitches and repeated values",
+    )
     add_run_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     """Read, segment, save and summarise."""
-    options = given(arguments, ("scale", "example", "order", "min_duration", "max_duration"))
+    durations = ("typical_duration", "min_duration", "max_duration")
+    options = given(arguments, ("scale", "example", "order", *durations, "clean"))
     analyse_files(arguments, bm.segment, options, draw, table=arguments.csv, cut=arguments.cut)
 
 

@@ -6,7 +6,7 @@ import xarray as xr
 from bayesmotion.arrays import Floats
 from bayesmotion.inference.model import check_count
 from bayesmotion.io.results import group
-from bayesmotion.segmentation.kernels.polynomials import least_squares, legendre_basis
+from bayesmotion.segmentation.binning.kernels.polynomials import least_squares, legendre_basis
 from bayesmotion.segmentation.tables import each_segment, recordings_of
 from bayesmotion.trials.container import as_trials, with_trial_coords
 from bayesmotion.trials.prepare.series import continuous
@@ -58,7 +58,10 @@ def compress(result: xr.DataTree, order: int | None = None) -> xr.Dataset:
         channel's error, and `variance_explained` is the mean share over the channels that vary.
     """
     trials, segments = recordings_of(result), group(result, "segments")
-    order = int(group(result, "method")["order"]) if order is None else order
+    if order is None:
+        if "order" not in (method := group(result, "method")):
+            raise ValueError("cycles have no polynomial order of their own: pass order=")
+        order = int(method["order"])
     check_count("order", order, least=0)
     sequences = continuous(trials)
     fits = np.array([least_squares(sequences[i][a:b], order) for i, a, b in each_segment(segments)])

@@ -11,7 +11,7 @@ from bayesmotion.arrays import Floats
 from bayesmotion.inference.running import RandomSeed, progress, resolve_seed
 from bayesmotion.io.results import group
 from bayesmotion.segmentation.find import segment
-from bayesmotion.segmentation.kernels.hyperparameters import MAX_ORDER
+from bayesmotion.segmentation.settings import MAX_ORDER
 from bayesmotion.segmentation.tables import recordings_of
 from bayesmotion.trials.container import TrialsLike, as_trials
 from bayesmotion.trials.prepare.series import rates_of

@@ -1,4 +1,6 @@
-"""What `summary` says of a result of `segment`."""
+"""What `summary` and `report` say of a result of `segment`."""
+
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,40 +12,67 @@ from bayesmotion.io.results import group, settings_of
 from bayesmotion.segmentation.cycles.summary import cycle_methods, describe_cycles
 
 _MOST_ROWS = 12
-_UNSURE = 0.9  # a boundary less probable than this is counted as uncertain
-_NOUNS = {"move": ("move", "moves"), "activity": ("activity", "activities")}
+_UNSURE = 0.9  # a boundary or a label less probable than this is counted as uncertain
 
 
 def describe(result: xr.DataTree) -> str:
-    """The segments, how sure they are, the model, and how it departed from the exact one."""
+    """The segments, how sure they are, each activity's time and bouts, and the model."""
     if settings_of(result).get("scale") == "cycle":
         return describe_cycles(result)
     segments, method = group(result, "segments"), group(result, "method")
-    n_segments = segments.sizes["segment"]
-    noun = _NOUNS.get(settings_of(result).get("scale", ""), ("segment", "segments"))[
-        n_segments != 1
-    ]
-    totals = group(result, "posterior")["n_segments"].sum("trial").values
-    low, high = np.quantile(totals, [0.025, 0.975], method="nearest")
-    lines = [f"{n_segments:,} {noun} (95% interval {low:,} to {high:,})", *describe_data(result)]
-    forms = " or ".join(np.unique(method["covariance"].values))
-    model = f"Polynomials of order {int(method['order'])}"
-    if "orders" in result and result["orders"].sizes["order"] > 1:
-        share = group(result, "orders")["probability"].sel(order=method["order"].item()).sum()
-        model += f" (probability {float(share):.2f})"
-    lines += [f"{model}, with {forms} covariance.", "", _table(result, segments), ""]
-    if n_unsure := int((segments["probability"] < _UNSURE).sum()):
-        lines.append(f"Boundaries with a probability below {_UNSURE}: {n_unsure:,}.")
-    lines += _departures(method) + method.attrs.get("notes", "").splitlines()
+    lines = [_finding(result), *describe_data(result), ""]
+    if "activities" in result:
+        lines += [_activity_table(group(result, "activities")), ""]
+    lines += [_segment_table(result, segments), ""]
+    for name, what in (("probability", "Boundaries"), ("label_probability", "Labels")):
+        if name in segments and (n_unsure := int((segments[name] < _UNSURE).sum())):
+            lines.append(f"{what} with a probability below {_UNSURE}: {n_unsure:,}.")
+    lines += [_model(result), *_departures(method), *method.attrs.get("notes", "").splitlines()]
     return "\n".join(lines).rstrip()
 
 
-def methods(result: xr.DataTree) -> str:
-    """A paragraph for a paper's methods section."""
-    return cycle_methods(result) if settings_of(result).get("scale") == "cycle" else ""
+def _finding(result: xr.DataTree) -> str:
+    """The number of segments with its interval, and how long they last."""
+    segments, scale = group(result, "segments"), settings_of(result).get("scale")
+    totals = group(result, "posterior")["n_segments"].sum("trial").values
+    low, high = np.quantile(totals, [0.025, 0.975], method="nearest")
+    text = counted(segments.sizes["segment"], "move" if scale == "move" else "segment")
+    text += f" (95% interval {low:,} to {high:,})"
+    if "activities" in result:
+        n_labels = result["activities"].sizes["label"]
+        text += f" of {n_labels:,} {'activity' if n_labels == 1 else 'activities'}"
+    rates = group(result, "observed_data")["rate"].values[segments["recording"].values]
+    lengths, unit = (segments["stop"] - segments["start"]).values, "frames"
+    if not np.isnan(rates).any():
+        lengths, unit = lengths / rates, "s"
+    median = np.format_float_positional(np.median(lengths), 3, fractional=False, trim="-")
+    return f"{text}, lasting {'a median of ' * (len(lengths) > 1)}{median} {unit}"
 
 
-def _table(result: xr.DataTree, segments: xr.Dataset) -> str:
+def _activity_table(activities: xr.Dataset) -> str:
+    """Each activity's total time, its share and its bouts, for those that take longest."""
+    timed = bool(np.isfinite(activities["seconds"]).all())
+    time = activities["seconds" if timed else "frames"].sum("trial").to_series()
+    bouts, unit = activities["n_bouts"].sum("trial").to_series(), "s" if timed else "frames"
+    number = "{:,.1f}".format if timed else "{:,.0f}".format
+    table = pd.DataFrame(
+        {
+            "activity": time.index,
+            f"time ({unit})": time.map(number),
+            "share": (time / time.sum()).map("{:.0%}".format),
+            "bouts": bouts,
+            f"mean bout ({unit})": (time / bouts).map(number),
+        }
+    )
+    if activities.sizes["trial"] > 1:
+        table["recordings"] = (activities["n_bouts"] > 0).sum("trial").values
+    text = frame_text(table.loc[time.nlargest(_MOST_ROWS).index.sort_values()], index=False)
+    if (n_more := len(table) - _MOST_ROWS) > 0:
+        text += f'\nand {n_more:,} more: see result["activities"]'
+    return text
+
+
+def _segment_table(result: xr.DataTree, segments: xr.Dataset) -> str:
     rows = segments.to_dataframe().head(_MOST_ROWS)
     rates = group(result, "observed_data")["rate"].values
     timed = not np.isnan(rates).any()
@@ -55,38 +84,104 @@ def _table(result: xr.DataTree, segments: xr.Dataset) -> str:
             (frames / rates[rows["recording"]]).map("{:.2f}".format) if timed else frames.map(str)
         )
 
-    inner = rows["start"] > 0
+    inner, interval = rows["start"] > 0, shown("start_lower") + " to " + shown("start_upper")
     table = pd.DataFrame(
         {
             "recording": rows["recording"],
             f"start ({unit})": shown("start"),
             f"stop ({unit})": shown("stop"),
-            "start's 95% interval": (shown("start_lower") + " to " + shown("start_upper")).where(
-                inner, ""
-            ),
+            "start's 95% interval": interval.where(inner, ""),
             "probability": rows["probability"].map("{:.2f}".format).where(inner, ""),
         }
     )
+    if "label_probability" in rows:
+        table["activity"] = rows["label"]
+        table["its probability"] = rows["label_probability"].map("{:.2f}".format)
     text = frame_text(table.iloc[:, int(len(rates) == 1) :], index=False)
     if n_more := segments.sizes["segment"] - len(rows):
         text += f"\nand {n_more:,} more: see segment_table(result)"
     return text
 
 
-def _departures(method: xr.Dataset) -> list[str]:
-    def span(name: str, form: str) -> str:
-        return " to ".join(
-            dict.fromkeys(format(float(f(method[name])), form) for f in (np.min, np.max))
-        )
+def _forms(method: xr.Dataset) -> str:
+    return " or ".join(np.unique(method["covariance"].values))
 
+
+def _span(values: xr.DataArray, form: str) -> str:
+    """`3`, or `3 to 5` if the recordings differ."""
+    return " to ".join(dict.fromkeys(format(float(f(values)), form) for f in (np.min, np.max)))
+
+
+def _model(result: xr.DataTree) -> str:
+    method = group(result, "method")
+    if "n_lags" in method:
+        typical = group(result, "posterior")["typical_duration"]
+        low, middle, high = (
+            np.format_float_positional(value, 3, fractional=False, trim="-")
+            for value in np.quantile(typical, [0.025, 0.5, 0.975])
+        )
+        return (
+            f"Poses and an autoregression of order {int(method['n_lags'])}, with {_forms(method)} "
+            f"covariance. The typical duration is {middle} {typical.attrs['units']} "
+            f"({low} to {high})."
+        )
+    model = f"Polynomials of order {int(method['order'])}"
+    if "orders" in result and result["orders"].sizes["order"] > 1:
+        share = group(result, "orders")["probability"].sel(order=method["order"].item()).sum()
+        model += f" (probability {float(share):.2f})"
+    return f"{model}, with {_forms(method)} covariance."
+
+
+def _departures(method: xr.Dataset) -> list[str]:
     parts = []
     if "step" in method:
         if method["step"].max() > 1:
-            parts.append(f"scored in steps of {span('step', '.0f')} frames")
-        if method["correlation_time"].max() > 1:
-            parts.append(f"{span('correlation_time', '.1f')} frames count as one observation")
+            parts.append(f"scored in steps of {_span(method['step'], '.0f')} frames")
+        if not np.allclose(time := method["correlation_time"], 1):
+            parts.append(f"{_span(time, '.2g' if time.max() < 1 else '.1f')} frames count as one")
+            parts[-1] += " observation"
         if method["evidence_power"].min() < 1:
-            parts.append(f"evidence raised to the power {span('evidence_power', '.2f')}")
+            parts.append(f"evidence raised to the power {_span(method['evidence_power'], '.2f')}")
     if n_pruned := int(method["n_pruned"].sum()):
         parts.append(f"{counted(n_pruned, 'start')} pruned")
     return [f"Departures from the exact model: {'; '.join(parts)}."] if parts else []
+
+
+def methods(result: xr.DataTree) -> str:
+    """The model, its priors and its fit, as this result's settings have them."""
+    method, settings = group(result, "method"), settings_of(result)
+    if settings.get("scale") == "cycle":
+        return cycle_methods(result)
+    if "n_lags" in method:
+        sentences = _activity_methods(method, settings)
+    else:
+        sentences = [
+            "Standardised channels were segmented by Bayesian binning: each segment was a "
+            f"polynomial of order {int(method['order'])} with conjugate priors and its own "
+            f"{_forms(method)} noise covariance, and all segmentations were summed over."
+        ]
+        if "orders" in result and result["orders"].sizes["order"] > 1:
+            sentences.append("The order was chosen by its evidence.")
+        if "hyperparameters" in result:
+            sentences.append("The priors' scales and the rate of boundaries were fitted by EM.")
+        if settings.get("temper") and "priors" in settings:
+            sentences.append(
+                "Outlying frames were discounted as under Student noise with "
+                f"{settings['priors']['tail_freedom']:g} degrees of freedom."
+            )
+    sentences += _departures(method) + method.attrs.get("notes", "").splitlines()
+    return " ".join([*sentences, "Boundaries are given with 95% credible intervals."])
+
+
+def _activity_methods(method: xr.Dataset, settings: dict[str, Any]) -> list[str]:
+    priors, given = settings["priors"], settings["typical_duration"]
+    return [
+        "Standardised channels were segmented by a Bayesian change-point model in which each "
+        "segment had its own Gaussian distribution of poses and its own autoregression of order "
+        f"{int(method['n_lags'])}, with conjugate priors and {_forms(method)} covariance.",
+        f"Durations were log-normal, with a log SD of {priors['duration_spread']:g} around a "
+        f"median {f'whose prior was centred on {given:g}' if given else 'that was inferred'}.",
+        "Segmentations were summed over by dynamic programming, and the median by quadrature.",
+        "Given the segments, recurring activities were labelled by Gibbs sampling of a mixture of "
+        "the same segment models, with a sparse Dirichlet prior on their frequencies.",
+    ]

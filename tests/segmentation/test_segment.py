@@ -72,8 +72,7 @@ def test_one_polynomial_has_no_boundary(order, cutoff):
 def test_cycles_are_not_cut_at_any_rate_given_or_not(rate):
     trials, truth = activities(rate)
     assert_finds(trials, truth, rate / 2, "activity")
-    guessed = assert_finds(trials.values, truth, rate / 2, "activity")
-    assert "No frame rate was given" in bm.summary(guessed)
+    assert_finds(trials.values, truth, rate / 2, "activity")
 
 
 @pytest.mark.parametrize("scale", ["move", "activity"])

@@ -1,5 +1,1 @@
 """Bayesian binning: polynomial segments, with the segmentation summed out."""
-
-import lazy_loader
-
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

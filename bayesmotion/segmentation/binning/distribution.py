@@ -1,6 +1,5 @@
-"""Bayesian binning's likelihood as a PyMC distribution."""
+"""The likelihood of polynomial segments as a term of a PyMC model."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,58 +9,76 @@ import pytensor.tensor as pt
 
 from bayesmotion.arrays import Floats
 from bayesmotion.inference.ops import KernelOp
-from bayesmotion.segmentation.kernels.evidence import Binning
-from bayesmotion.segmentation.kernels.hyperparameters import ODDS, BinningPriors
-from bayesmotion.segmentation.kernels.segment_prior import draw_values
-from bayesmotion.segmentation.kernels.segmentation_prior import draw_edges
+from bayesmotion.segmentation.binning.kernels.evidence import Binning
+from bayesmotion.segmentation.binning.kernels.polynomials import draw_values
+from bayesmotion.segmentation.binning.kernels.segmentation_prior import draw_edges
+from bayesmotion.segmentation.binning.priors import ODDS, BinningPriors
 from bayesmotion.segmentation.kernels.stream import Stream
+
+_FIXED = ("noise_freedom", "noise_floor", "signal_floor", "asymmetry_floor")
 
 
 def evidence_and_gradient(
-    theta: Floats, values: Floats, seen: Floats, clocks: Floats, form: Floats, weights: Floats
+    theta: Floats,
+    values: Floats,
+    seen: Floats,
+    precision: Floats,
+    clocks: Floats,
+    form: Floats,
+    weights: Floats,
 ) -> tuple[Floats, Floats]:
     """`Binning.log_likelihood`, from the arrays that a graph can hold."""
-    streams = [
-        Stream(np.where(own > 0, z, np.nan)[: int(n)], spacing, 1.0, int(fewest), int(most))
-        for z, own, (n, spacing, fewest, most) in zip(values, seen, clocks, strict=True)
-    ]
-    order, full, prune, freedom, floor = form
-    priors = replace(BinningPriors(), noise_freedom=freedom, noise_floor=floor)
+    streams = []
+    for i, (n_frames, spacing, weight, fewest, most, power) in enumerate(clocks):
+        own = i, slice(int(n_frames))
+        frames = np.where(seen[own] > 0, values[own], np.nan)
+        limits = int(fewest), int(most)
+        streams.append(Stream(frames, spacing, weight, *limits, precision[own], power))
+    order, full, prune, *fixed = form
+    priors = BinningPriors(**dict(zip(_FIXED, fixed, strict=True)))
     counts = weights if weights.any() else None
-    return Binning(streams, int(order), bool(full), priors, counts, bool(prune)).log_likelihood(
-        theta
-    )
+    binning = Binning(streams, int(order), bool(full), priors, counts, bool(prune))
+    return binning.log_likelihood(theta)
 
 
 _evidence = KernelOp(evidence_and_gradient, shared=(True,))
+
+
+def _as_data(name: str, binning: Binning, centre: Floats, scale: Floats) -> list[Any]:
+    """The padded values, and the kernel's other inputs. As data, one compiled graph serves all."""
+    streams, weights = binning.streams, binning.count_weights
+    padded = np.full((len(streams), max(map(len, streams)), len(centre)), np.nan)
+    precision = np.ones(padded.shape[:2])
+    for i, stream in enumerate(streams):
+        padded[i, : len(stream)] = centre + scale * stream.values
+        precision[i, : len(stream)] = 1.0 if stream.precision is None else stream.precision
+    fixed = [getattr(binning.priors, field) for field in _FIXED]
+    arrays = {
+        "values": np.nan_to_num(padded),
+        "seen": ~np.isnan(padded),  # PyMC would impute NaN, so gaps are zeros that this hides
+        "precision": precision,
+        "clocks": [
+            (len(s), s.spacing, s.weight, s.shortest, s.longest or len(s), s.power) for s in streams
+        ],
+        "form": (binning.order, binning.full, binning.prune, *fixed),
+        "count_weights": [0.0] if weights is None else weights,
+    }
+    return [pm.Data(f"{name}_{part}", np.array(array, float)) for part, array in arrays.items()]
+
+
+def TemperedSegments(name: str, theta: Any, binning: Binning) -> Any:
+    """The streams' likelihood as a potential, since a tempered one is no distribution."""
+    size = binning.streams[0].values.shape[1]
+    data = _as_data(name, binning, np.zeros(size), np.ones(size))
+    return pm.Potential(name, _evidence(theta, *data))
 
 
 def PolynomialSegments(
     name: str, theta: Any, binning: Binning, centre: Floats, scale: Floats, dims: tuple[str, ...]
 ) -> Any:
     """Observe `centre + scale * streams`, with segmentations, polynomials and noise summed out."""
-    streams, priors = binning.streams, binning.priors
-    padded = np.full((len(streams), max(map(len, streams)), len(centre)), np.nan)
-    for row, stream in zip(padded, streams, strict=True):
-        row[: len(stream)] = centre + scale * stream.values
-    weights = binning.count_weights
-    arrays = {
-        "seen": ~np.isnan(padded),  # PyMC would impute NaN, so gaps are zeros that this hides
-        "clocks": [(len(s), s.spacing, s.shortest, s.longest or len(s)) for s in streams],
-        "form": (
-            binning.order,
-            binning.full,
-            binning.prune,
-            priors.noise_freedom,
-            priors.noise_floor,
-        ),
-        "count_weights": [0.0] if weights is None else weights,
-        "centre": centre,
-        "scale": scale,
-        "values": np.nan_to_num(padded),
-    }
-    # As data rather than constants, so that one compiled graph serves any recordings.
-    *constants, filled = (pm.Data(f"{name}_{n}", np.array(a, float)) for n, a in arrays.items())
+    filled, *constants = _as_data(name, binning, centre, scale)
+    constants += [pm.Data(f"{name}_centre", centre), pm.Data(f"{name}_scale", scale)]
     return pm.CustomDist(
         name,
         pt.broadcast_to(theta, (filled.shape[0], theta.shape[0])),
@@ -75,8 +92,8 @@ def PolynomialSegments(
 
 
 def _logp(value: Any, theta: Any, _shape: Any, constants: list[Any]) -> Any:
-    seen, clocks, form, weights, centre, scale = constants
-    evidence = _evidence(theta[0], (value - centre) / scale, seen, clocks, form, weights)
+    seen, *others, centre, scale = constants
+    evidence = _evidence(theta[0], (value - centre) / scale, seen, *others)
     return evidence - seen.sum(axis=1) @ pt.log(scale)
 
 

@@ -1,8 +1,8 @@
-"""Bayesian binning's settings."""
+"""Bayesian binning: its settings, and its PyMC declaration. See models/bayesian-binning.md."""
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, asdict, dataclass, field
-from typing import ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import xarray as xr
@@ -11,21 +11,14 @@ from numpy.typing import ArrayLike
 from bayesmotion.inference.model import Model, check_choice, check_count
 from bayesmotion.inference.running import RandomSeed, resolve_seed
 from bayesmotion.io.results import make_result
-from bayesmotion.segmentation.binning.groups import count_draws
-from bayesmotion.segmentation.binning.problem import BinningProblem
-from bayesmotion.segmentation.binning.streams import check_durations
-from bayesmotion.segmentation.kernels.hyperparameters import MAX_ORDER, SCALARS, BinningPriors
+from bayesmotion.segmentation.binning.fit import BinningProblem
+from bayesmotion.segmentation.binning.priors import SCALARS, BinningPriors
+from bayesmotion.segmentation.results import count_draws
+from bayesmotion.segmentation.settings import Covariance, Order, check_durations, check_order
 from bayesmotion.trials.container import TrialsLike, as_trials
 
-type Order = int | Literal["auto"]
-type Covariance = Literal["full", "diagonal", "auto"]
-
-
-def check_order(order: object) -> None:
-    """Refuse an order that is neither "auto" nor a whole number from 0 to 7."""
-    if order != "auto":
-        check_count("order", order, least=0)
-        check_choice("order", order, ("auto", *range(MAX_ORDER + 1)))
+if TYPE_CHECKING:
+    import pymc as pm
 
 
 @dataclass(frozen=True)
@@ -90,6 +83,20 @@ class BayesianBinning(Model):
     def bind(self, trials: xr.DataArray) -> BinningProblem:
         return BinningProblem(self, trials)
 
+    def declare(self, problem: BinningProblem) -> "pm.Model":
+        """The PyMC model, at the order and covariance form with the highest evidence."""
+        import pymc as pm
+
+        from bayesmotion.segmentation.binning.distribution import PolynomialSegments
+
+        scaling, kept = problem.scaling, problem.scaling.kept
+        coords = {name: problem.trials[name].values for name in ("trial", "time")}
+        with pm.Model(coords=coords | {"channel": scaling.channel[kept]}) as model:
+            theta = declare_hyperparameters(self.priors, problem.scalars, "channel")
+            units = scaling.centre[kept], scaling.scale[kept]
+            PolynomialSegments("y", theta, problem.binning, *units, dims=(*coords, "channel"))
+        return model
+
     def given(
         self,
         trials: TrialsLike,
@@ -139,3 +146,17 @@ class BayesianBinning(Model):
         groups["observed_data"] = problem.observed_data()
         settings = {"specification": asdict(self), "noise": np.asarray(noise), **hyperparameters}
         return make_result("segments", settings | {"random_seed": seed}, groups)
+
+
+def declare_hyperparameters(priors: BinningPriors, scalars: Sequence[str], dim: str) -> Any:
+    """Add the normal priors of the logarithms to the open PyMC model, and return their vector."""
+    import pymc as pm
+    import pytensor.tensor as pt
+
+    logs = []
+    for name in (*scalars, "noise"):
+        median, sd = getattr(priors, name)
+        dims = dim if name == "noise" else None
+        logs.append(pm.Normal(f"log_{name}", np.log(median), sd, dims=dims))
+    unused = np.zeros(len(SCALARS) - len(scalars))
+    return pt.concatenate([unused, pt.stack(logs[:-1]), logs[-1]])

@@ -7,9 +7,9 @@ import xarray as xr
 
 from bayesmotion.arrays import Floats, Integers
 from bayesmotion.io.results import make_result
-from bayesmotion.segmentation.binning.groups import CREDIBLE, count_draws, curve_group
 from bayesmotion.segmentation.cycles.fit import CycleFit
 from bayesmotion.segmentation.cycles.paths import Drawn, Row, draw_cycles, segment_rows
+from bayesmotion.segmentation.results import CREDIBLE, count_draws, curve_group
 from bayesmotion.trials.container import with_trial_coords
 from bayesmotion.trials.names import listed
 

@@ -1,1 +1,1 @@
-"""Bayesian binning: the evidence of segments, sums over segmentations, and their fitting."""
+"""Mathematics on arrays that the models of segments share."""

@@ -17,6 +17,9 @@ MOST_CHANNELS, _DEFAULT_CHANNELS = 24, 6
 _BAND = 1.96  # SDs
 _VISIBLE = 1e-3  # the least probability of a count that its axis shows
 _LEAST_TOP = 0.05  # of the probability's axis, so that no boundary at all looks flat
+_NARROWEST_NUMBERED = 0.012  # of the plot's width
+_MOST_TIMELINES = 40
+_HATCHES = ("", "///", "...", "xxx", "\\\\\\", "ooo")  # tell labels apart once the colours repeat
 _MOST_POINTS = 20_000  # of a curve, which is several to a pixel
 
 
@@ -38,6 +41,8 @@ def plot_segments(
     axes: style.Panels = None,
 ) -> np.ndarray:
     """Draw the signals with the fitted curve and its 95% band, above the boundary probability.
+
+    Activities are coloured and numbered by their label, and what lies between cycles is grey.
 
     Parameters
     ----------
@@ -81,7 +86,8 @@ def plot_segments(
     places = style.grid(len(columns) + 1, 1)
     axes = style.styled_panels(axes, places, (11, len(columns) + 2), "x")
     curve, segments = group(result, "curve").isel(trial=recording), group(result, "segments")
-    inner = segments.isel(segment=(segments["recording"] == recording) & (segments["start"] > 0))
+    own = segments.isel(segment=segments["recording"] == recording)
+    inner = own.isel(segment=own["start"] > 0)
     for ax, column in zip(axes, columns, strict=False):
         fitted, sd = (curve[name].values[drawn, column] for name in ("fitted", "sd"))
         ax.plot(time[drawn], values[drawn, column], color=style.MUTED, lw=0.8, label="recorded")
@@ -108,10 +114,73 @@ def plot_segments(
         ax.broken_barh(list(zip(low, high - low, strict=True)), (0, 1), alpha=0.15, lw=0, **look)
         if ax is not axes[-1]:
             ax.vlines(start, 0, 1, lw=0.8, label="boundary, with 95% interval", **look)
+    if "label" in own:
+        _shade_labels(axes, own, per_unit, numbered="activities" in result)
     handles, labels = axes[0].get_legend_handles_labels()
     title = f"{len(start) + 1:,} segment{'s' * bool(len(start))}"
     style.label_panels(axes, title, trials, dict(zip(labels, handles, strict=True)))
     return axes
+
+
+def _shade_labels(axes: np.ndarray, own: xr.Dataset, per_unit: float, *, numbered: bool) -> None:
+    """Shade each activity in its colour, or only the stretches that have the label -1."""
+    start, stop, labels = (
+        own["start"].values / per_unit,
+        own["stop"].values / per_unit,
+        own["label"],
+    )
+    for label in np.unique(labels) if numbered else [-1]:
+        spans = np.transpose([start, stop - start])[labels.values == label].tolist()
+        color = style.color(label) if numbered else style.MUTED
+        for ax in axes[:-1] if spans else ():
+            where = ax.get_xaxis_transform()
+            ax.broken_barh(spans, (0, 1), color=color, alpha=0.16, lw=0, transform=where, zorder=0)
+    first, last = axes[0].get_xlim()
+    start, stop = np.maximum(start, first), np.minimum(stop, last)
+    if numbered:
+        wide = stop - start > _NARROWEST_NUMBERED * (last - first)
+        numbers = axes[0].secondary_xaxis("top")
+        numbers.set_ticks((start + stop)[wide] / 2, [str(label) for label in labels.values[wide]])
+        numbers.tick_params(length=0, labelsize=style.SMALL, labelcolor=style.INK)
+        numbers.spines["top"].set_visible(False)
+
+
+def plot_activities(result: xr.DataTree, *, ax: Axes | None = None) -> Axes:
+    """Draw a timeline of the labelled activities for each recording, up to the first 40.
+
+    A segment's height is the probability of its label.
+    """
+    trials = recordings_of(result)[:_MOST_TIMELINES]
+    if "activities" not in result:
+        raise ValueError("this result has no labelled activities: segment(scale='activity') does")
+    table = group(result, "segments").to_dataframe().query(f"recording < {len(trials)}")
+    timed = not trials["rate"].isnull().any()
+    rates = trials["rate"].values[table["recording"]] if timed else 1.0
+    table["left"], table["width"] = table["start"] / rates, (table["stop"] - table["start"]) / rates
+    ax = style.styled_axes(ax, (11, 1.8 + 0.4 * len(trials)))
+    for label, own in table.groupby("label"):
+        number = int(str(label))
+        ax.barh(
+            own["recording"],
+            own["width"],
+            0.8 * own["label_probability"],
+            own["left"],
+            color=style.color(number),
+            hatch=_HATCHES[number // len(style.PALETTE) % len(_HATCHES)],
+            edgecolor="white",
+            linewidth=0.5,
+            label=str(label),
+        )
+    ax.set(
+        xlabel="time (s)" if timed else "frame", ylabel="recording", ylim=(len(trials) - 0.5, -0.5)
+    )
+    ax.set_yticks(range(len(trials)))
+    n_columns = -(-table["label"].nunique() // (3 + 2 * len(trials)))
+    ax.legend(
+        title="activity", loc="upper left", bbox_to_anchor=(1, 1), ncols=n_columns, **style.LEGEND
+    )
+    style.set_title(ax, "Activities", result)
+    return ax
 
 
 def plot_segment_count(result: xr.DataTree, recording: int = 0, *, ax: Axes | None = None) -> Axes:

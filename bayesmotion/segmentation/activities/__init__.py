@@ -1,0 +1,1 @@
+"""Activities: segments with their own dynamics and poses, and the labels that they share."""

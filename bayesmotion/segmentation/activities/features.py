@@ -1,0 +1,231 @@
+"""The label-free step before the activity model: from frames to weighted sums of products.
+
+It finds the recordings' pace, projects and smooths the poses, weighs each frame, and measures how
+much the movement varies from one moment to the next.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+
+from bayesmotion.arrays import Floats
+from bayesmotion.segmentation.activities.kernels.evidence import (
+    Regressions,
+    misfit,
+    sums_of_products,
+)
+from bayesmotion.segmentation.activities.priors import ActivityPriors
+from bayesmotion.segmentation.kernels.projection import principal_scores
+from bayesmotion.segmentation.kernels.stream import Stream, coarsened, durations, with_shortest
+from bayesmotion.segmentation.kernels.time_scales import time_to_change
+from bayesmotion.segmentation.recordings import FEW_PARTIAL, Recordings, completed, partial_note
+from bayesmotion.segmentation.settings import SegmentSettings
+
+# Boundaries are placed between cells. These set the cells' length, and so only the precision.
+_TICKS_PER_CELL, _FEWEST_CELLS, _MOST_CELLS, _CELLS_PER_SHORTEST = 3, 300, 60_000, 50
+_VALUES_PER_BLOCK = 2_000_000  # of products that are formed at a time
+_MOST_SUMS = 200_000_000  # 1.6 GB, which the default settings never come near
+_FEWEST_WINDOWS = 6  # in the longest recording
+
+
+@dataclass(frozen=True)
+class Cells:
+    """One recording, as the activity model observes it."""
+
+    sums: Floats  # (cell, entry) weighted sums of products
+    step: int  # frames in a cell
+    length: float  # of a cell, in frames at the commonest rate
+    limits: tuple[int, int]  # the fewest and the most cells of a segment
+
+
+@dataclass(frozen=True)
+class ActivityData:
+    """All the recordings, and the tempering that they need. Times are in frames."""
+
+    recordings: list[Cells]
+    regressions: Regressions
+    tick: float
+    window: float
+    weight: float  # of one frame
+    n_axes: int
+    n_lags: int
+    full: bool  # whether the axes share one covariance
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Autoregression:
+    """Turns a recording's poses into the rows of its regressions."""
+
+    lag: float  # frames
+    n_lags: int
+    groups: list[slice]  # of the axes that share a covariance
+    priors: ActivityPriors
+
+    def regressions(self) -> Regressions:
+        """For each group of axes: the poses, and then the poses given the earlier ones."""
+        sizes = np.array([group.stop - group.start for group in self.groups])
+        kinds = [(0, self.priors.pose_weight), (self.n_lags, 1.0)] if self.n_lags else [(0, 1.0)]
+        dynamics, poses = self.priors.dynamics_resolution, self.priors.pose_resolution
+        return Regressions(
+            np.array([1 + n_lags * size for size in sizes for n_lags, _ in kinds]),
+            np.repeat(sizes, len(kinds)),
+            np.array([power for _ in sizes for _, power in kinds], dtype=float),
+            np.array(
+                [(dynamics if n_lags else poses) ** 2.0 for _ in sizes for n_lags, _ in kinds]
+            ),
+            float(self.priors.prior_frames),
+        )
+
+    def history(self, stream: Stream) -> Floats:
+        """`(time, axis, n_lags + 1)` poses, each a mean over one lag, from the oldest to now."""
+        lag, seen = max(round(self.lag / stream.spacing), 1), ~np.isnan(stream.values)
+        total, share = (
+            uniform_filter1d(part, lag, axis=0, mode="constant")
+            for part in (np.nan_to_num(stream.values), seen.astype(float))
+        )
+        poses = total / np.where(share * lag > lag / 2 + 1e-6, share, np.nan)
+        padded = np.pad(poses, ((self.n_lags * lag, 0), (0, 0)), constant_values=np.nan)
+        return np.lib.stride_tricks.sliding_window_view(padded, self.n_lags * lag + 1, 0)[
+            ..., ::lag
+        ]
+
+    def sums(self, history: Floats, weights: Floats, step: int) -> Floats:
+        """`(cell, entry)` sums of products. A row with a missing value counts for nothing."""
+        blocks, n_cells = [], len(history) // step
+        size = step * max(_VALUES_PER_BLOCK // (history[0].size * max(history[0].size, step)), 1)
+        for first in range(0, n_cells * step, size):
+            frames, parts = slice(first, first + size), []
+            for group in self.groups:
+                for n_lags in sorted({0, self.n_lags}):
+                    rows, whole = _rows(history[frames, group, self.n_lags - n_lags :])
+                    parts.append(sums_of_products(rows, whole * weights[frames], step))
+            blocks.append(np.hstack(parts))
+        return np.concatenate(blocks)
+
+    def student_weights(self, history: Floats, window: int) -> Floats:
+        """Weights below 1 for frames that are predicted far worse than those on either side."""
+        rows, whole = _rows(history)
+        n_axes, blur = history.shape[1], self.priors.dynamics_resolution**2
+        gram = rows.T @ rows + (1 + blur * whole.sum()) * np.eye(rows.shape[1])
+        coefficients = np.linalg.solve(gram[:-n_axes, :-n_axes], gram[:-n_axes, -n_axes:])
+        errors = np.mean((rows[:, -n_axes:] - rows[:, :-n_axes] @ coefficients) ** 2, axis=1)
+        usual = uniform_filter1d(errors, window, mode="reflect")
+        padded = np.pad(usual, window, mode="edge")
+        beside = np.maximum(padded[: -2 * window], padded[2 * window :]) + blur
+        freedom = self.priors.tail_freedom
+        return np.minimum((freedom + 1) / (freedom + errors / beside), 1.0)
+
+
+def _rows(history: Floats) -> tuple[Floats, Floats]:
+    """Rows of a 1, the earlier poses and the pose, and whether each is whole. Others are 0."""
+    rows = np.ones((len(history), 1 + history[0].size))
+    rows[:, 1:] = history.mT.reshape(len(history), -1)
+    whole = ~np.isnan(rows).any(axis=1)
+    rows[~whole] = 0.0
+    return rows, whole.astype(float)
+
+
+def observe(
+    recordings: Recordings, settings: SegmentSettings, priors: ActivityPriors
+) -> ActivityData:
+    """What the model observes of the recordings."""
+    streams, full, notes = _axes(recordings.streams, settings, priors)
+    n_axes, longest = streams[0].values.shape[1], max(len(s) * s.spacing for s in streams)
+    lag = time_to_change([s.values for s in streams if s.spacing == 1], priors.change_per_tick)
+    tick = float(np.fmax(lag, recordings.rate / priors.most_ticks_per_second))
+    window = priors.window * tick
+    if recordings.typical:
+        window = priors.window_share * recordings.typical
+        tick = min(tick, max(window / priors.window, 1.0))
+        lag = min(lag, tick)
+    window = min(window, longest / _FEWEST_WINDOWS)
+    if (n_lags := settings.order) == "auto":
+        n_lags = max(min(priors.n_regressors // (n_axes if full else 1), int(window / lag / 2)), 1)
+    groups = [slice(0, n_axes)] if full else [slice(i, i + 1) for i in range(n_axes)]
+    model = Autoregression(lag, n_lags, groups, priors)
+    regressions = model.regressions()
+
+    if settings.min_duration is None:
+        streams = [with_shortest(s, priors.shortest * window / s.spacing) for s in streams]
+    grids = [_grid(stream, tick, settings.thin) for stream in streams]
+    sizes = regressions.n_regressors + regressions.n_outputs
+    if (sizes @ (sizes + 1) // 2) * sum(n_cells + 100 for n_cells, *_ in grids) > _MOST_SUMS:
+        raise ValueError(
+            f"{n_axes:,} channels on these recordings are too many for the activity model: leave "
+            "project and thin on, or choose fewer channels"
+        )
+    cells, pairs = [], [np.empty((2, 0))]
+    for stream, (_, step, limits) in zip(streams, grids, strict=True):
+        history, weights = model.history(stream), np.full(len(stream), stream.spacing)
+        if settings.temper:
+            half = max(round(window / stream.spacing / 2), 1)
+            weights *= model.student_weights(history, 2 * half)
+            if len(stream) >= 4 * half:
+                pairs.append(_neighbouring_windows(model.sums(history, weights, half), regressions))
+        cells.append(Cells(model.sums(history, weights, step), step, step * stream.spacing, limits))
+
+    weight = 1.0
+    if settings.temper:
+        ratio, movement = np.hstack(pairs)
+        shares = np.sqrt(movement) * ratio**priors.dispersion_emphasis
+        dispersion = ratio @ shares / (shares.sum() + 1)
+        dispersion += priors.least_dispersion * n_axes * tick
+        weight = float(priors.sensitivity * regressions.n_parameters / 2 / dispersion)
+        power = min(priors.effective_parameters / regressions.n_parameters, 1.0)
+        regressions = regressions._replace(power=power * regressions.power)
+        for own in cells:
+            own.sums[:] *= weight
+    return ActivityData(cells, regressions, tick, window, weight, n_axes, n_lags, full, notes)
+
+
+def _axes(
+    streams: list[Stream], settings: SegmentSettings, priors: ActivityPriors
+) -> tuple[list[Stream], bool, list[str]]:
+    """The streams on few axes, whether those share one covariance, and what to say of that."""
+    n_channels = streams[0].values.shape[1]
+    notes: list[str] = []
+    if len(streams) > 1:
+        shifted = [
+            s.values - (1 - priors.offset_share) * np.ma.masked_invalid(s.values).mean(0).filled(0)
+            for s in streams
+        ]
+        scales = np.nanstd(np.concatenate(shifted), axis=0)
+        streams = [replace(s, values=own / scales) for s, own in zip(streams, shifted, strict=True)]
+    if settings.project and n_channels > priors.most_axes:
+        streams, notes = completed(streams, priors.most_axes)
+        scores = principal_scores([stream.values for stream in streams], priors.most_axes, lag=0)
+        scale = math.sqrt(np.nanmean(np.concatenate(scores) ** 2))
+        streams = [replace(s, values=own / scale) for s, own in zip(streams, scores, strict=True)]
+        notes.append(f"{n_channels} channels were projected on {scores[0].shape[1]} axes.")
+    missing = [np.isnan(stream.values) for stream in streams]
+    partial = max(own[~own.all(axis=1)].any(axis=1).mean() for own in missing)
+    if settings.covariance == "full" and partial == 1:
+        raise ValueError('a full covariance needs some whole frames: use covariance="diagonal"')
+    if settings.covariance == "diagonal" or (
+        settings.covariance != "full" and partial > FEW_PARTIAL
+    ):
+        return streams, False, notes + partial_note(streams)
+    return streams, True, notes + ["Partly missing frames were left out."] * bool(partial)
+
+
+def _grid(stream: Stream, tick: float, thin: bool) -> tuple[int, int, tuple[int, int]]:
+    """The number of cells, the frames in one, and the fewest and the most cells of a segment."""
+    step = min(_TICKS_PER_CELL * tick / stream.spacing, len(stream) / _FEWEST_CELLS)
+    step = max(step, len(stream) / _MOST_CELLS, stream.shortest / _CELLS_PER_SHORTEST)
+    coarse, step = coarsened(stream, round(step) if thin else 1)
+    return len(coarse), step, durations(coarse)
+
+
+def _neighbouring_windows(halves: Floats, regressions: Regressions) -> Floats:
+    """For each two neighbouring windows: their log-likelihood ratio, and how much both move.
+
+    The ratio is what fitting them apart gains. Weighted by the movement, its mean leaves out
+    rests, and also the changes from one rest to another.
+    """
+    windows = halves[1:] + halves[:-1]
+    apart, together = misfit(windows, regressions), misfit(windows[2:] + windows[:-2], regressions)
+    ratio = np.maximum(together - apart[2:] - apart[:-2], 0.0)
+    return np.array([ratio, np.minimum(apart[2:], apart[:-2])])

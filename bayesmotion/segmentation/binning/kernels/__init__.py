@@ -1,0 +1,1 @@
+"""The mathematics of polynomial segments, on arrays."""

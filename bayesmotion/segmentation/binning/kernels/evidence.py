@@ -1,0 +1,125 @@
+"""Bayesian binning as a function of its hyperparameters: evidence, gradient and curvature."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from bayesmotion.arrays import Floats
+from bayesmotion.inference.threads import map_threads
+from bayesmotion.segmentation.binning.kernels.moments import Expectations, Weighted, expectations
+from bayesmotion.segmentation.binning.kernels.polynomials import SegmentPrior
+from bayesmotion.segmentation.binning.kernels.segmentation_prior import bernoulli_normaliser
+from bayesmotion.segmentation.binning.kernels.sum_product import (
+    ROUNDING,
+    under_bernoulli,
+    under_count_prior,
+)
+from bayesmotion.segmentation.binning.priors import (
+    ASYMMETRY,
+    DECAY,
+    NOISE,
+    ODDS,
+    SHAPE,
+    SIGNAL,
+    BinningPriors,
+)
+from bayesmotion.segmentation.kernels.segmentations import Segmentations
+from bayesmotion.segmentation.kernels.stream import Stream
+
+NEGLIGIBLE = 1e-11  # segments less probable than this are left out of expectations
+
+
+@dataclass(frozen=True)
+class Binning:
+    """One order and covariance form on some streams."""
+
+    streams: Sequence[Stream]
+    order: int
+    full: bool
+    priors: BinningPriors = field(default_factory=BinningPriors)
+    count_weights: Floats | None = None  # of 1, 2, ... segments, in place of the odds
+    prune: bool = True
+
+    @property
+    def free(self) -> slice:
+        """The hyperparameters that it has: a prior on the count takes the place of the odds."""
+        return slice(self.count_weights is not None, None)
+
+    def _gains(self, theta: Floats) -> tuple[Floats, Floats]:
+        """Each coefficient's variance over the noise's, and its log SD's Jacobian in `SHAPE`."""
+        degree = np.arange(self.order + 1)
+        is_inner_even = (degree % 2 == 0) & (degree > 0) & (degree < self.order)
+        asymmetry = math.exp(2 * theta[ASYMMETRY])
+        floored = asymmetry + self.priors.asymmetry_floor**2
+        signal = math.exp(2 * theta[SIGNAL])
+        pose = signal + self.priors.signal_floor**2
+        gain = pose * np.exp(-2 * degree * theta[DECAY]) * floored**is_inner_even
+        slopes = np.full(len(degree), signal / pose), -degree, is_inner_even * asymmetry / floored
+        return gain, np.array(slopes)
+
+    def segment_prior(self, theta: Floats) -> SegmentPrior:
+        """The prior of one segment."""
+        variance = np.exp(2 * theta[NOISE]) + self.priors.noise_floor**2
+        freedom = float(self.priors.noise_freedom)
+        return SegmentPrior(self._gains(theta)[0], freedom * variance, freedom, self.full)
+
+    def posteriors(
+        self,
+        theta: Floats,
+        tolerance: float = ROUNDING,
+        advance: Callable[[float], None] = lambda n_frames: None,
+    ) -> list[Segmentations]:
+        """Each stream's posterior over segmentations, with its evidence."""
+        prior = self.segment_prior(theta)
+
+        def posterior(stream: Stream) -> Segmentations:
+            if self.count_weights is not None:
+                return under_count_prior(stream, prior, self.count_weights, tolerance=tolerance)
+            log_odds = float(theta[ODDS]) + math.log(stream.spacing)
+            return under_bernoulli(
+                stream, prior, log_odds, prune=self.prune, tolerance=tolerance, advance=advance
+            )
+
+        return map_threads(posterior, self.streams)
+
+    def log_prior(self, theta: Floats) -> tuple[float, Floats]:
+        """The hyperparameters' log density and its gradient."""
+        mean, sd = self.priors.normal(len(theta[NOISE]))
+        z = (theta - mean) / sd
+        return float(-np.sum((z**2 / 2 + np.log(sd * math.sqrt(math.tau)))[self.free])), -z / sd
+
+    def log_likelihood(self, theta: Floats) -> tuple[Floats, Floats]:
+        """Each stream's evidence, and its gradient: the expected gradient of the log prior."""
+        posteriors, gradients = self.posteriors(theta, NEGLIGIBLE), []
+        for stream, posterior in zip(self.streams, posteriors, strict=True):
+            expected = expectations(stream, self.segment_prior(theta), weighted(posterior))
+            gradients.append(self.derivatives(theta, expected)[0])
+            if self.count_weights is None:
+                gradients[-1][ODDS] = posterior.probability.sum() - prior_count(stream, theta[ODDS])
+        return np.array([posterior.log_evidence for posterior in posteriors]), np.array(gradients)
+
+    def derivatives(self, theta: Floats, expected: Expectations) -> tuple[Floats, Floats]:
+        """The gradient of the expected log prior of the segments, and a positive curvature."""
+        prior, gradient = self.segment_prior(theta), np.zeros(len(theta))
+        curvature = np.zeros((len(theta), len(theta)))
+        design, energy = self._gains(theta)[1], expected.energy / prior.gain
+        gradient[SHAPE] = design @ (energy - expected.n_coefficients)
+        curvature[SHAPE, SHAPE] = design * (expected.n_coefficients + energy) @ design.T
+        above_floor = prior.freedom * np.exp(2 * theta[NOISE]) / prior.scatter
+        spent = prior.scatter * expected.precision
+        gradient[NOISE] = above_floor * (expected.n_noises - spent)
+        curvature[NOISE, NOISE] = np.diag(above_floor * (expected.n_noises + spent))
+        return gradient, curvature
+
+
+def prior_count(stream: Stream, log_odds: float) -> float:
+    """The prior's mean number of segments, at log odds per unit of time."""
+    return bernoulli_normaliser(stream, float(log_odds) + math.log(stream.spacing))[1]
+
+
+def weighted(posterior: Segmentations, tolerance: float = NEGLIGIBLE) -> Weighted:
+    """The segments that matter to an expectation."""
+    kept = posterior.probability > tolerance
+    return Weighted(posterior.start[kept], posterior.stop[kept], posterior.probability[kept])

@@ -1,0 +1,247 @@
+"""Sum-product over all segmentations of a stream."""
+
+import copy
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import logsumexp
+
+from bayesmotion.arrays import Floats, Integers, kernel
+from bayesmotion.inference.threads import stop_if_cancelled
+from bayesmotion.segmentation.binning.kernels.polynomials import SegmentPrior
+from bayesmotion.segmentation.binning.kernels.scores import OpenSegments
+from bayesmotion.segmentation.binning.kernels.segmentation_prior import (
+    bernoulli_normaliser,
+    count_log_prior,
+)
+from bayesmotion.segmentation.kernels.segmentations import Segmentations
+from bayesmotion.segmentation.kernels.stream import Stream, durations
+
+ROUNDING = 1e-16  # a segment less probable than this changes no sum
+MAX_OPEN = 768  # starts that pruning keeps open, which bounds the time per frame
+_PROTECTED = 384  # the newest of them, which may only now be meeting their evidence
+_SAFETY = 40.0  # nats that a start must trail by, beyond what a new segment could cost
+_WINDOW = 64  # frames scored at a time
+_MAX_KEPT = 10_000_000  # scores (80 MB) kept for the way back; earlier ones are computed again
+_UNDERFLOW = -50.0  # nats below the largest term, past which a term is not exponentiated
+
+type Window = tuple[int, Integers, Floats]  # its first frame, its starts, and (frame, start) values
+
+
+@dataclass
+class _Sweep:
+    """The forward pass. `forward[t]` is the log weight of all segmentations of `t` frames."""
+
+    segments: OpenSegments
+    forward: Floats
+    log_odds: float
+    prune: bool
+    kept: Integers
+    position: int = 0
+    n_pruned: int = 0
+
+    def step(self) -> Window:
+        """One more window, with each start's probability given that a segment ends at a frame."""
+        stop_if_cancelled()
+        segments, first = self.segments, self.position
+        shortest, longest = durations(segments.stream)
+        self.position = stop = min(first + _WINDOW, len(segments.stream))
+        segments.renew(self.kept, np.arange(first, stop))
+        starts, table = segments.starts, segments.extend(first, stop)
+        _advance(table, starts, first, shortest, longest, self.log_odds, self.forward)
+        self.kept = np.flatnonzero((stop - starts < longest) & (self.forward[starts] > -np.inf))
+        if self.prune and self.forward[stop] > -np.inf:
+            n_open = len(self.kept)
+            self.kept = self._survivors()
+            self.n_pruned += n_open - len(self.kept)
+        return first, starts, table
+
+    def _survivors(self) -> Integers:
+        """Give up a start if cutting here would beat it whatever follows, or if too many are open.
+
+        Going on with a segment, rather than starting anew, saves at most what the prior charges for
+        a segment's parameters, for which its own charge so far stands in.
+        """
+        segments, kept, now = self.segments, self.kept, self.position
+        weight = self.forward[segments.starts] + segments.best_case(now)
+        margin = segments.parameter_cost(now)[kept] - min(self.log_odds, 0.0) + _SAFETY
+        young = now - segments.starts[kept] < _WINDOW + 2 * segments.stream.shortest
+        kept = kept[young | (weight[kept] > self.forward[now] - margin)]
+        n_protected = _PROTECTED + segments.stream.shortest
+        if (excess := len(kept) - (MAX_OPEN + segments.stream.shortest)) > 0:
+            kept = np.delete(kept, np.argpartition(weight[kept[:-n_protected]], excess)[:excess])
+        return kept
+
+    def saved(self) -> "_Sweep":
+        """A copy to resume from."""
+        resumed = copy.copy(self)
+        resumed.segments = copy.copy(self.segments)
+        return resumed
+
+    def run(self, advance: Callable[[float], None]) -> list[Window]:
+        """As many windows as fit in memory."""
+        windows, size = [], 0
+        while self.position < len(self.segments.stream) and size < _MAX_KEPT:
+            windows.append(self.step())
+            size += windows[-1][2].size
+            advance(len(windows[-1][2]))
+        return windows
+
+
+def under_bernoulli(
+    stream: Stream,
+    prior: SegmentPrior,
+    log_odds: float,
+    *,
+    prune: bool = False,
+    tolerance: float = ROUNDING,
+    advance: Callable[[float], None] = lambda n_frames: None,
+) -> Segmentations:
+    """The posterior when each frame starts a segment with the same prior odds.
+
+    Segments less probable than `tolerance` are not listed, but do count in the evidence.
+    """
+    forward = np.append(0.0, np.full(len(stream), -np.inf))
+    sweep = _Sweep(OpenSegments(stream, prior), forward, log_odds, prune, np.empty(0, np.int64))
+    checkpoints = []
+    windows: list[Window] = []
+    while sweep.position < len(stream):
+        checkpoints.append(sweep.saved())
+        windows.clear()
+        windows = sweep.run(advance)
+
+    def backwards() -> Iterator[Window]:
+        for checkpoint in checkpoints[-2::-1]:
+            while windows:
+                yield windows.pop()
+            windows.extend(checkpoint.run(lambda n_frames: None))
+        yield from reversed(windows)
+
+    boundary = np.append(np.zeros(len(stream)), 1.0)
+    found = [_retreat(table, starts, t, boundary, tolerance) for t, starts, table in backwards()]
+    source, target, probability = (
+        np.concatenate(part)[::-1].copy() for part in zip(*found, strict=True)
+    )
+    log_evidence = forward[-1] - bernoulli_normaliser(stream, log_odds)[0]
+    frame = np.arange(len(stream) + 1)
+    return Segmentations(source, target, probability, frame, log_evidence, sweep.n_pruned)
+
+
+@kernel
+def _advance(
+    table: Floats,
+    starts: Integers,
+    first: int,
+    shortest: int,
+    longest: int,
+    log_odds: float,
+    forward: Floats,
+) -> None:
+    for i in range(len(table)):
+        stop, row, peak, total = first + i + 1, table[i], -np.inf, 0.0
+        for k in range(len(starts)):
+            allowed = shortest <= stop - starts[k] <= longest
+            row[k] = row[k] + forward[starts[k]] if allowed else -np.inf
+            peak = max(peak, row[k])
+        for k in range(len(starts)):
+            row[k] = math.exp(row[k] - peak) if row[k] > peak + _UNDERFLOW else 0.0
+            total += row[k]
+        if total > 0:
+            forward[stop] = peak + math.log(total) + log_odds
+            for k in range(len(starts)):
+                row[k] /= total
+
+
+@kernel
+def _retreat(
+    table: Floats, starts: Integers, first: int, boundary: Floats, tolerance: float
+) -> tuple[Integers, Integers, Floats]:
+    source, target = np.empty(table.size, np.int64), np.empty(table.size, np.int64)
+    probability, n = np.empty(table.size), 0
+    for i in range(len(table) - 1, -1, -1):
+        stop = first + i + 1
+        ends = boundary[stop]
+        if ends > ROUNDING:
+            for k in range(len(starts)):
+                share = ends * table[i, k]
+                boundary[starts[k]] += share
+                if share > tolerance:
+                    source[n], target[n] = starts[k], stop
+                    probability[n] = share
+                    n += 1
+    return source[:n].copy(), target[:n].copy(), probability[:n].copy()
+
+
+def under_count_prior(
+    stream: Stream, prior: SegmentPrior, weights: Floats, *, tolerance: float = ROUNDING
+) -> Segmentations:
+    """The posterior when 1, 2, ... segments have the prior `weights`, shared equally within each.
+
+    Nothing is pruned. The node of `k` segments in `t` frames is `t * (len(weights) + 1) + k`.
+    """
+    n_frames, (shortest, longest) = len(stream), durations(stream)
+    log_prior = count_log_prior(stream, weights)
+    forward = np.full((n_frames + 1, len(log_prior)), -np.inf)
+    forward[0, 0] = 0.0
+    segments, windows = OpenSegments(stream, prior), []
+    for first in range(0, n_frames, _WINDOW):
+        stop_if_cancelled()
+        frames = np.arange(first, min(first + _WINDOW, n_frames))
+        segments.renew(np.flatnonzero(first - segments.starts < longest), frames)
+        table = segments.extend(first, first + len(frames))
+        length = frames[:, None] + 1 - segments.starts
+        table[(length < shortest) | (length > longest)] = -np.inf
+        _advance_counts(table, segments.starts, first, forward)
+        windows.append((first, segments.starts, table))
+    log_evidence = float(logsumexp(forward[-1] + log_prior))
+    visited = np.zeros_like(forward)
+    visited[-1] = np.exp(forward[-1] + log_prior - log_evidence)
+    found = [
+        _retreat_counts(table, starts, first, forward, visited, tolerance)
+        for first, starts, table in reversed(windows)
+    ]
+    source, target, probability = np.concatenate(found)[::-1].T
+    last = n_frames * len(log_prior)  # every count ends in one node
+    nodes = (source.astype(np.int64), np.minimum(target, last).astype(np.int64))
+    frame = np.arange(last + 1) // len(log_prior)
+    return Segmentations(*nodes, probability.copy(), frame, log_evidence)
+
+
+@kernel
+def _advance_counts(table: Floats, starts: Integers, first: int, forward: Floats) -> None:
+    terms = np.empty(len(starts))
+    for i in range(len(table)):
+        for count in range(1, forward.shape[1]):
+            peak, total = -np.inf, 0.0
+            for k in range(len(starts)):
+                terms[k] = forward[starts[k], count - 1] + table[i, k]
+                peak = max(peak, terms[k])
+            for term in terms:
+                if term > peak + _UNDERFLOW:
+                    total += math.exp(term - peak)
+            if total > 0:
+                forward[first + i + 1, count] = peak + math.log(total)
+
+
+@kernel
+def _retreat_counts(
+    table: Floats, starts: Integers, first: int, forward: Floats, visited: Floats, tolerance: float
+) -> Floats:
+    """Rows of source, target and probability."""
+    width, found = forward.shape[1], [0.0][:0]
+    for i in range(len(table) - 1, -1, -1):
+        stop = first + i + 1
+        for count in range(width - 1, 0, -1):
+            ends = visited[stop, count]
+            if ends > ROUNDING:
+                for k in range(len(starts)):
+                    before = forward[starts[k], count - 1] + table[i, k]
+                    share = ends * math.exp(before - forward[stop, count])
+                    visited[starts[k], count - 1] += share
+                    if share > tolerance:
+                        found.append(starts[k] * width + count - 1)
+                        found.append(stop * width + count)
+                        found.append(share)
+    return np.array(found).reshape(-1, 3)

@@ -1,0 +1,1 @@
+"""Moves: polynomial segments under correlated, heavy-tailed noise."""

@@ -1,0 +1,136 @@
+"""The activity model's mathematics, against closed forms and enumeration."""
+
+from itertools import pairwise, product
+
+import numpy as np
+import pytest
+from scipy.special import gammaln, logsumexp, softmax
+from scipy.stats import lognorm, multivariate_t
+
+from bayesmotion.segmentation.activities.kernels import sum_product
+from bayesmotion.segmentation.activities.kernels.evidence import (
+    Regressions,
+    log_evidence,
+    sums_of_products,
+)
+from bayesmotion.segmentation.activities.kernels.labels import (
+    aligned_labels,
+    labelling_evidence,
+    sample_labels,
+)
+
+SPREAD = 0.6
+
+
+def regression(n_regressors, n_outputs, blur=0.0, power=1.0):
+    sizes = np.array([n_regressors]), np.array([n_outputs])
+    return Regressions(*sizes, np.array([power]), np.array([blur]), 2.0)
+
+
+def rows_of(values):
+    return np.column_stack([np.ones(len(values)), values])
+
+
+def evidence_of(sums, regressions):
+    return log_evidence(sums.sum(axis=0)[:, None].copy(), regressions)[0]
+
+
+@pytest.mark.parametrize(("n_regressors", "n_outputs"), [(1, 1), (3, 2), (4, 3), (15, 6)])
+def test_the_evidence_is_a_product_of_student_predictions(n_regressors, n_outputs):
+    rows = rows_of(np.random.default_rng(0).normal(1, 2, (30, n_regressors + n_outputs - 1)))
+    precision, scatter = 2 * np.eye(n_regressors), 2 * np.eye(n_outputs)
+    mean, expected = np.zeros((n_regressors, n_outputs)), 0.0
+    for n, row in enumerate(rows):
+        x, y = row[:n_regressors], row[n_regressors:]
+        inflation, error = 1 + x @ np.linalg.solve(precision, x), y - x @ mean
+        expected += multivariate_t(shape=scatter * inflation / (2 + n), df=2 + n).logpdf(error)
+        precision = precision + np.outer(x, x)
+        mean = mean + np.outer(np.linalg.solve(precision, x), error)
+        scatter = scatter + np.outer(error, error) / inflation
+    found = evidence_of(sums_of_products(rows, np.ones(30), 5), regression(n_regressors, n_outputs))
+    assert found == pytest.approx(expected, abs=1e-8)
+
+
+def test_blur_is_an_average_over_added_noise():
+    rows = rows_of(np.random.default_rng(0).normal(size=(10, 3)))
+    # Shifts of sqrt(3) SDs either way along each column have the noise's mean and covariance.
+    shifts = np.sqrt(3 * 0.2) * np.vstack([np.eye(4)[1:], -np.eye(4)[1:]])
+    noisy = sums_of_products((rows[:, None] + shifts).reshape(60, 4), np.full(60, 1 / 6), 1)
+    blurred = evidence_of(sums_of_products(rows, np.ones(10), 1), regression(2, 2, blur=0.2))
+    assert blurred == pytest.approx(evidence_of(noisy, regression(2, 2)))
+
+
+def steps(n_cells, seed=0, size=1.5):
+    rng = np.random.default_rng(seed)
+    values = rng.normal(size=(n_cells, 2)) + size * (np.arange(n_cells) > 0.4 * n_cells)[:, None]
+    return sums_of_products(rows_of(values), np.ones(n_cells), 1)
+
+
+def candidates_of(sums, regressions, typicals, limits, prune=False):
+    priors = [sum_product.log_duration_prior(len(sums), np.log(t), SPREAD)[0] for t in typicals]
+    return sum_product.score_candidates(sums, regressions, np.array(priors), limits, prune=prune)
+
+
+@pytest.mark.parametrize("limits", [(1, 9), (2, 5)])
+def test_the_posterior_matches_enumeration(limits):
+    sums, regressions, typicals = steps(9), regression(1, 2, 0.1, 0.7), np.array([2.0, 6.0])
+    cuts, joint = [], []
+    for flags in product([0, 1], repeat=8):
+        edges = np.flatnonzero([1, *flags, 1])
+        lengths = np.diff(edges)
+        if limits[0] <= lengths.min() and lengths.max() <= limits[1]:
+            fit = sum(evidence_of(sums[a:b], regressions) for a, b in pairwise(edges))
+            prior = lognorm.logpdf(lengths[:-1, None], SPREAD, scale=typicals).sum(axis=0)
+            joint.append(fit + prior + lognorm.logsf(lengths[-1], SPREAD, scale=typicals))
+            cuts.append([0, *flags])
+    evidence, probability = logsumexp(joint, axis=0), softmax(joint).sum(axis=1)
+
+    candidates, _ = candidates_of(sums, regressions, typicals, limits)
+    for typical, expected in zip(typicals, evidence, strict=True):
+        prior = sum_product.log_duration_prior(9, np.log(typical), SPREAD)[0]
+        assert sum_product.segment_probabilities(candidates, prior)[0] == pytest.approx(expected)
+    mixed = sum_product.mixed_posterior(candidates, np.log(typicals), softmax(evidence), SPREAD, 0)
+    np.testing.assert_allclose(mixed.boundary_probability(), probability @ cuts, atol=1e-10)
+    counts = np.bincount(np.sum(cuts, axis=1) + 1, probability)
+    np.testing.assert_allclose(mixed.count_probability(), counts, atol=1e-10)
+
+
+def test_pruning_keeps_a_faint_boundary_between_long_segments():
+    sums, regressions, typicals = steps(700, size=0.4), regression(1, 2, 0.1), [30, 100, 300, 900]
+    totals = []
+    for prune in (False, True):
+        candidates, n_pruned = candidates_of(sums, regressions, typicals, (1, 700), prune)
+        mixed = sum_product.mixed_posterior(candidates, np.log([300]), np.ones(1), SPREAD, 0)
+        totals.append(np.cumsum(mixed.boundary_probability()))
+        assert (n_pruned > 0) == prune
+    assert totals[0][340] - totals[0][220] > 0.8
+    np.testing.assert_allclose(*totals, atol=0.15)
+
+
+def test_gibbs_sampling_of_labels_matches_enumeration():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(30, 2)) + np.repeat([0, 1.5, 0.3, 1.2, 3], 6)[:, None]
+    sums = sums_of_products(rows_of(values), np.ones(30), 6) * np.array([0.3, 0.6])[:, None, None]
+    recording, regressions, prior = np.array([0, 0, 0, 1, 1]), regression(1, 2), np.full(3, 0.7)
+    every = np.array(list(product(range(3), repeat=5)))
+    exact = softmax(
+        [
+            labelling_evidence(labels, sums, recording, regressions)
+            + gammaln(np.bincount(labels, minlength=3) + prior).sum()
+            for labels in every
+        ]
+    )
+    draws, _ = sample_labels(sums, recording, regressions, prior, 5000, rng)
+
+    def together(labels):
+        return labels[:, :, None] == labels[:, None, :]
+
+    expected = np.tensordot(exact, together(every), 1)
+    np.testing.assert_allclose(together(draws).mean(axis=0), expected, atol=0.03)
+
+
+def test_draws_are_renamed_to_agree_with_the_reference():
+    draws = np.array([[2, 2, 0, 0, 1], [1, 1, 0, 0, 0], [3, 3, 3, 1, 1]])
+    aligned = aligned_labels(draws, np.array([0, 0, 1, 1, 1]))
+    assert aligned[:, :4].tolist() == [[0, 0, 1, 1], [0, 0, 1, 1], [0, 0, 0, 1]]
+    assert aligned[0, 4] > 1

@@ -1,0 +1,217 @@
+"""The recursions against every segmentation, each scored by dense linear algebra."""
+
+from functools import cache
+from itertools import pairwise, product
+
+import numpy as np
+import pytest
+from scipy.special import logsumexp, multigammaln, softmax
+
+from bayesmotion.segmentation.binning.kernels import sum_product
+from bayesmotion.segmentation.binning.kernels.evidence import Binning, weighted
+from bayesmotion.segmentation.binning.kernels.moments import mean_curve
+from bayesmotion.segmentation.binning.kernels.polynomials import SegmentPrior, draw_values
+from bayesmotion.segmentation.binning.kernels.search import rough_start, search
+from bayesmotion.segmentation.binning.kernels.segmentation_prior import draw_edges
+from bayesmotion.segmentation.binning.kernels.sum_product import under_bernoulli, under_count_prior
+from bayesmotion.segmentation.kernels.stream import Stream
+from bayesmotion.simulate.moves import minimum_jerk
+
+LOG_ODDS, WEIGHTS = -1.2, np.array([0.5, 0.0, 2.0, 1.0, 0.3])
+
+
+def dense(y, gain, scatter, freedom, weight, precision):
+    """The matrix t density of the observed frames, and the curve's mean and variance on all."""
+    seen = ~np.isnan(y[:, 0])
+    n, d, nu = seen.sum(), y.shape[1], freedom + y.shape[1] - 1
+    if n == 0:
+        return 0.0, np.zeros_like(y), np.ones_like(y) * gain[0] * scatter / (freedom - 2)
+    powers = np.vander(np.linspace(-1, 1, len(y)), min(len(gain), n), increasing=True)
+    basis = (
+        powers
+        @ np.linalg.inv(np.linalg.qr((powers * np.sqrt(precision)[:, None])[seen])[1])
+        * np.sqrt(n)
+    )
+    kernel = basis * gain[: basis.shape[1]] @ basis.T
+    rows = kernel[seen][:, seen] + np.diag(1 / (weight * precision[seen]))
+    posterior = np.diag(scatter) + y[seen].T @ np.linalg.solve(rows, y[seen])
+    log_density = (
+        multigammaln((nu + weight * n) / 2, d)
+        - multigammaln(nu / 2, d)
+        - weight * n * d / 2 * np.log(np.pi)
+        - d / 2 * np.linalg.slogdet(weight * precision[seen] * rows)[1]
+        + nu / 2 * np.log(scatter).sum()
+        - (nu + weight * n) / 2 * np.linalg.slogdet(posterior)[1]
+    )
+    smoother = np.linalg.solve(rows, kernel[seen]).T
+    doubt = np.diag(kernel - smoother @ kernel[seen])
+    variance = np.outer(doubt, np.diag(posterior) / (freedom + weight * n - 2))
+    return log_density, smoother @ y[seen], variance
+
+
+def enumerated(stream, prior, weights):
+    @cache
+    def segment(start, stop):
+        y, n = stream.values[start:stop], len(prior.scatter)
+        precision = np.ones(len(y)) if stream.precision is None else stream.precision[start:stop]
+        parts = [
+            dense(y[:, c], prior.gain, prior.scatter[c], prior.freedom, stream.weight, precision)
+            for c in ([list(range(n))] if prior.full else [[c] for c in range(n)])
+        ]
+        scores, means, variances = zip(*parts, strict=True)
+        return stream.power * sum(scores), np.hstack(means), np.hstack(variances)
+
+    n = len(stream)
+    paths = [(0, *(np.flatnonzero(cuts) + 1), n) for cuts in product((0, 1), repeat=n - 1)]
+    lengths = range(stream.shortest, (stream.longest or n) + 1)
+    paths = [p for p in paths if all(b - a in lengths for a, b in pairwise(p))]
+    counts = np.array([len(p) - 1 for p in paths])
+    if weights is None:
+        mass = np.exp(LOG_ODDS * counts)
+    else:
+        mass = np.append(weights, np.zeros(n))[counts - 1] / np.bincount(counts)[counts]
+    scores = np.array([sum(segment(*s)[0] for s in pairwise(p)) for p in paths])
+    with np.errstate(divide="ignore"):
+        joint = scores + np.log(mass / mass.sum())
+    moments = [[np.vstack([segment(*s)[k] for s in pairwise(p)]) for p in paths] for k in (1, 2)]
+    return paths, counts, joint, *map(np.array, moments)
+
+
+def case(order, full, durations, n_frames=12, n_channels=3, gaps=False, weight=1.0):
+    rng = np.random.default_rng(order)
+    values = rng.normal(size=(n_frames, n_channels)).cumsum(axis=0)
+    if gaps:
+        values[[0, 5, 6]] = np.nan
+        values[8, : n_channels if full else 1] = np.nan
+    gain, scatter = 9.0 / 2.0 ** np.arange(order + 1), rng.uniform(0.5, 2, n_channels)
+    tempering = () if weight == 1 else (rng.uniform(0.1, 1, n_frames), 0.6)  # precisions, power
+    return Stream(values, 1.0, weight, *durations, *tempering), SegmentPrior(
+        gain, scatter, 3.5, full
+    )
+
+
+CASES = [
+    {"order": 0, "durations": (1, None)},
+    {"order": 2, "durations": (2, 5)},
+    {"order": 7, "durations": (3, None)},
+    {"order": 3, "durations": (1, 6), "n_frames": 10, "gaps": True, "weight": 0.4},
+    {"order": 1, "durations": (2, None), "n_frames": 9, "n_channels": 45},
+    {"order": 4, "durations": (1, None), "n_frames": 1},
+]
+
+
+@pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["bernoulli", "count"])
+@pytest.mark.parametrize("full", [False, True], ids=["diagonal", "full"])
+@pytest.mark.parametrize("settings", CASES)
+def test_everything_matches_enumeration(settings, full, weights, monkeypatch):
+    monkeypatch.setattr(sum_product, "_WINDOW", 5)  # so that windows and checkpoints are crossed
+    monkeypatch.setattr(sum_product, "_MAX_KEPT", 10)
+    stream, prior = case(full=full, **settings)
+    paths, counts, joint, means, variances = enumerated(stream, prior, weights)
+    if weights is None:
+        found = under_bernoulli(stream, prior, LOG_ODDS, prune=True)
+    else:
+        found = under_count_prior(stream, prior, weights)
+    exact, posterior = {"rtol": 0, "atol": 1e-9}, softmax(joint)
+    np.testing.assert_allclose(found.log_evidence, logsumexp(joint), **exact)
+    starts = np.array([np.isin(np.arange(len(stream)), path[1:]) for path in paths])
+    np.testing.assert_allclose(found.boundary_probability(), posterior @ starts, **exact)
+    by_count = found.count_probability()
+    by_count = np.append(by_count, np.zeros(13 - len(by_count)))
+    np.testing.assert_allclose(by_count, np.bincount(counts, posterior, 13), **exact)
+    assert posterior[paths.index(tuple(found.best()))] == pytest.approx(posterior.max())
+    mean, sd = mean_curve(stream, prior, weighted(found, 0.0))
+    expected = np.tensordot(posterior, means, 1)
+    np.testing.assert_allclose(mean, expected, atol=1e-7)
+    second = np.tensordot(posterior, variances + means**2, 1)
+    np.testing.assert_allclose(sd**2, second - expected**2, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["bernoulli", "count"])
+def test_draws_follow_the_posterior_and_the_prior(weights):
+    stream, prior = case(0, False, (2, 5), n_frames=10)
+    paths, _, joint, *_ = enumerated(stream, prior, weights)
+    rng = np.random.default_rng(0)
+    found = (
+        under_bernoulli(stream, prior, LOG_ODDS)
+        if weights is None
+        else under_count_prior(stream, prior, weights)
+    )
+    drawn = [paths.index((*row[row >= 0], 10)) for row in found.draw(20_000, rng)]
+    np.testing.assert_allclose(
+        np.bincount(drawn, minlength=len(paths)) / 20_000, softmax(joint), atol=0.012
+    )
+
+    unseen = Stream(np.full_like(stream.values, np.nan), 1.0, 1.0, 2, 5)
+    expected = softmax(enumerated(unseen, prior, weights)[2])
+    drawn = [paths.index(tuple(draw_edges(stream, LOG_ODDS, weights, rng))) for _ in range(3000)]
+    np.testing.assert_allclose(np.bincount(drawn, minlength=len(paths)) / 3000, expected, atol=0.03)
+
+
+def test_the_best_segmentation_of_a_given_count():
+    stream, prior = case(0, False, (1, None), n_frames=10)
+    paths, counts, joint, *_ = enumerated(stream, prior, None)
+    found = under_bernoulli(stream, prior, LOG_ODDS)
+    assert len(found.best()) - 1 != 10
+    for wanted in (1, 3, 10):
+        edges = tuple(found.best_with(wanted))
+        assert joint[paths.index(edges)] == joint[counts == len(edges) - 1].max()
+    assert len(edges) - 1 == 10
+
+
+@pytest.mark.parametrize("full", [False, True])
+def test_probabilities_are_calibrated_on_draws_from_the_prior(full):
+    rng, prior = np.random.default_rng(0), SegmentPrior(np.array([2.0, 1.0]), np.ones(2), 4.0, full)
+    stated, happened = [], []
+    for _ in range(60):
+        edges = draw_edges(Stream(np.empty((300, 2)), shortest=2), -2.0, None, rng)
+        stream = Stream(draw_values(prior, edges, rng), shortest=2)
+        stated.extend(under_bernoulli(stream, prior, -2.0).boundary_probability()[1:])
+        happened.extend(np.isin(np.arange(1, 300), edges))
+    bins = np.digitize(stated, [0.05, 0.2, 0.6])
+    error = np.bincount(bins, np.subtract(happened, stated)) / np.bincount(bins)
+    assert np.abs(error).max() < 0.03
+
+
+def quiet_then_small_step():
+    values = np.random.default_rng(0).normal(size=(2500, 1))
+    values[1400:] += 0.4
+    return values
+
+
+@pytest.mark.parametrize(
+    ("values", "order", "full"),
+    [
+        (minimum_jerk(7, random_seed=0).values[0], 5, False),
+        (minimum_jerk(7, 4, random_seed=1).values[0], 3, True),
+        (minimum_jerk(6, 200, rate=40, random_seed=2).values[0], 5, False),
+        (quiet_then_small_step(), 0, False),
+    ],
+)
+def test_pruning_leaves_the_exact_result(values, order, full):
+    binning = Binning([Stream(values)], order, full)
+    theta = search(binning, rough_start(binning)).theta
+    (pruned,) = binning.posteriors(theta)
+    (exact,) = Binning([Stream(values)], order, full, prune=False).posteriors(theta)
+    assert exact.n_pruned == 0 and (pruned.n_pruned > 0 or values.shape[1] == 200)
+    tolerance = 1e-9 if order else 0.05  # in a quiet stretch, the limit on open starts binds
+    assert pruned.log_evidence == pytest.approx(exact.log_evidence, abs=tolerance, rel=1e-12)
+    np.testing.assert_allclose(
+        pruned.boundary_probability(), exact.boundary_probability(), atol=tolerance / 10
+    )
+    np.testing.assert_array_equal(pruned.best(), exact.best())
+
+
+@pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["bernoulli", "count"])
+@pytest.mark.parametrize("full", [False, True])
+def test_the_gradient_matches_finite_differences(full, weights):
+    stream, _ = case(4, full, (2, 15), n_frames=30, gaps=True, weight=0.7)
+    binning = Binning([stream], 4, full, count_weights=weights)
+    theta = rough_start(binning)
+    steps = 1e-5 * np.eye(len(theta))
+    differences = [
+        binning.log_likelihood(theta + s)[0] - binning.log_likelihood(theta - s)[0] for s in steps
+    ]
+    np.testing.assert_allclose(
+        binning.log_likelihood(theta)[1][0], np.ravel(differences) / 2e-5, atol=1e-6
+    )
