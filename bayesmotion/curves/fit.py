@@ -1,4 +1,4 @@
-"""The fast fit: effects are integrated out exactly, and the variances by Laplace's method."""
+"""The fast fit: effects are integrated out exactly, and the variances numerically."""
 
 from dataclasses import dataclass, replace
 
@@ -10,11 +10,12 @@ from bayesmotion.curves import kernels
 from bayesmotion.curves.marginals import Marginals
 from bayesmotion.curves.outcomes import Outcome
 from bayesmotion.curves.strata import independent_phases
+from bayesmotion.curves.variances import variance_posterior
 from bayesmotion.inference.intervals import interval_quantiles
 from bayesmotion.inference.threads import map_threads
 
-_POINTS_A_TASK = 256
-_LEAST_CURVATURE = 0.25  # in a log variance: that of half a degree of freedom
+_MOST_POINTS, _MOST_STORED = 1024, 4_000_000  # in one task: points, and their matrices' elements
+_STEP = 1e-3  # in a log variance, for the covariance's derivative
 
 
 @dataclass(frozen=True)
@@ -23,57 +24,53 @@ class OutcomeFit:
 
     outcome: Outcome
     marginals: Marginals
+    mode: Floats  # (point, source) of the log variances
+    spread: Floats  # (point, source, source): the inverse of their curvature there
     n_unconverged: int  # points
-
-
-def variance_prior(outcome: Outcome) -> kernels.VariancePrior:
-    """The priors at each point."""
-    dof, centre = (outcome.at_points(v[:, None]) for v in (outcome.prior_dof, outcome.prior_centre))
-    settings = float(outcome.priors.share_power), float(outcome.priors.effect_sd) ** 2
-    return kernels.VariancePrior(outcome.strata.expectation, dof, centre, *settings)
 
 
 def fit_outcome(outcome: Outcome) -> OutcomeFit:
     """Fit every phase and channel, starting from the analysis of variance."""
-    strata, at_points, on_grid = outcome.strata, outcome.at_points, outcome.on_grid
-    equations = strata.equations(outcome.design)
-    prior = variance_prior(outcome)
-    dof, centre = prior.dof, prior.centre
-    total = strata.dof + dof
-    squares = (strata.dof * at_points(outcome.mean_squares) + dof * centre) / total
-    start = np.linalg.solve(strata.expectation, squares.T).T
-    lowest = squares / np.diag(strata.expectation) * np.sqrt(1 / total)
-    log_variances = np.ascontiguousarray(np.log(np.maximum(start, lowest)))
+    strata, (*_, prior_dof, prior_centre) = outcome.strata, outcome.by_point
+    total = strata.dof + prior_dof
+    squares = (
+        strata.dof * outcome.at_points(outcome.mean_squares) + prior_dof * prior_centre
+    ) / total
+    lowest = squares / np.diag(strata.expectation) / np.sqrt(total)
+    start = np.log(np.maximum(np.linalg.solve(strata.expectation, squares.T).T, lowest))
 
-    (n_points, n_sources), n_fixed = dof.shape, equations.n_fixed
-    curvatures = np.zeros((n_points, n_sources, n_sources))
-    means = np.zeros((n_points, 1 + n_sources, n_fixed))
-    covariances = np.zeros((n_points, 1 + n_sources, n_fixed, n_fixed))
-    data = equations, prior, at_points(outcome.values), at_points(outcome.weights), log_variances
-    failures = map_threads(
-        lambda points: kernels.maximise(*data, points, curvatures, means, covariances),
-        _tasks(n_points),
-    )
+    def fit_points(points: Integers) -> tuple[np.ndarray, ...]:
+        posterior = variance_posterior(outcome, points)
+        mode, spread, unconverged = posterior.maximise(start[points])
+        centre, dof, mean, scatter = posterior.integrate(mode, spread)
+        steps = np.r_[np.zeros((1, len(strata.dof))), _STEP * np.eye(len(strata.dof))]
+        roots = np.stack([posterior.effects(centre + step)[1] for step in steps], axis=1)
+        covariances = roots @ roots.mT
+        sensitivity = (covariances[:, 1:] - covariances[:, :1]) / np.expm1(_STEP)
+        return (
+            mode,
+            spread,
+            unconverged,
+            mean,
+            covariances[:, 0] + scatter,
+            sensitivity,
+            np.exp(centre),
+            dof,
+        )
 
-    eigenvalues, axes = np.linalg.eigh(np.nan_to_num(curvatures))
-    spread = axes / np.maximum(eigenvalues, _LEAST_CURVATURE)[:, None] @ axes.mT
-    # In an unbalanced design the variances also move the mean (Kackar and Harville 1984).
-    covariance = covariances[:, 0] + means[:, 1:].mT @ spread @ means[:, 1:]
-    marginals = Marginals(
-        mean=on_grid(means[:, 0]),
-        covariance=on_grid(covariance),
-        sensitivity=on_grid(covariances[:, 1:]),
-        variance=on_grid(np.exp(log_variances)),
-        log_variance_covariance=on_grid(spread),
-        contrasts=np.concatenate(outcome.contrasts),
-        stratum=np.repeat(np.arange(n_sources), [len(own) for own in outcome.contrasts]),
-        expectation=strata.expectation,
-    )
-    return OutcomeFit(outcome, marginals, sum(failures))
+    parts = zip(*map_threads(fit_points, _tasks(outcome)), strict=True)
+    mode, spread, unconverged, *at_points = map(np.concatenate, parts)
+    mean, covariance, sensitivity, variance, dof = map(outcome.on_grid, at_points)
+    stratum = np.repeat(np.arange(len(dof)), [len(own) for own in outcome.contrasts])
+    residuals = np.concatenate(outcome.contrasts), stratum, strata.expectation
+    marginals = Marginals(mean, covariance, sensitivity, variance, dof, *residuals)
+    return OutcomeFit(outcome, marginals, mode, spread, int(unconverged.sum()))
 
 
-def _tasks(n_points: int) -> list[Integers]:
-    return np.split(np.arange(n_points), range(_POINTS_A_TASK, n_points, _POINTS_A_TASK))
+def _tasks(outcome: Outcome) -> list[Integers]:
+    n_points = outcome.estimable.sum()
+    size = np.clip(_MOST_STORED // (outcome.equations.offset[-1] + 1), 1, _MOST_POINTS)
+    return np.array_split(np.arange(n_points), -(-n_points // size))
 
 
 def matched_to_draws(fit: OutcomeFit, draws: Floats) -> OutcomeFit:
@@ -106,14 +103,14 @@ def held_out_log_likelihood(
     arrays = outcome.values, outcome.weights, np.log(fit.marginals.variance)
     values, weights, log_variances = map(outcome.at_points, arrays)
     data = (
-        outcome.strata.equations(outcome.design),
+        outcome.equations,
         float(outcome.priors.effect_sd) ** 2,
         values,
         weights,
     )
     parts = map_threads(
         lambda points: kernels.held_out(*data, log_variances, points, trials, bounds),
-        _tasks(len(values)),
+        _tasks(outcome),
     )
     count, log_det, squares = np.sum(parts, axis=0).T
     log_det += 2 * np.bincount(unit, outcome.at_points(log_scale[None]) @ ~np.isnan(values))

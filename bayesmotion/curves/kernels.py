@@ -1,4 +1,4 @@
-"""The linear mixed model of one phase and channel: its likelihood, and Laplace's method on it.
+"""The linear mixed model of one phase and channel: its likelihood and its effects.
 
 Effects are integrated out exactly, by a Cholesky factor of Henderson's mixed model equations.
 Their columns are the random effects, then the fixed effects, then the outcome. A row is stored
@@ -13,12 +13,6 @@ import numpy as np
 
 from bayesmotion.arrays import Floats, Integers, kernel
 
-_STEP = 0.02  # of finite differences in a log variance
-_GRADIENT_STEP = 1e-3  # of one-sided ones, for NUTS, whose acceptance step corrects their error
-_TOLERANCE = 1e-5  # nats that Newton's next step would gain
-_MAX_ITERATIONS = 60
-_LONGEST_MOVE = 2.0  # in a log variance, in one iteration
-
 
 class Equations(NamedTuple):
     """The design as sparse rows, and the layout of the symmetric matrix that it makes."""
@@ -29,16 +23,6 @@ class Equations(NamedTuple):
     offset: Integers  # (column,) element (i, j) is stored at offset[i] + j
     source: Integers  # (random effect,)
     n_fixed: int
-
-
-class VariancePrior(NamedTuple):
-    """The priors of `model.declare`, with the same names."""
-
-    expectation: Floats  # (source, source)
-    dof: Floats  # (point, source)
-    centre: Floats  # (point, source)
-    share_power: float
-    effect_variance: float
 
 
 def envelope(columns: Integers, n_columns: int) -> tuple[Integers, Integers]:
@@ -120,77 +104,6 @@ def _marginal(
 
 
 @kernel
-def _log_posterior(
-    gram: Floats,
-    count: float,
-    equations: Equations,
-    prior: VariancePrior,
-    point: int,
-    log_v: Floats,
-    factor: Floats,
-) -> float:
-    """Of the log variances, up to a constant."""
-    log_det, squares = _marginal(gram, equations, log_v, prior.effect_variance, factor)
-    value = -0.5 * (count * log_v[-1] + log_det + squares)
-    for r in range(len(log_v)):
-        mean_square = 0.0
-        for s in range(r, len(log_v)):
-            mean_square += prior.expectation[r, s] * np.exp(log_v[s])
-        half = prior.dof[point, r] / 2
-        value -= half * (np.log(mean_square) + prior.centre[point, r] / mean_square)
-        value += prior.share_power * (log_v[r] - np.log(mean_square))
-    return value
-
-
-@kernel
-def _fixed_effects(
-    factor: Floats, equations: Equations, log_residual: float, mean: Floats, covariance: Floats
-) -> None:
-    """Read their conditional mean and covariance from the corner of a factor."""
-    n, start, offset = equations.n_fixed, len(equations.source), equations.offset
-    inverse = np.zeros((n, n))
-    for i in range(n):
-        row = offset[start + i] + start
-        inverse[i, i] = factor[row + i]
-        for j in range(i):
-            for k in range(j, i):
-                inverse[i, j] -= factor[row + i] * factor[row + k] * inverse[k, j]
-    residual = np.exp(log_residual)
-    for i in range(n):
-        mean[i] = 0.0
-        for k in range(i, n):
-            mean[i] += inverse[k, i] * factor[offset[-1] + start + k]
-        for j in range(n):
-            covariance[i, j] = 0.0
-            for k in range(max(i, j), n):
-                covariance[i, j] += residual * inverse[k, i] * inverse[k, j]
-
-
-@kernel
-def _newton_move(curvature: Floats, slope: Floats, damping: float, move: Floats) -> float:
-    """Solve for the move, and return the gain that it promises: NaN if not positive definite."""
-    n = len(slope)
-    rows = np.zeros((n, n + 1))
-    for i in range(n):
-        for j in range(n):
-            rows[i, j] = curvature[i, j]
-        rows[i, i] += damping
-        rows[i, n] = slope[i]
-    for i in range(n):
-        if not rows[i, i] > 0:
-            return np.nan
-        for j in range(n):
-            multiple = 0.0 if j == i else rows[j, i] / rows[i, i]
-            for k in range(n + 1):
-                rows[j, k] -= multiple * rows[i, k]
-    gain = 0.0
-    for i in range(n):
-        move[i] = rows[i, n] / rows[i, i]
-        gain += move[i] * slope[i] / 2
-    return gain
-
-
-@kernel
 def cross_products(equations: Equations, y: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """For `(point, trial)` values, each point's stored matrix and its number of trials."""
     grams = np.zeros((len(y), equations.offset[-1] + len(equations.offset)))
@@ -201,105 +114,44 @@ def cross_products(equations: Equations, y: Floats, weights: Floats) -> tuple[Fl
 
 
 @kernel
-def log_posterior_and_gradient(
-    equations: Equations, prior: VariancePrior, grams: Floats, counts: Floats, log_variances: Floats
-) -> tuple[float, Floats]:
-    """Of all points' `(point, source)` log variances, up to a constant."""
-    total, gradient, factor = 0.0, np.zeros_like(log_variances), np.zeros(grams.shape[1])
-    for m in range(len(grams)):
-        log_v = log_variances[m]
-        value = _log_posterior(grams[m], counts[m], equations, prior, m, log_v, factor)
-        for r in range(len(log_v)):
-            log_v[r] += _GRADIENT_STEP
-            ahead = _log_posterior(grams[m], counts[m], equations, prior, m, log_v, factor)
-            log_v[r] -= _GRADIENT_STEP
-            gradient[m, r] = (ahead - value) / _GRADIENT_STEP
-        total += value
-    return total, gradient
-
-
-@kernel
-def conditional_effects(
-    equations: Equations, effect_variance: float, grams: Floats, log_variances: Floats
-) -> tuple[Floats, Floats]:
-    """Each point's mean and covariance of the fixed effects, given its variances."""
-    n, factor = equations.n_fixed, np.zeros(grams.shape[1])
-    means, covariances = np.zeros((len(grams), n)), np.zeros((len(grams), n, n))
-    for m in range(len(grams)):
-        _marginal(grams[m], equations, log_variances[m], effect_variance, factor)
-        _fixed_effects(factor, equations, log_variances[m, -1], means[m], covariances[m])
-    return means, covariances
-
-
-@kernel
-def maximise(
+def marginal_likelihoods(
     equations: Equations,
-    prior: VariancePrior,
-    y: Floats,
-    weights: Floats,
-    log_variances: Floats,
+    effect_variance: float,
+    grams: Floats,
+    counts: Floats,
     points: Integers,
-    curvatures: Floats,
-    means: Floats,
-    covariances: Floats,
-) -> int:
-    """Move `(point, source)` log variances to their mode, and return how many points did not.
+    log_variances: Floats,
+) -> tuple[Floats, Floats]:
+    """The log likelihood of each row of log variances at its point, up to a constant.
 
-    `y` and `weights` are `(point, trial)`. It fills `curvatures (point, source, source)`, and the
-    fixed effects' conditional `means (point, 1 + source, fixed)` and `covariances`: first at the
-    mode, and then their derivatives by each log variance.
+    Also returns `(row, fixed + 1, fixed)` corners of the factors: a triangle `L`, with reciprocals
+    on its diagonal, and a last row `z`. Given the variances, the fixed effects have the mean
+    `L'^-1 z` and the precision `L L'` over the residual variance.
     """
-    n, size = log_variances.shape[1], equations.offset[-1] + len(equations.offset)
-    everyone, factor = np.arange(y.shape[1]), np.zeros(size)
-    slope, move, ahead, tried = np.zeros(n), np.zeros(n), np.zeros(n), np.zeros(n)
-    lower_mean, lower = np.zeros(means.shape[2]), np.zeros((means.shape[2], means.shape[2]))
-    n_failed = 0
-    for m in points:
-        gram, log_v, curvature = np.zeros(size), log_variances[m], curvatures[m]
-        count = _add_trials(gram, equations, everyone, y[m], weights[m], 1.0)[0]
-        peak = _log_posterior(gram, count, equations, prior, m, log_v, factor)
-        for iteration in range(_MAX_ITERATIONS):
-            _fixed_effects(factor, equations, log_v[-1], means[m, 0], covariances[m, 0])
-            for r in range(n):
-                mean, covariance = means[m, 1 + r], covariances[m, 1 + r]
-                log_v[r] -= _STEP
-                behind = _log_posterior(gram, count, equations, prior, m, log_v, factor)
-                _fixed_effects(factor, equations, log_v[-1], lower_mean, lower)
-                log_v[r] += 2 * _STEP
-                ahead[r] = _log_posterior(gram, count, equations, prior, m, log_v, factor)
-                _fixed_effects(factor, equations, log_v[-1], mean, covariance)
-                slope[r] = (ahead[r] - behind) / (2 * _STEP)
-                curvature[r, r] = (2 * peak - ahead[r] - behind) / _STEP**2
-                for s in range(r):
-                    log_v[s] += _STEP
-                    both = _log_posterior(gram, count, equations, prior, m, log_v, factor)
-                    log_v[s] -= _STEP
-                    curvature[r, s] = (ahead[r] + ahead[s] - both - peak) / _STEP**2
-                    curvature[s, r] = curvature[r, s]
-                log_v[r] -= _STEP
-                for i in range(len(mean)):
-                    mean[i] = (mean[i] - lower_mean[i]) / (2 * _STEP)
-                    for j in range(len(mean)):
-                        covariance[i, j] = (covariance[i, j] - lower[i, j]) / (2 * _STEP)
-            gain = _newton_move(curvature, slope, 0.0, move)
-            if gain < _TOLERANCE:
-                break
-            damping, value = 0.0, -np.inf
-            while damping < 1e6:  # Levenberg and Marquardt's search for a move that gains
-                if _newton_move(curvature, slope, damping, move) > 0:
-                    for r in range(n):
-                        tried[r] = log_v[r] + min(max(move[r], -_LONGEST_MOVE), _LONGEST_MOVE)
-                    value = _log_posterior(gram, count, equations, prior, m, tried, factor)
-                    if value > peak:
-                        break
-                damping = 0.1 + 8 * damping
-            if not value > peak or iteration == _MAX_ITERATIONS - 1:
-                n_failed += not gain < 0.05  # less is the error of the finite differences
-                break
-            peak = value
-            for r in range(n):
-                log_v[r] = tried[r]
-    return n_failed
+    n, start, offset = equations.n_fixed, len(equations.source), equations.offset
+    values, corners = np.zeros(len(points)), np.zeros((len(points), n + 1, n))
+    factor = np.zeros(grams.shape[1])
+    for row, m in enumerate(points):
+        log_v = log_variances[row]
+        log_det, squares = _marginal(grams[m], equations, log_v, effect_variance, factor)
+        values[row] = -0.5 * (counts[m] * log_v[-1] + log_det + squares)
+        for i in range(n + 1):
+            for j in range(min(i + 1, n)):
+                corners[row, i, j] = factor[offset[start + i] + start + j]
+    return values, corners
+
+
+@kernel
+def solve_corners(corners: Floats, right: Floats) -> Floats:
+    """`L'^-1 right` for `(row, fixed, column)` right-hand sides."""
+    result = right.copy()
+    for row in range(len(corners)):
+        for i in range(corners.shape[2] - 1, -1, -1):
+            for c in range(right.shape[2]):
+                for k in range(i + 1, corners.shape[2]):
+                    result[row, i, c] -= corners[row, k, i] * result[row, k, c]
+                result[row, i, c] *= corners[row, i, i]
+    return result
 
 
 @kernel

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 import xarray as xr
-from scipy.special import betainc, stdtr, stdtrit
+from scipy.special import betainc, chdtri, stdtr, stdtrit
 
 from bayesmotion.arrays import Floats
 
@@ -37,7 +37,7 @@ class Student:
 
     def band(self, probability: float, per_channel: bool = False) -> tuple[Floats, Floats]:
         """Limits that hold the whole field with `probability`, or each channel's curve."""
-        tails = self._least_tails if per_channel else self._least_tails.min(axis=1)
+        tails = self._least_tails(per_channel)
         tail = np.clip(np.quantile(tails, 1 - probability, axis=0), 1e-15, 1 - probability)
         return self.interval(1 - tail)
 
@@ -50,12 +50,11 @@ class Student:
         with np.errstate(all="ignore"):
             excess = np.maximum(np.abs(self.location) - smallest, 0) / self.scale
         seen = np.nan_to_num(2 * stdtr(self.dof, -excess), nan=1.0).min(axis=0)
-        tails = self._least_tails if per_channel else self._least_tails.min(axis=1, keepdims=True)
-        return (tails > seen).mean(axis=0)
+        return (self._least_tails(per_channel) > seen).mean(axis=0)
 
     def n_comparisons(self, level: float) -> float:
         """How many independent points would pass a limit as often as this field does at `level`."""
-        return level / max(float(np.quantile(self._least_tails.min(axis=1), level)), 1e-15)
+        return level / max(float(np.quantile(self._least_tails(False), level)), 1e-15)
 
     def errors(self, n_draws: int, rng: np.random.Generator) -> np.ndarray:
         """`(draw, phase, channel)` draws of the standard t variables, in single precision."""
@@ -72,9 +71,15 @@ class Student:
         angle *= np.float32(_N_ANGLES / np.pi * (1 - 1e-6))
         return table[angle.astype(np.int32) + (step * _N_ANGLES).astype(np.int32)]
 
+    def _least_tails(self, per_channel: bool) -> Floats:
+        """`(draw, channel or 1)`: the smallest two-sided tail that each draw reaches."""
+        cosines = self._largest_cosines
+        return _tail(
+            cosines if per_channel else cosines.max(axis=1, keepdims=True), len(self.vectors)
+        )
+
     @cached_property
-    def _least_tails(self) -> Floats:
-        """`(draw, channel)`: the smallest two-sided tail that a draw reaches over the phases."""
+    def _largest_cosines(self) -> Floats:
         size, n_phases, n_channels = self.vectors.shape
         directions = _directions(_N_DIRECTIONS, size, np.random.default_rng(0))
         vectors = np.where(self.scale > 0, self.vectors, 0).transpose(2, 1, 0)
@@ -83,7 +88,7 @@ class Student:
         for start in range(0, n_channels, step):
             cosines = np.ascontiguousarray(vectors[start : start + step]) @ directions.T
             largest.append(np.maximum(cosines.max(axis=1), -cosines.min(axis=1)))
-        return _tail(np.concatenate(largest).T, size)
+        return np.concatenate(largest).T
 
 
 def _directions(n: int, size: int, rng: np.random.Generator) -> Floats:
@@ -101,10 +106,10 @@ class Marginals:
     """The posterior at each phase and channel, which are the last two axes throughout."""
 
     mean: Floats  # (term, ...)
-    covariance: Floats  # (term, term, ...), at the variances' mode
+    covariance: Floats  # (term, term, ...): the scale matrix
     sensitivity: Floats  # (source, term, term, ...): its derivative by each log variance
-    variance: Floats  # (source, ...), at the mode
-    log_variance_covariance: Floats  # (source, source, ...)
+    variance: Floats  # (source, ...)
+    dof: Floats  # (stratum, ...) of the mean squares, which are scaled inverse chi-square
     contrasts: Floats  # (contrast, ...): residual curves, as unit vectors in each stratum
     stratum: np.ndarray  # (contrast,)
     expectation: Floats  # (stratum, source), as in `Strata`
@@ -112,8 +117,8 @@ class Marginals:
     def student(self, weights: Floats, added: Floats | None = None) -> Student:
         """The posterior of `weights @ effects`, plus new random effects of `added @ variance`.
 
-        Its degrees of freedom are those of the scaled inverse chi-square that has the mode and
-        curvature of its log variance, which is exact in a balanced design.
+        Its variance is nearly a sum of the strata's mean squares, which gives Satterthwaite's
+        degrees of freedom. Both are exact in a balanced design.
         """
         variance = np.einsum("a,b,ab...->...", weights, weights, self.covariance)
         parts = np.einsum("a,b,rab...->r...", weights, weights, self.sensitivity)
@@ -121,18 +126,25 @@ class Marginals:
             new = added[:, None, None] * self.variance
             variance, parts = variance + new.sum(axis=0), parts + new
         with np.errstate(all="ignore"):
-            shares = np.nan_to_num(parts / variance)
-        spread = np.einsum("r...,s...,rs...->...", shares, shares, self.log_variance_covariance)
-        dof = np.clip(2 / np.maximum(spread, 1e-6), 1, None)
+            slopes = np.tensordot(np.linalg.inv(self.expectation).T, parts / self.variance, 1)
+            shares = np.nan_to_num(slopes * self.mean_squares / variance)
+        dof = np.clip(1 / np.maximum((shares**2 / self.dof).sum(axis=0), 1e-6), 1, None)
         location = np.tensordot(weights, self.mean, 1)
         return Student(location, np.sqrt(np.maximum(variance, 0)), dof, self._vectors(shares))
 
+    @property
+    def mean_squares(self) -> Floats:
+        """`(stratum, phase, channel)`: those that the variances imply."""
+        return np.tensordot(self.expectation, self.variance, 1)
+
+    def variance_quantile(self, probability: Floats | float) -> Floats:
+        """Of each source's variance, with the later sources' at their centres."""
+        excess = self.mean_squares * (self.dof / chdtri(self.dof, probability) - 1)
+        return np.maximum(self.variance + excess / np.diag(self.expectation)[:, None, None], 0)
+
     def _vectors(self, shares: Floats) -> Floats:
         """The residuals of the strata whose mean squares make up most of a variance."""
-        with np.errstate(all="ignore"):
-            slopes = np.tensordot(np.linalg.inv(self.expectation).T, shares / self.variance, 1)
-        of_strata = np.nan_to_num(slopes * np.tensordot(self.expectation, self.variance, 1))
-        usual = np.abs(of_strata).mean(axis=(1, 2)) + 1e-300
+        usual = np.abs(shares).mean(axis=(1, 2))
         vectors = self.contrasts[
             (usual >= min(_LEAST_SHARE * usual.sum(), usual.max()))[self.stratum]
         ]
@@ -171,7 +183,7 @@ class Marginals:
             covariance=scale**2 * self.covariance[..., source],
             sensitivity=scale**2 * self.sensitivity[..., source],
             variance=scale**2 * self.variance[..., source],
-            log_variance_covariance=self.log_variance_covariance[..., source],
+            dof=self.dof[..., source],
             contrasts=np.sign(scale) * self.contrasts[..., source],
         )
 
@@ -191,7 +203,7 @@ _DIMS = {
     "covariance": ("term", "other_term", *_POINT),
     "sensitivity": ("source", "term", "other_term", *_POINT),
     "variance": ("source", *_POINT),
-    "log_variance_covariance": ("source", "other_source", *_POINT),
+    "dof": ("source", *_POINT),
     "contrasts": ("contrast", *_POINT),
     "stratum": ("contrast",),
     "expectation": ("source", "other_source"),

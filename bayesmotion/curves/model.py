@@ -18,9 +18,7 @@ def declare(outcome: Outcome) -> "pm.Model":
     import pymc as pm
     import pytensor.tensor as pt
 
-    priors, strata, at_points = outcome.priors, outcome.strata, outcome.at_points
-    y, weights = at_points(outcome.values), at_points(outcome.weights)
-    dof, centre = at_points(outcome.prior_dof[:, None]), at_points(outcome.prior_centre[:, None])
+    priors, strata, (y, weights, dof, centre) = outcome.priors, outcome.strata, outcome.by_point
     fixed, seen = outcome.design.standardised, np.nonzero(~np.isnan(y))
     with pm.Model(coords={"point": np.arange(len(y)), "source": strata.names}) as model:
         # The prior is on the mean squares that the variances imply, one for each stratum.

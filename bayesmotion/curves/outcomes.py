@@ -1,11 +1,13 @@
 """What the model observes: standardised values on a design, with their hyperparameters."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from bayesmotion.arrays import Flags, Floats
 from bayesmotion.curves.formulas import Design
+from bayesmotion.curves.kernels import Equations
 from bayesmotion.curves.priors import CurvePriors
 from bayesmotion.curves.resampling import fill_gaps
 from bayesmotion.curves.strata import (
@@ -34,7 +36,7 @@ class Outcome:
     mean_squares: Floats  # (stratum, phase, channel)
     contrasts: list[Floats]  # each stratum's (contrast, phase, channel) unit vectors
     prior_dof: Floats  # (stratum, channel)
-    prior_centre: Floats  # (stratum, channel)
+    prior_centre: Floats  # (stratum, phase, channel)
     tail_dof: Floats  # (channel,)
 
     @classmethod
@@ -49,11 +51,13 @@ class Outcome:
         mean_squares, contrasts = strata.contrasts(complete)
         contrasts = [unit_vectors(own) for own in contrasts]
         n_independent = [independent_phases(own) for own in contrasts]
+        # The variation between trials shows where in the movement the other sources are large.
+        profiles = [mean_squares[-1]] * len(strata.sources) + [np.ones_like(mean_squares[-1])]
         pooled = [
             pooled_prior(*each, priors.pooling)
-            for each in zip(mean_squares, strata.dof, n_independent, strict=True)
+            for each in zip(mean_squares, profiles, strata.dof, n_independent, strict=True)
         ]
-        prior_dof, prior_centre = np.swapaxes(pooled, 0, 1)
+        prior_dof, prior_centre = map(np.array, zip(*pooled, strict=True))
         return cls(
             design,
             strata,
@@ -72,6 +76,17 @@ class Outcome:
         """`(..., phase, channel)` or `(..., 1, channel)` values as `(estimable point, ...)`."""
         values = np.broadcast_to(values, (*values.shape[:-2], *self.estimable.shape))
         return np.ascontiguousarray(np.moveaxis(values[..., self.estimable], -1, 0))
+
+    @cached_property
+    def by_point(self) -> list[Floats]:
+        """The values, the weights, and the prior's dof and centre, each with a row for a point."""
+        arrays = self.values, self.weights, self.prior_dof[:, None], self.prior_centre
+        return [self.at_points(values) for values in arrays]
+
+    @cached_property
+    def equations(self) -> Equations:
+        """The design in the kernels' form."""
+        return self.strata.equations(self.design)
 
     def on_grid(self, values: Floats) -> Floats:
         """The inverse of `at_points`, with NaN at the other points."""

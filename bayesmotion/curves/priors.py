@@ -27,7 +27,7 @@ class CurvePriors:
     effect_sd: float = 10.0
     pooling: float = 8.0
     tail_dof: float | None = None
-    share_power: float = 0.3
+    share_power: float = 0.5
 
     def __post_init__(self) -> None:
         if not 0 < self.effect_sd < np.inf:

@@ -2,7 +2,6 @@
 
 import numpy as np
 import xarray as xr
-from scipy.special import chdtri
 
 from bayesmotion.arrays import Floats, Integers
 from bayesmotion.curves.estimates import POINT, Reading, grid_of, with_peaks, with_ranks
@@ -85,11 +84,8 @@ def variance_group(
 ) -> xr.Dataset:
     """Each source's SD, the tails, and the share of each channel's variance between people."""
     outcome, scaling, marginals = fit.outcome, curves.scaling, fit.marginals
-    sd = np.sqrt(marginals.variance)
-    log_error = np.sqrt(np.einsum("rr...->r...", marginals.log_variance_covariance))
-    dof = 2 / log_error**2
-    ends = [sd * np.sqrt(dof / chdtri(dof, tail)) for tail in interval_quantiles(ci_prob)]
-    variables = with_interval("sd", ("source", *POINT), *map(scaling.restore_spread, (sd, *ends)))
+    sds = (np.sqrt(marginals.variance_quantile(p)) for p in (0.5, *interval_quantiles(ci_prob)))
+    variables = with_interval("sd", ("source", *POINT), *map(scaling.restore_spread, sds))
     varies = np.where(scaling.scale != 0, 1.0, np.nan)
     variables["tail_dof"] = "channel", outcome.tail_dof[scaling.source] * varies
     variables["basis_size"] = "channel", curves.basis_size[scaling.source]
@@ -122,10 +118,9 @@ def replicated_curves(
     outcome, marginals = fit.outcome, fit.marginals
     n = len(outcome.values)
     matrices, tail_dof = outcome.strata.matrices, np.minimum(outcome.tail_dof, 1e6)
-    dof = 2 / np.einsum("rr...->r...", marginals.log_variance_covariance)
     replicates = np.einsum("na,da...->dn...", outcome.design.standardised, coefficients)
     for replicate in replicates:
-        sds = np.sqrt(marginals.variance * dof / chdtri(dof, rng.uniform(size=(len(dof), 1, 1))))
+        sds = np.sqrt(marginals.variance_quantile(rng.uniform(size=(len(marginals.dof), 1, 1))))
         for r, (sd, unit) in enumerate(zip(sds, outcome.contrasts, strict=True)):
             if r < len(matrices):
                 mixture = matrices[r] @ rng.standard_normal((matrices[r].shape[1], len(unit)))

@@ -7,15 +7,16 @@ import numpy as np
 import xarray as xr
 
 from bayesmotion.arrays import Floats
-from bayesmotion.curves import kernels
-from bayesmotion.curves.fit import OutcomeFit, variance_prior
+from bayesmotion.curves.fit import OutcomeFit
 from bayesmotion.curves.model import declare
+from bayesmotion.curves.variances import variance_posterior
 from bayesmotion.inference.problem import Mode, Problem, WhiteForm
 from bayesmotion.inference.supports import Point
 
 if TYPE_CHECKING:
     import pymc as pm
 
+_STEP = 0.01  # of the gradient's finite differences, whose error NUTS' acceptance step corrects
 _TARGET_ACCEPT = 0.95  # for `pm.sample`: a hierarchy diverges now and then at nutpie's 0.8
 
 
@@ -23,34 +24,26 @@ class WhiteVariances(WhiteForm):
     """The log variances, whitened by the fast fit. The effects are then drawn given them."""
 
     def __init__(self, fit: OutcomeFit) -> None:
-        outcome, at_points = fit.outcome, fit.outcome.at_points
-        self.equations = outcome.strata.equations(outcome.design)
-        self.prior = variance_prior(outcome)
-        data = at_points(outcome.values), at_points(outcome.weights)
-        self.grams, self.counts = kernels.cross_products(self.equations, *data)
-        self.mode = np.log(at_points(fit.marginals.variance))
-        self.root = np.linalg.cholesky(at_points(fit.marginals.log_variance_covariance))
+        self.posterior = variance_posterior(fit.outcome, np.arange(len(fit.mode)))
+        self.mode, self.root = fit.mode, np.linalg.cholesky(fit.spread)
         self.size, self.options = self.mode.size, {"tune": 300, "target_accept": 0.9}
 
     def _log_variances(self, white: Floats) -> Floats:
-        return self.mode + np.einsum("mrs,ms->mr", self.root, white.reshape(self.mode.shape))
+        return self.mode + np.matvec(self.root, white.reshape(self.mode.shape))
 
     def log_density(self, white: Floats) -> tuple[float, Floats]:
-        value, gradient = kernels.log_posterior_and_gradient(
-            self.equations, self.prior, self.grams, self.counts, self._log_variances(white)
-        )
-        return value, np.einsum("mrs,mr->ms", self.root, gradient).ravel()
+        log_v, (n_points, n_sources) = self._log_variances(white), self.mode.shape
+        tried = np.concatenate([log_v, *(log_v + _STEP * self.root.transpose(2, 0, 1))])
+        points = np.tile(np.arange(n_points), 1 + n_sources)
+        values = self.posterior.evaluate(tried, points)[0].reshape(-1, n_points)
+        return values[0].sum(), (values[1:] - values[0]).T.ravel() / _STEP
 
     def restore(self, white: Floats, rng: np.random.Generator) -> Point:
         variances, coefficients = [], []
         for log_v in map(self._log_variances, np.concatenate(white)):
-            mean, covariance = kernels.conditional_effects(
-                self.equations, self.prior.effect_variance, self.grams, log_v
-            )
+            mean, root = self.posterior.effects(log_v)
             variances.append(np.exp(log_v))
-            coefficients.append(
-                mean + np.matvec(np.linalg.cholesky(covariance), rng.standard_normal(mean.shape))
-            )
+            coefficients.append(mean + np.matvec(root, rng.standard_normal(mean.shape)))
         shape = *white.shape[:2], len(self.mode), -1
         return {
             "variance": np.reshape(variances, shape),

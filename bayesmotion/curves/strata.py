@@ -164,26 +164,39 @@ def independent_phases(contrasts: Floats) -> Floats:
     return np.maximum(np.einsum("cii->c", gram) ** 2 / ((gram**2).sum(axis=(1, 2)) + 1e-300), 1)
 
 
-def pooled_prior(
-    mean_squares: Floats, dof: float, n_independent: Floats, most: float
-) -> tuple[Floats, Floats]:
-    """Each channel's prior for a stratum's `(phase, channel)` mean squares: its dof and centre.
+def dof_of_log_variance(variance: Floats) -> Floats:
+    """The degrees of freedom of the chi-square whose log has this variance."""
+    half = 0.5 + 1 / np.maximum(variance, 1e-9)
+    for _ in range(4):  # of Newton's method on the reciprocal of the trigamma, which is near linear
+        trigamma = polygamma(1, half)
+        half += trigamma * (1 - trigamma / np.maximum(variance, 1e-9)) / polygamma(2, half)
+    return 2 * half
 
-    Both match the moments of the log mean squares (Smyth 2004). The dof are those that the real
-    variation between phases allows, and fewer where the other phases repeat this one or `most` is
-    near, since the three uncertainties add.
+
+def pooled_prior(
+    mean_squares: Floats, profile: Floats, dof: float, n_independent: Floats, most: float
+) -> tuple[Floats, Floats]:
+    """The prior of a stratum's `(phase, channel)` mean squares: each channel's dof, and the centre.
+
+    The centre is a multiple of a power of `profile`, between 0 and 1. It and the dof match the
+    moments of the log mean squares (Smyth 2004). The dof are those that the real variation between
+    phases allows, and fewer where the other phases repeat this one or `most` is near, since the
+    three uncertainties add.
     """
-    logs, sampling = np.log(mean_squares), polygamma(1, dof / 2)
-    variation = np.maximum(logs.var(axis=0) - sampling * (1 - 1 / n_independent), 1e-6)
-    alike = 1 / variation + np.sqrt(1 / variation**2 + 4 / variation)  # inverts the trigamma
+    logs, shape = np.log(mean_squares), np.log(profile) - np.log(profile).mean(axis=0)
+    sampling = polygamma(1, dof / 2)
+    # The ridge is a prior SD of 1 on the power, so that a flat profile explains nothing by chance.
+    power = (logs * shape).mean(axis=0) / (shape.var(axis=0) + sampling / n_independent)
+    trend = np.clip(power, 0, 1) * shape
+    alike = dof_of_log_variance((logs - trend).var(axis=0) - sampling * (1 - 1 / n_independent))
     with np.errstate(divide="ignore"):
         pooled = 1 / (1 / alike + 1 / (dof * (n_independent - 1)) + np.divide(1.0, most))
 
     def bias(n: Floats | float) -> Floats:
         return digamma(n / 2) - np.log(n / 2)
 
-    centre = np.exp(logs.mean(axis=0) - bias(dof) + bias(dof * n_independent) + bias(alike))
-    return pooled + _LEAST_DOF, centre
+    level = logs.mean(axis=0) - bias(dof) + bias(dof * n_independent) + bias(alike)
+    return pooled + _LEAST_DOF, np.exp(level + trend)
 
 
 def trial_weights(residuals: Floats, tail_dof: float | None) -> tuple[Floats, float]:

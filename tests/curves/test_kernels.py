@@ -13,6 +13,7 @@ from bayesmotion.curves.outcomes import Outcome
 from bayesmotion.curves.priors import CurvePriors
 from bayesmotion.curves.sampling import WhiteVariances
 from bayesmotion.curves.strata import Strata
+from bayesmotion.curves.variances import variance_posterior
 
 FORMULAS = [
     "x",
@@ -54,7 +55,7 @@ def log_posterior(outcome, log_variances):
     variances = np.exp(log_variances)
     y, *_, marginal = dense(outcome, variances)
     dof, squares = outcome.prior_dof[:, 0], outcome.strata.expectation @ variances
-    prior = stats.invgamma.logpdf(squares, dof / 2, scale=dof * outcome.prior_centre[:, 0] / 2)
+    prior = stats.invgamma.logpdf(squares, dof / 2, scale=dof * outcome.prior_centre[:, 0, 0] / 2)
     prior += (outcome.priors.share_power - 1) * np.log(variances / squares) + log_variances
     return prior.sum() - (np.linalg.slogdet(marginal)[1] + y @ np.linalg.solve(marginal, y)) / 2
 
@@ -62,13 +63,13 @@ def log_posterior(outcome, log_variances):
 @pytest.mark.parametrize("formula", FORMULAS)
 def test_the_fit_is_at_the_mode_with_the_dense_models_effects(formula):
     outcome = outcome_of(formula)
-    marginals = fit_outcome(outcome).marginals
-    mode = np.log(marginals.variance[:, 0, 0])
+    mode = fit_outcome(outcome).mode[0]
     for step in 0.05 * np.r_[np.eye(len(mode)), -np.eye(len(mode))]:
         assert log_posterior(outcome, mode + step) < log_posterior(outcome, mode)
     mean, covariance = conditional(outcome, np.exp(mode))
-    np.testing.assert_allclose(marginals.mean[:, 0, 0], mean, atol=1e-8)
-    np.testing.assert_allclose(marginals.sensitivity[..., 0, 0].sum(0), covariance, atol=2e-3)
+    means, roots = variance_posterior(outcome, np.arange(1)).effects(mode[None])
+    np.testing.assert_allclose(means[0], mean, atol=1e-8)
+    np.testing.assert_allclose(roots[0] @ roots[0].T, covariance, atol=1e-8)
 
 
 def test_the_kernel_is_the_pymc_model_with_its_effects_integrated_out():
