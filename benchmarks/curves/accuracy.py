@@ -104,7 +104,7 @@ def power(seeds):
     """Each method's threshold is set on the same studies without the bump, to pass 10% of them."""
     for n_people, within, balanced in product((12, 24), (False, True), (True, False)):
         study = Study(n_people, 1, within, balanced)
-        size = (0.8 if within else 1.4) * np.sqrt(12 / n_people)
+        size = (0.55 if within else 0.95) * np.sqrt(12 / n_people)
         null, planted = (
             np.array(
                 [
