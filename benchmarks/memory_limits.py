@@ -33,7 +33,8 @@ WORKFLOWS: dict[str, Callable[[xr.DataArray], object]] = {
     "prepare": lambda trials: bm.prepare.smooth(bm.prepare.remove_spikes(trials)),
     "HMM": lambda trials: bm.HMM(5).fit(trials, **timing.QUIET),
     "diagonal-HMM": lambda trials: bm.HMM(5, covariance="diagonal").fit(trials, **timing.QUIET),
-    "GPDM": lambda trials: bm.GPDM(2).fit(trials, **timing.QUIET),
+    # Later iterations take no more memory, and 130,000 frames would need many minutes of them.
+    "GPDM": lambda trials: bm.GPDM(2, max_iterations=20).fit(trials, **timing.QUIET),
     "find_strategies": lambda trials: bm.find_strategies(trials, **timing.QUIET),
     "kinematic_synergies": lambda trials: bm.kinematic_synergies(trials, **timing.QUIET),
     "compare_groups": lambda trials: bm.compare_groups(trials, "condition"),

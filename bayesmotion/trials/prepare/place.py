@@ -7,7 +7,7 @@ from bayesmotion.arrays import Floats
 from bayesmotion.trials.container import TrialsLike, as_trials, unpad
 from bayesmotion.trials.prepare.root import Root
 from bayesmotion.trials.prepare.series import rebuilt
-from bayesmotion.trials.prepare.stance import Stance
+from bayesmotion.trials.prepare.starting_pose import StartingPose
 from bayesmotion.trials.skeleton import AXES, rotation
 
 _PLACE = ("place_x", "place_y", "place_z", "place_heading")
@@ -46,11 +46,15 @@ def remove_place(
         return _recorded(trials, list(placed), np.array(removed), root.up, bool(root.turns))
     if like is not None and "place" not in like.attrs:
         return trials
-    stance = Stance.fit(trials, up) if like is None else Stance.from_json(like.attrs["place"])
-    if stance is None:
+    reference = (
+        StartingPose.fit(trials, up)
+        if like is None
+        else StartingPose.from_json(like.attrs["place"])
+    )
+    if reference is None:
         return trials
-    moved = _recorded(trials, *stance.placed(trials), AXES[stance.up], stance.turns)
-    return moved.assign_attrs(place=stance.to_json())
+    moved = _recorded(trials, *reference.placed(trials), AXES[reference.up], reference.turns)
+    return moved.assign_attrs(place=reference.to_json())
 
 
 def _recorded(

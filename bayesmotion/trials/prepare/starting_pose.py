@@ -14,18 +14,23 @@ from bayesmotion.trials.skeleton import AXES, rotation
 
 _COORDINATE = re.compile(r"(.+?)[_.: -]*([xyz])(\d*)", re.IGNORECASE)
 _START = 0.1  # the share of a trial that gives its starting pose
-_STILLNESS = 0.05  # of the mean motion is added to each marker's, so that none has all the weight
-# Triples with no unit are markers if a common shift explains this much of how their starts differ.
+# A marker's weight is the inverse of its motion. This share of the mean motion is added to each, so
+# that no still marker takes all the weight.
+_STILLNESS = 0.05
+# Triples with no unit are markers if a rigid move explains this share of how their starts differ.
 _COMMON_SHIFT = 0.7
-_ROUNDS = 3  # of aligning the starts and averaging them again
-_FIXED = 0.01  # of the usual marker's SD over all trials: one with less stands on the room
-_ELSEWHERE = 0.9  # of how starts differ is explained by place if people moved and a marker did not
-_CLEARER = 4.0  # times better must turning fit, to overrule the body's shape or its lack of width
-_SLENDER = 0.3  # width over size of a pose, such as one leg, whose heading is mostly marker error
+_ROUNDS = 3  # of generalised Procrustes analysis: aligning the starts, and averaging them again
+# A marker is fixed to the room if its SD over all trials is under this share of the median SD, and
+# a rigid move explains this share of how the other markers' starts differ.
+_FIXED, _ELSEWHERE = 0.01, 0.9
+# Turning must fit this many times better to overrule the guessed vertical, or to be applied to a
+# slender pose.
+_LEAST_F_RATIO = 4.0
+_SLENDER = 0.3  # width over size; a narrower pose, such as one leg's, hardly shows its heading
 
 
 @dataclass(frozen=True)
-class Stance:
+class StartingPose:
     """The starting pose that trials are aligned with, in the unit of the first marker."""
 
     channels: list[list[str]]  # (marker, axis); "" where a marker lacks the axis
@@ -35,8 +40,8 @@ class Stance:
     turns: bool = True  # whether the markers show a heading
 
     @classmethod
-    def fit(cls, trials: xr.DataArray, up: str | None) -> "Stance | None":
-        """The average stance of the trials' markers, if they have any."""
+    def fit(cls, trials: xr.DataArray, up: str | None) -> "StartingPose | None":
+        """The average starting pose of the trials' markers, if they have any."""
         channels, has_units = _marker_channels(trials)
         if not channels:
             return None
@@ -53,16 +58,16 @@ class Stance:
         free = ~(variance < _FIXED**2 * np.median(np.nan_to_num(variance)))
         if 3 <= free.sum() < len(free):
             worn = [axes for axes, is_free in zip(channels, free, strict=True) if is_free]
-            stance = cls._of(worn, poses[:, free], moves[free], up)
-            if stance._explains(poses[:, free], _ELSEWHERE):
-                return stance
-        stance = cls._of(channels, poses, moves, up)
-        return stance if has_units or stance._explains(poses, _COMMON_SHIFT) else None
+            reference = cls._of(worn, poses[:, free], moves[free], up)
+            if reference._explains(poses[:, free], _ELSEWHERE):
+                return reference
+        reference = cls._of(channels, poses, moves, up)
+        return reference if has_units or reference._explains(poses, _COMMON_SHIFT) else None
 
     @classmethod
     def _of(
         cls, channels: list[list[str]], poses: Floats, moves: Floats, up: str | None
-    ) -> "Stance":
+    ) -> "StartingPose":
         shape = _mean(poses - _mean(poses.swapaxes(0, 1))[:, None])
         _, y, z = np.nansum(shape**2, axis=0)
         guess = 2 if z >= y or not any(axes[2] for axes in channels) else 1
@@ -70,38 +75,44 @@ class Stance:
         weights = 1 / (moves + _STILLNESS * moves.mean() + np.finfo(float).eps)
         turns = len(channels) >= 3 and all(map(all, channels))  # not for markers in a plane
         axis = AXES.index(up) if up else guess
-        stance = cls(channels, fullest, weights / weights.sum(), axis, turns)._averaged(poses)
+        reference = cls(channels, fullest, weights / weights.sum(), axis, turns)._procrustes_mean(
+            poses
+        )
         if not turns:
-            return stance
+            return reference
 
         # A foot, or someone lying down, is longest along the floor. Heights then differ least.
         scatter = np.nansum((poses - _mean(poses)) ** 2, axis=(0, 1))
         if not up and scatter[3 - guess] < scatter[guess]:
-            other = replace(stance, pose=fullest, up=3 - guess)._averaged(poses)
-            if _CLEARER * other._misfit(poses).sum() < stance._misfit(poses).sum():
-                stance = other
+            other = replace(reference, pose=fullest, up=3 - guess)._procrustes_mean(poses)
+            if (
+                _LEAST_F_RATIO * other._residual_squares(poses).sum()
+                < reference._residual_squares(poses).sum()
+            ):
+                reference = other
 
-        extent = np.nansum((stance.pose - _mean(stance.pose)) ** 2, axis=0)
-        floor = np.arange(3) != stance.up
+        extent = np.nansum((reference.pose - _mean(reference.pose)) ** 2, axis=0)
+        floor = np.arange(3) != reference.up
         if len(poses) > 1 and extent[floor].sum() < _SLENDER**2 * extent.sum():
-            still = replace(stance, turns=False)._averaged(poses)
+            still = replace(reference, turns=False)._procrustes_mean(poses)
             turned, unturned = (
-                s.weights @ s._misfit(poses)[:, floor].sum(axis=1) for s in (stance, still)
+                s.weights @ s._residual_squares(poses)[:, floor].sum(axis=1)
+                for s in (reference, still)
             )
             # An F ratio: a heading is one of a pose's degrees of freedom along the floor.
-            if unturned - turned < _CLEARER * turned / (2 * len(channels) - 3):
+            if unturned - turned < _LEAST_F_RATIO * turned / (2 * len(channels) - 3):
                 return still
-        return stance
+        return reference
 
-    def _averaged(self, poses: Floats) -> "Stance":
-        stance = self
+    def _procrustes_mean(self, poses: Floats) -> "StartingPose":
+        reference = self
         for _ in range(_ROUNDS):
-            aligned, shifts, headings = stance._aligned(poses)
+            aligned, shifts, headings = reference._aligned(poses)
             # Back to the average place and heading, so that the order of trials does not matter.
             turn = np.angle(np.exp(1j * headings).sum())
-            pose = stance.moved(_mean(aligned), np.zeros(3), -turn) + shifts.mean(axis=0)
-            stance = replace(stance, pose=pose)
-        return stance
+            pose = reference.moved(_mean(aligned), np.zeros(3), -turn) + shifts.mean(axis=0)
+            reference = replace(reference, pose=pose)
+        return reference
 
     def _aligned(self, poses: Floats) -> tuple[Floats, Floats, Floats]:
         """The poses with their places undone, and their shifts and headings."""
@@ -112,18 +123,19 @@ class Stance:
             np.array(headings),
         )
 
-    def _misfit(self, poses: Floats) -> Floats:
+    def _residual_squares(self, poses: Floats) -> Floats:
         """`(marker, axis)` sums of squares between the poses, once aligned."""
         aligned = self._aligned(poses)[0]
         return np.nansum((aligned - _mean(aligned)) ** 2, axis=0)
 
     def _explains(self, poses: Floats, share: float) -> bool:
         return bool(
-            self._misfit(poses).sum() < (1 - share) * np.nansum((poses - _mean(poses)) ** 2)
+            self._residual_squares(poses).sum()
+            < (1 - share) * np.nansum((poses - _mean(poses)) ** 2)
         )
 
     def placed(self, trials: xr.DataArray) -> tuple[list[Floats], Floats]:
-        """Each trial in this stance's place, and the shift and heading that it had."""
+        """Each trial in this starting pose's place, and the shift and heading that it had."""
         columns, factors = _columns(trials, self.channels)
         sequences, places = [], []
         for values in unpad(trials):
@@ -136,7 +148,7 @@ class Stance:
         return sequences, np.array(places)
 
     def place_of(self, pose: Floats) -> tuple[Floats, float]:
-        """The shift, and the turn about the vertical in radians, from this stance to `pose`."""
+        """The shift, and the turn about the vertical in radians, from this pose to `pose`."""
         both = np.isfinite(pose + self.pose).all(axis=1)
         if not both.any():
             return np.zeros(3), 0.0
@@ -170,8 +182,8 @@ class Stance:
         )
 
     @classmethod
-    def from_json(cls, text: str) -> "Stance":
-        """The stance that `to_json` wrote."""
+    def from_json(cls, text: str) -> "StartingPose":
+        """The starting pose that `to_json` wrote."""
         channels, pose, weights, *rest = json.loads(text)
         return cls(channels, np.array(pose), np.array(weights), *rest)
 
