@@ -40,6 +40,7 @@ WORKFLOWS: dict[str, Callable[[xr.DataArray], object]] = {
     "compare_groups": lambda trials: bm.compare_groups(trials, "condition"),
     "moves": lambda trials: bm.segment(trials, **timing.QUIET),
     "activities": lambda trials: bm.segment(trials, "activity", **timing.QUIET),
+    "cycles": lambda trials: bm.segment(trials, "cycle", **timing.QUIET),
     "select_model": lambda trials: bm.select_model(trials, **timing.QUIET),
     "synergies": lambda trials: bm.extract_primitives(trials, "nmf", 3, **timing.QUIET),
 }

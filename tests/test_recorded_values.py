@@ -43,13 +43,16 @@ OTHERS = {
     "TimeVaryingSynergies": fit_of(bm.TimeVaryingSynergies(1)),
     "BayesianBinning": fit_of(bm.BayesianBinning()),
     "segment": lambda trials: bm.segment(trials, **QUIET),
+    "activities": lambda trials: bm.segment(trials, "activity", **QUIET),
+    "cycles": lambda trials: bm.segment(trials, "cycle", **QUIET),
+    "select_model": lambda trials: bm.select_model(trials, ["ppca"], [1, 2], **QUIET),
     "extract_primitives": lambda trials: bm.extract_primitives(trials, "ppca", 1, **QUIET),
 }
 
 
 def observed(result):
-    (name,) = (n for n in ("y", "trials") if n in result["observed_data"])
-    return result["observed_data"].to_dataset()[name]
+    group = next(node for node in result.subtree if node.name == "observed_data").to_dataset()
+    return group["y" if "y" in group else "trials"]
 
 
 @pytest.mark.parametrize("name", ABOUT_PEOPLE | OTHERS)
@@ -63,7 +66,7 @@ def test_a_result_keeps_the_values_and_names_the_suspects(name, tmp_path):
     text = bm.summary(result)
     assert "TA in trial 1 at frame 20" in text and "VL in trial 6 at frames 8 to 21" in text
     assert ("not of people" in "".join(text.splitlines()[:3])) == (
-        name not in ("segment", "BayesianBinning")
+        name not in ("segment", "activities", "cycles", "BayesianBinning")
     )
 
 

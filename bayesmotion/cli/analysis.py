@@ -42,7 +42,14 @@ def analyse_files(
     outputs = Outputs(
         arguments.output, table, arguments.figure, arguments.report, arguments.overwrite, cut
     )
-    files = outputs.without_own(arguments.files)
+    files = arguments.files
+    if cut and _resolved(cut).exists():  # saved trials in a folder would be read, so list its files
+        from bayesmotion.io.reading.files import recording_files
+
+        files = [
+            str(path) for path in recording_files(files, arguments.format, arguments.metadata)[0]
+        ]
+    files = outputs.without_own(files)
     outputs.check(files)
     trials = read_trials(files, arguments)
     try:
@@ -89,12 +96,7 @@ class Outputs:
 
     def without_own(self, inputs: Sequence[str]) -> list[str]:
         """The inputs less the outputs of an earlier run, which a shell's `*` lists among them."""
-        targets = {_resolved(path): kind for path, kind in self._kinds()}
-        own = [
-            target
-            for target, kind in targets.items()
-            if target.is_file() and (earlier := earlier_output(target)) and earlier.kind == kind
-        ]
+        own = [_resolved(path) for path, kind in self._kinds() if _is_own(_resolved(path), kind)]
         return [name for name in inputs if _resolved(name) not in own] or list(inputs)
 
     def check(self, inputs: Sequence[str] = ()) -> None:
@@ -135,6 +137,14 @@ class Outputs:
             is_saved = self.result and self.result not in failures
             kept = f"the result is in {self.result}" if is_saved else _rescued(result)
             raise OSError("; ".join([*failures.values(), kept]))
+
+
+def _is_own(path: Path, kind: OutputKind) -> bool:
+    """Whether a command wrote this file. Saved trials are recordings, unless they were cut."""
+    earlier = earlier_output(path) if path.is_file() else None
+    if earlier is None or earlier.kind != kind:
+        return False
+    return kind != "trials" or "start_frame" in earlier.users_contents
 
 
 def _rescued(result: "xr.DataTree") -> str:

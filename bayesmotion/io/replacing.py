@@ -90,6 +90,8 @@ def check_replaceable(
         reason = f"only {_NAMES[kind]} is replaced"
     elif earlier.edited:
         reason = "another program may have changed it"
+    elif kind == "trials" and not contents:  # their labels are compared once the new ones are known
+        return target
     elif lost := sorted(earlier.users_contents.difference(contents)):
         named = ", ".join(lost[:3]) + ", ..." * (len(lost) > 3)
         reason = f"has {named}, which would be lost" if contents else "has additions of yours"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import xarray as xr
 
-from bayesmotion.io.results import group, kind_of
+from bayesmotion.io.results import kind_of
 from bayesmotion.trials.faults import suspect_notes
 from bayesmotion.trials.padding import DIMS
 from bayesmotion.trials.subjects import scope_notes
@@ -140,7 +140,7 @@ def summary(result: Result) -> Summary:
 
 def _observed_trials(result: Result) -> xr.DataArray | None:
     """The recordings that a result keeps, if it keeps any."""
-    if not isinstance(result, xr.DataTree) or "observed_data" not in result.children:
-        return None
-    arrays = group(result, "observed_data").data_vars.values()
+    nodes = result.subtree if isinstance(result, xr.DataTree) else ()  # a selection nests a fit
+    groups = (node.to_dataset() for node in nodes if node.name == "observed_data")
+    arrays = (array for observed in groups for array in observed.data_vars.values())
     return next((a for a in arrays if a.dims == DIMS and "n_frames" in a.coords), None)

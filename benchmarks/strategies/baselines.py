@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from benchmarks.curves.accuracy import plant, squats
 from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import adjusted_rand_score
 from sklearn.metrics.cluster import contingency_matrix
@@ -21,6 +20,7 @@ from sklearn.model_selection import KFold
 import bayesmotion as bm
 from bayesmotion.trials.skeleton import Dof, Joint
 from benchmarks.strategies.accuracy import best_node_f1, overlapping, problems, recordings, targeted
+from benchmarks.strategies.comparisons import plant, squats
 
 type Method = Callable[..., xr.DataTree]
 type Rows = Iterator[tuple[str, str]]

@@ -155,11 +155,20 @@ def test_a_failure_leaves_nothing(tmp_path):
 def test_a_command_run_twice_on_a_folder_does_not_read_its_outputs(tmp_path, capsys, by_shell):
     bm.write(steps(), tmp_path / "walk.csv")
     outputs = ["-o", str(tmp_path / "a.nc"), "--csv", str(tmp_path / "segments.csv"), "--quiet"]
+    outputs += ["--cut", str(tmp_path / "moves.nc")]
     for _ in range(2):
         inputs = tmp_path.iterdir() if by_shell else [tmp_path]
         assert main(["segment", *map(str, inputs), *outputs]) == 0
         assert list(bm.load(tmp_path / "a.nc")["observed_data"]["file"]) == ["walk.csv"]
     assert capsys.readouterr() == ("", "")
+
+
+def test_a_command_does_not_cut_over_the_saved_trials_that_it_reads(tmp_path, capsys):
+    for name in ("a.nc", "b.nc"):
+        bm.save(steps(), tmp_path / name)
+    assert main(["segment", str(tmp_path), "--cut", str(tmp_path / "a.nc")]) == 1
+    assert "one of the input files" in capsys.readouterr().err
+    xr.testing.assert_identical(bm.load(tmp_path / "a.nc"), steps())
 
 
 def test_a_command_replaces_an_edited_table_only_when_told(tmp_path, capsys):

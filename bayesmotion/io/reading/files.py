@@ -122,7 +122,7 @@ def read(
         dims=_dims(dims),
         skeleton=None if skeleton is None else Path(skeleton).expanduser(),
     )
-    paths, skipped = _recording_files(source, format, metadata)
+    paths, skipped = recording_files(source, format, metadata)
     named = {} if pattern is None else labels_from_names(paths, pattern)
 
     files, n_values = {}, 0
@@ -153,7 +153,7 @@ def _format_name(format: str) -> str:
     return name if name in FORMATS else by_suffix[0]
 
 
-def _recording_files(
+def recording_files(
     source: Source, format: str | None, metadata: Table | None
 ) -> tuple[list[Path], list[Path]]:
     """The files that `read` takes, and those in a folder or a glob that it passes over."""
