@@ -36,6 +36,7 @@ WORKFLOWS: dict[str, Callable[[xr.DataArray], object]] = {
     # Later iterations take no more memory, and 130,000 frames would need many minutes of them.
     "GPDM": lambda trials: bm.GPDM(2, max_iterations=20).fit(trials, **timing.QUIET),
     "find_strategies": lambda trials: bm.find_strategies(trials, **timing.QUIET),
+    "published": lambda trials: bm.find_strategies(trials, method="published", **timing.QUIET),
     "kinematic_synergies": lambda trials: bm.kinematic_synergies(trials, **timing.QUIET),
     "compare_groups": lambda trials: bm.compare_groups(trials, "condition"),
     "moves": lambda trials: bm.segment(trials, **timing.QUIET),

@@ -9,7 +9,7 @@ import xarray as xr
 
 from bayesmotion.arrays import Floats, Integers
 from bayesmotion.hmm.kernels.density import unconstrained_log_posterior
-from bayesmotion.hmm.kernels.em import Chain, ChainFit, Sequences
+from bayesmotion.hmm.kernels.em import MAX_CHANNELS, Chain, ChainFit, Sequences
 from bayesmotion.hmm.kernels.hessian import observed_information
 from bayesmotion.hmm.kernels.search import COARSE_TOLERANCE, TOLERANCE, highest_mode
 from bayesmotion.hmm.priors import HMMPriors
@@ -32,7 +32,6 @@ from bayesmotion.trials.scaling import Scaling
 if TYPE_CHECKING:
     import pymc as pm
 
-_MAX_CHANNELS = 500  # each state has a matrix of channel by channel, which every step inverts
 _CLEAR_LEAD = 1.0  # standard errors over trials, as in cross-validation's one-standard-error rule
 _MAX_WHITENED = 3000  # with more parameters, whitening a step costs as much as many gradients
 _UNUSED = 0.5  # expected frames, over all trials, below which a state is reported as unused
@@ -61,7 +60,7 @@ class HMMProblem(Problem):
     def __post_init__(self) -> None:
         super().__init__(self.trials)
         self.scaling = Scaling.fit(self.trials)
-        self.scaling.check_width(_MAX_CHANNELS, "an HMM")
+        self.scaling.check_width(MAX_CHANNELS, "an HMM")
         self.n_channels = int(self.scaling.kept.sum())
         self.sequences = self.scaling.apply(self.trials)
         self.data = Sequences(self.sequences, diagonal=self.diagonal)

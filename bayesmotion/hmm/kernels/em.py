@@ -13,6 +13,7 @@ from bayesmotion.hmm.priors import HMMPriors
 from bayesmotion.inference.supports import Point
 from bayesmotion.inference.threads import map_threads, stop_if_cancelled
 
+MAX_CHANNELS = 500  # each state has a matrix of channel by channel, which every step inverts
 _CHUNK = 6_000  # frames in a thread's task; fixed, so that sums do not depend on the threads
 # Once an iteration gains fewer nats a frame than this, EM moves along a straight line, and SQUAREM
 # extrapolates it. Extrapolating earlier would change which mode a start leads to.

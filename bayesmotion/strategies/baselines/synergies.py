@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from bayesmotion.arrays import Floats
-from bayesmotion.hmm.kernels.em import Sequences
+from bayesmotion.hmm.kernels.em import MAX_CHANNELS, Sequences
 from bayesmotion.inference.model import check_count
 from bayesmotion.inference.running import RandomSeed, progress, resolve_seed
 from bayesmotion.inference.threads import map_threads, serial_blas
@@ -80,6 +80,7 @@ def kinematic_synergies(
     with serial_blas():
         study = Study.of(trials, n_strategies, remove_place)
         most = min(N_STATES, len(trials) * study.curves.shape[2])
+        study.scaling.check_width(MAX_CHANNELS, "the HMM of each trial")
         if n_synergies is not None:
             check_count("n_synergies", n_synergies)
             if n_synergies > most:
