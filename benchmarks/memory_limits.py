@@ -39,6 +39,7 @@ WORKFLOWS: dict[str, Callable[[xr.DataArray], object]] = {
     "published": lambda trials: bm.find_strategies(trials, method="published", **timing.QUIET),
     "kinematic_synergies": lambda trials: bm.kinematic_synergies(trials, **timing.QUIET),
     "compare_groups": lambda trials: bm.compare_groups(trials, "condition"),
+    "regress": lambda trials: bm.regress(trials, "condition", **timing.QUIET),
     "moves": lambda trials: bm.segment(trials, **timing.QUIET),
     "activities": lambda trials: bm.segment(trials, "activity", **timing.QUIET),
     "cycles": lambda trials: bm.segment(trials, "cycle", **timing.QUIET),

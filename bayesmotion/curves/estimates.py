@@ -54,11 +54,17 @@ class Reading:
         """Whether an effect that is real with this probability has zero within its intervals."""
         return 1 - probability_real > (1 - self.ci_prob) / 2
 
-    def estimates(self, posterior: Student, grid: xr.Dataset, real: float = 1.0) -> xr.Dataset:
-        """Of an effect that is exactly zero with the probability `1 - real`."""
+    def estimates(
+        self, posterior: Student, grid: xr.Dataset, real: float = 1.0, n_together: int = 1
+    ) -> xr.Dataset:
+        """Of an effect that is exactly zero with the probability `1 - real`.
+
+        Its band holds together with those of a factor's other levels, `n_together` in all, by
+        Sidak's inequality.
+        """
         per_channel = self.bands == "channel"
         lower, upper = posterior.interval(self.ci_prob)
-        band_lower, band_upper = posterior.band(self.ci_prob, per_channel)
+        band_lower, band_upper = posterior.band(self.ci_prob ** (1 / n_together), per_channel)
         if self.maybe_zero(real):
             lower, band_lower = np.minimum([lower, band_lower], 0)
             upper, band_upper = np.maximum([upper, band_upper], 0)
@@ -70,10 +76,10 @@ class Reading:
             "band_lower": (POINT, band_lower),
             "band_upper": (POINT, band_upper),
             "differs": (POINT, (band_lower > 0) | (band_upper < 0)),
-            "probability": real * posterior.probability_beyond(smallest).max(),
+            "probability": real * posterior.probability_beyond(smallest).max() ** n_together,
             "channel_probability": (
                 "channel",
-                real * posterior.probability_beyond(smallest, per_channel),
+                real * posterior.probability_beyond(smallest, per_channel) ** n_together,
             ),
         }
         return grid.assign(variables)

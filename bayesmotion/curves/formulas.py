@@ -63,6 +63,7 @@ class Design:
         self.variables_of: list[set[str]] = [
             term.var_names - {""} for term in common.terms.values() for _ in term.labels
         ]
+        self.n_columns = [len(t.labels) for t in common.terms.values() for _ in t.labels]
         # `fixed @ standardiser` has orthogonal columns with a mean square of 1.
         self.standardiser = np.linalg.inv(_checked_triangle(self.fixed, self.terms))
         self.standardised = self.fixed @ self.standardiser
@@ -125,10 +126,11 @@ class Design:
 
 
 def table_of(trials: xr.DataArray | xr.Dataset) -> pd.DataFrame:
-    """The trials' metadata, a column for each coordinate."""
+    """The trials' metadata, a column for each coordinate. Dates become a factor's levels."""
     shape = trials["trial"].shape
     coords = trial_coords(trials["trial"])
-    return pd.DataFrame({name: np.broadcast_to(c.values, shape) for name, c in coords.items()})
+    table = pd.DataFrame({name: np.broadcast_to(c.values, shape) for name, c in coords.items()})
+    return table.astype(dict.fromkeys(table.select_dtypes(["datetime", "timedelta"]), "str"))
 
 
 def quoted(name: str) -> str:

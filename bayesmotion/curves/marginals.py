@@ -15,6 +15,7 @@ from scipy.special import betainc, chdtri, stdtr, stdtrit
 from bayesmotion.arrays import Floats
 
 _N_DIRECTIONS = 2000  # behind a band: its level is then within 0.7 points of 90%
+_RAREST = 0.005  # the smallest rate that they resolve; limits for rarer ones are extrapolated
 _N_ANGLES = 2048  # at which a draw's quantile is tabulated
 _DOF_STEPS = 50  # of that table, in 1 / dof
 _LEAST_SHARE = 0.25  # of a variance, for a stratum's residuals to shape the copula
@@ -37,9 +38,8 @@ class Student:
 
     def band(self, probability: float, per_channel: bool = False) -> tuple[Floats, Floats]:
         """Limits that hold the whole field with `probability`, or each channel's curve."""
-        tails = self._least_tails(per_channel)
-        tail = np.clip(np.quantile(tails, 1 - probability, axis=0), 1e-15, 1 - probability)
-        return self.interval(1 - tail)
+        rate = 1 - probability
+        return self.interval(1 - rate / self.n_comparisons(rate, per_channel))
 
     def probability_beyond(self, smallest: Floats | float, per_channel: bool = False) -> Floats:
         """For each channel, the level of the widest band that somewhere lies beyond `smallest`.
@@ -52,9 +52,12 @@ class Student:
         seen = np.nan_to_num(2 * stdtr(self.dof, -excess), nan=1.0).min(axis=0)
         return (self._least_tails(per_channel) > seen).mean(axis=0)
 
-    def n_comparisons(self, level: float) -> float:
-        """How many independent points would pass a limit as often as this field does at `level`."""
-        return level / max(float(np.quantile(self._least_tails(False), level)), 1e-15)
+    def n_comparisons(self, rate: float, per_channel: bool = False) -> Floats:
+        """The rate at which the field somewhere passes a limit, over the rate for one point."""
+        rate = max(rate, _RAREST)
+        return rate / np.clip(
+            np.quantile(self._least_tails(per_channel), rate, axis=0), 1e-13, rate
+        )
 
     def errors(self, n_draws: int, rng: np.random.Generator) -> np.ndarray:
         """`(draw, phase, channel)` draws of the standard t variables, in single precision."""

@@ -139,10 +139,7 @@ class CurveRegression:
             found = [
                 isinstance(given, xr.DataTree) and STRATEGY in own for own in design.variables_of
             ]
-            real = {
-                t: distinct if is_found else 1.0
-                for t, is_found in zip(design.terms, found, strict=True)
-            }
+            real = [distinct if is_found else 1.0 for is_found in found]
             tree |= _effect_groups(fit, curves, trials, reading, real)
             tree["variance"] = results.variance_group(fit, curves, subject_name(trials), ci_prob)
             tree["observed_data"] = trials.to_dataset(name="trials")
@@ -155,7 +152,7 @@ class CurveRegression:
         statistics = dict(inference.statistics)
         if any(found):
             statistics["probability_distinct"] = distinct
-            notes += [MAYBE_ONE] * reading.maybe_zero(min(real.values()))
+            notes += [MAYBE_ONE] * reading.maybe_zero(distinct)
         texts = {
             "formula": design.formula,
             "notes": "\n".join(notes + curves.notes(outcome)),
@@ -243,7 +240,7 @@ def _laplace_record(fit: OutcomeFit) -> Inference:
 
 
 def _effect_groups(
-    fit: OutcomeFit, curves: Curves, trials: xr.DataArray, reading: Reading, real: dict[str, float]
+    fit: OutcomeFit, curves: Curves, trials: xr.DataArray, reading: Reading, real: list[float]
 ) -> dict[str, xr.Dataset]:
     """The effects on amplitude, duration and timing, and the posteriors that `contrast` reads."""
     n_frames, rate = (trials[name].values[curves.order] for name in ("n_frames", "rate"))
@@ -258,7 +255,7 @@ def _effect_groups(
     units = {"duration": "s" if timed else "frames", "timing": "of the movement"}
     tree = {}
     for name, own in marginals.items():
-        effects = results.effects_group(name, own, curves.grid, reading, real)
+        effects = results.effects_group(name, own, curves.grid, reading, fit.outcome.design, real)
         tree[name if name in units else "effects"] = effects
         tree[f"marginals/{name}"] = own.to_dataset()
         if name in units:

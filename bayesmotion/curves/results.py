@@ -6,7 +6,7 @@ import xarray as xr
 from bayesmotion.arrays import Floats, Integers
 from bayesmotion.curves.estimates import POINT, Reading, grid_of, with_peaks, with_ranks
 from bayesmotion.curves.fit import OutcomeFit
-from bayesmotion.curves.formulas import INTERCEPT
+from bayesmotion.curves.formulas import INTERCEPT, Design
 from bayesmotion.curves.marginals import Marginals, Student
 from bayesmotion.curves.strata import independent_phases
 from bayesmotion.curves.study import Curves
@@ -26,14 +26,19 @@ _OF_ONE_CHANNEL = [
 
 
 def outcome_estimates(
-    name: str, posterior: Student, grid: xr.Dataset, reading: Reading, real: float = 1.0
+    name: str,
+    posterior: Student,
+    grid: xr.Dataset,
+    reading: Reading,
+    real: float = 1.0,
+    n_together: int = 1,
 ) -> xr.Dataset:
     """The estimates of one effect on the outcome `amplitude`, `timing` or `duration`."""
     if name == "amplitude":
-        return with_ranks(with_peaks(reading.estimates(posterior, grid, real)))
+        return with_ranks(with_peaks(reading.estimates(posterior, grid, real, n_together)))
     label = np.array([name])
     alone = grid_of(grid["phase"].values[: len(posterior.location)], label, label, label)
-    estimates = Reading(reading.ci_prob).estimates(posterior, alone, real)
+    estimates = Reading(reading.ci_prob).estimates(posterior, alone, real, n_together)
     estimates = estimates[_OF_ONE_CHANNEL].isel(channel=0, drop=True)
     if name == "timing":
         return estimates
@@ -41,17 +46,22 @@ def outcome_estimates(
 
 
 def effects_group(
-    name: str, marginals: Marginals, grid: xr.Dataset, reading: Reading, real: dict[str, float]
+    name: str,
+    marginals: Marginals,
+    grid: xr.Dataset,
+    reading: Reading,
+    design: Design,
+    real: list[float],
 ) -> xr.Dataset:
     """Every term's estimates. `real` has each term's probability of not being an artefact."""
     each = [
-        outcome_estimates(name, marginals.student(row), grid, reading, real[term])
-        for term, row in zip(real, np.eye(len(real)), strict=True)
+        outcome_estimates(name, marginals.student(row), grid, reading, real[k], design.n_columns[k])
+        for k, row in enumerate(np.eye(len(real)))
     ]
     effects = xr.concat(
         each, "term", data_vars="all", coords="minimal", compat="override", join="override"
     )
-    effects = effects.assign_coords(term=list(real))
+    effects = effects.assign_coords(term=design.terms)
     is_effect = effects["term"] != INTERCEPT  # a level, which differs from nothing
     for variable in {"probability", "channel_probability"} & set(effects):
         effects[variable] = effects[variable].where(is_effect)

@@ -18,7 +18,6 @@ from bayesmotion.trials.prepare import place
 from bayesmotion.trials.subjects import subject_name, subjects_of, with_subject
 
 _LEAST_SUBJECTS = 4  # the SD of fewer than three others says next to nothing
-_RAREST = 0.005  # the smallest probability that the copula's draws resolve
 _FORMULA = "own + (1 | subject)"
 
 
@@ -104,7 +103,7 @@ def _scored(
 ) -> xr.Dataset:
     """One person's difference, and how rare it is among all people, phases and channels."""
     level = (1 - reading.ci_prob) / n_people
-    n_searched = n_people * posterior.n_comparisons(max(level, _RAREST))
+    n_searched = n_people * posterior.n_comparisons(level).item()
     in_sds = np.sqrt(n_people / (n_people - 1))  # the others' mean has an error of its own
     with np.errstate(invalid="ignore"):
         t = np.abs(posterior.location) / posterior.scale

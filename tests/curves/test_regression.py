@@ -62,7 +62,8 @@ def test_the_draws_are_in_the_users_units_and_agree_with_the_intervals_and_bands
     whole = ((effects["band_lower"] < draws) & (draws < effects["band_upper"])).all(
         ("phase", "channel")
     )
-    np.testing.assert_allclose(whole.mean(("chain", "draw")), 0.9, atol=0.05)
+    by_factor = whole.groupby(whole["term"].str.slice(0, 5).rename("factor")).all()
+    np.testing.assert_allclose(by_factor.mean(("chain", "draw")), 0.9, atol=0.05)
 
 
 @pytest.mark.parametrize("paired", [False, True])
@@ -111,6 +112,16 @@ def test_gaps_are_left_out_and_a_wild_trial_is_discounted(fit):
     assert ((result["effects/upper"] - result["effects/estimate"]) / reach).mean() < 1.2
     assert "Gaps in" in bm.summary(result)
     xr.testing.assert_equal(result["observed_data/trials"], trials)
+
+
+def test_a_term_has_no_effect_where_one_of_its_groups_was_never_seen():
+    trials = experiment()
+    trials[trials["group"] == "old", :5, 0] = np.nan
+    result = bm.regress(trials, "group", draws=10, groups="posterior_predictive")
+    unknown = result["effects/estimate"].sel(term="group[young]").isnull()
+    assert unknown[:5, 0].all() and unknown.sum() == 5
+    assert "whole group has a gap: hip_x" in bm.summary(result)
+    assert np.isfinite(result["log_likelihood/curves"]).all()
 
 
 def test_white_noise_is_smoothed_away_and_an_impact_peak_is_not():

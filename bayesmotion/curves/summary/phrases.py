@@ -39,13 +39,13 @@ def methods_paragraph(settings: Mapping[Any, Any], n_phases: int, aligned: bool 
     if "formula" not in settings:
         return ""
     registered = " and registered by smooth monotone warps" * aligned
-    fitted = "sampled by NUTS" if settings.get("method") == "nuts" else "found by Laplace's method"
+    fitted = "sampled by NUTS" if settings.get("method") == "nuts" else "integrated numerically"
     scope = "all channels" if settings["bands"] == "all" else "each channel"
     return (
         f"Trials were resampled to {n_phases} phases{registered}, and white noise was removed by "
         f"regression splines. A Bayesian linear mixed model, {settings['formula']}, was fitted at "
         "each phase and channel, with variances partially pooled over phases and outlying trials "
-        f"downweighted as Student's t curves. The posterior was {fitted}. A copula estimated from "
+        f"downweighted as Student's t curves. The variances were {fitted}. A copula estimated from "
         f"the residual curves joined the marginal posteriors into {settings['ci_prob']:.0%} bands "
         f"that hold over the whole movement and {scope}."
     )

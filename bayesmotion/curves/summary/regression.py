@@ -40,7 +40,7 @@ def _regression(fit: xr.DataTree) -> str:
     lines = [
         _finding(fit, terms),
         f"Model: {record.attrs['formula']}, on {credited(size, fit)}.",
-        _coverage(settings["ci_prob"], settings["bands"]),
+        _coverage(settings["ci_prob"], settings["bands"]) + " A covariate's effect is per unit.",
     ]
     if "probability_distinct" in record:
         distinct = probability(float(record["probability_distinct"]))
@@ -70,7 +70,7 @@ def _finding(fit: xr.DataTree, terms: list[str]) -> str:
 
 def _coverage(ci_prob: float, bands: str) -> str:
     held = "all phases and channels together" if bands == "all" else "each channel's whole curve"
-    return f"Limits are {ci_prob:.0%} bands that hold {held}. A covariate's effect is per unit."
+    return f"Limits are {ci_prob:.0%} bands that hold {held}."
 
 
 def _with_prefix(data: xr.Dataset, prefix: str) -> xr.Dataset | None:

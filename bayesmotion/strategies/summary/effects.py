@@ -62,3 +62,20 @@ def _interval(draws: xr.DataArray) -> str:
     lower, median, upper = np.quantile(draws, sorted([0.5, *interval_quantiles()]))
     digits = max(2, 1 - int(np.floor(np.log10(max(upper - lower, 1e-12)))))
     return f"{median:z.{digits}f} ({lower:z.{digits}f} to {upper:z.{digits}f})"
+
+
+def methods(result: xr.DataTree) -> str:
+    """A paragraph for a paper."""
+    settings = settings_of(result)
+    model = (
+        "The choice of strategy was modelled by a Bayesian multinomial regression, with each "
+        "trial's strategy summed out over its membership probabilities"
+        if settings["latent"] is None
+        else f"Each trial's mean on latent variable {settings['latent']} was modelled by a "
+        "Bayesian linear regression"
+    )
+    people = " and normal effects for each person" * ("subject" in result["posterior"].dims)
+    return (
+        f"{model}. It had the centred terms {' + '.join(settings['conditions'])}{people}, and was "
+        f"fitted by {_METHODS[settings['method']]}."
+    )
