@@ -11,7 +11,7 @@ import xarray as xr
 
 from bayesmotion.arrays import Floats
 from bayesmotion.curves.estimates import Reading, SmallestEffect
-from bayesmotion.curves.formulas import Design, table_of
+from bayesmotion.curves.formulas import FormulaDesign, table_of
 from bayesmotion.curves.found import MAYBE_ONE, STRATEGY
 from bayesmotion.curves.marginals import Marginals
 from bayesmotion.curves.results import outcome_estimates
@@ -142,14 +142,14 @@ class FittedDesign:
     """A regression's result, with its formula evaluated again."""
 
     fit: xr.DataTree
-    design: Design
+    design: FormulaDesign
 
     @classmethod
     def of(cls, fit: xr.DataTree) -> "FittedDesign":
         """From a fresh or a loaded result."""
         kind_of(fit, "regression")
         table = table_of(group(fit, "observed_data"))
-        return cls(fit, Design(group(fit, "fit").attrs["formula"], table))
+        return cls(fit, FormulaDesign(group(fit, "fit").attrs["formula"], table))
 
     @property
     def variables(self) -> list[str]:

@@ -41,7 +41,7 @@ class RandomTerm:
         return matrix[:, matrix.any(axis=0)]
 
 
-class Design:
+class FormulaDesign:
     """A formula on a table of trials."""
 
     def __init__(self, formula: str, table: pd.DataFrame) -> None:
@@ -166,7 +166,7 @@ def with_people(formula: str, table: pd.DataFrame, subject: str | None) -> str:
     level = pd.factorize(table[subject])[0]
     slopes = [
         ":".join(part if "(" in part else quoted(part) for part in term.split(":"))
-        for term in Design(formula, table).varying_within(level)
+        for term in FormulaDesign(formula, table).varying_within(level)
     ]
     return f"{formula} + ({' + '.join(['1', *slopes])} | {quoted(subject)})"
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesmotion.arrays import Flags, Floats
-from bayesmotion.curves.formulas import Design
+from bayesmotion.curves.formulas import FormulaDesign
 from bayesmotion.curves.kernels import Equations
 from bayesmotion.curves.priors import CurvePriors
 from bayesmotion.curves.resampling import fill_gaps
@@ -27,7 +27,7 @@ _LEAST_FOR_TAILS = 8  # residual contrasts; fewer cannot show that one trial is 
 class Outcome:
     """Curves, or single values as curves of one phase, ready to be fitted."""
 
-    design: Design
+    design: FormulaDesign
     strata: Strata
     priors: CurvePriors
     values: Floats  # (trial, phase, channel), NaN in gaps
@@ -40,7 +40,9 @@ class Outcome:
     tail_dof: Floats  # (channel,)
 
     @classmethod
-    def of(cls, values: Floats, design: Design, strata: Strata, priors: CurvePriors) -> "Outcome":
+    def of(
+        cls, values: Floats, design: FormulaDesign, strata: Strata, priors: CurvePriors
+    ) -> "Outcome":
         """Gaps are filled only to estimate the hyperparameters."""
         seen, complete = ~np.isnan(values), fill_gaps(values, values)
         weights, tail_dof = np.ones_like(values), np.full(values.shape[2], np.inf)

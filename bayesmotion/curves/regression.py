@@ -13,7 +13,6 @@ from bayesmotion.curves.estimates import Reading, SmallestEffect
 from bayesmotion.curves.fit import (
     OutcomeFit,
     fit_outcome,
-    held_out_log_likelihood,
     matched_to_draws,
 )
 from bayesmotion.curves.formulas import parse, table_of, with_people
@@ -22,7 +21,7 @@ from bayesmotion.curves.model import declare
 from bayesmotion.curves.outcomes import Outcome
 from bayesmotion.curves.priors import CurvePriors
 from bayesmotion.curves.sampling import CurveProblem
-from bayesmotion.curves.study import Curves, further_outcome, phases_for
+from bayesmotion.curves.study import Curves, phases_for
 from bayesmotion.inference.groups import numbered
 from bayesmotion.inference.intervals import CI_PROB
 from bayesmotion.inference.model import FitWarning, check_choice, check_count
@@ -32,12 +31,12 @@ from bayesmotion.inference.running import RandomSeed, resolve_seed
 from bayesmotion.inference.threads import serial_blas
 from bayesmotion.io.results import make_result
 from bayesmotion.trials.container import TrialsLike, as_trials
-from bayesmotion.trials.subjects import subject_name, subjects_of, with_subject
+from bayesmotion.trials.subjects import subject_name, with_subject
 
 if TYPE_CHECKING:
     import pymc as pm
 
-_USUAL_DRAWS, _FEWEST_DRAWS, _LOO_DRAWS, _MOST_REPLICATES = 1000, 50, 1000, 100
+_USUAL_DRAWS, _FEWEST_DRAWS = 1000, 50
 
 
 @dataclass(frozen=True)
@@ -124,7 +123,7 @@ class CurveRegression:
             if draws is None:
                 size = chains * len(design.terms) * len(curves.phase) * trials.sizes["channel"]
                 draws = int(np.clip(results.MOST_DRAWN // size, _FEWEST_DRAWS, _USUAL_DRAWS))
-            tree = _held_out(fit, curves, trials, loo, rng)
+            tree = results.held_out_group(fit, curves, trials, loo, rng)
             if method == "nuts":
                 problem = CurveProblem(fit)
                 start = problem.find_mode(rng, lambda amount: None)
@@ -140,11 +139,11 @@ class CurveRegression:
                 isinstance(given, xr.DataTree) and STRATEGY in own for own in design.variables_of
             ]
             real = [distinct if is_found else 1.0 for is_found in found]
-            tree |= _effect_groups(fit, curves, trials, reading, real)
+            tree |= results.effect_groups(fit, curves, trials, reading, real)
             tree["variance"] = results.variance_group(fit, curves, subject_name(trials), ci_prob)
             tree["observed_data"] = trials.to_dataset(name="trials")
             if wanted:
-                tree |= _predictive_groups(fit, curves, tree["observed_data"], sampled, rng)
+                tree |= results.predictive_groups(fit, curves, tree["observed_data"], sampled, rng)
             posterior = numbered(results.drawn_effects(fit, curves, sampled, chains))
 
         for text in inference.problems:
@@ -237,71 +236,3 @@ def _laplace_record(fit: OutcomeFit) -> Inference:
         'Simplify the random terms, or use method="nuts".'
     )
     return Inference({}, {"converged": not fit.n_unconverged}, [advice] * bool(fit.n_unconverged))
-
-
-def _effect_groups(
-    fit: OutcomeFit, curves: Curves, trials: xr.DataArray, reading: Reading, real: list[float]
-) -> dict[str, xr.Dataset]:
-    """The effects on amplitude, duration and timing, and the posteriors that `contrast` reads."""
-    n_frames, rate = (trials[name].values[curves.order] for name in ("n_frames", "rate"))
-    timed = bool(np.all(rate > 0))
-    durations = n_frames / (rate if timed else 1.0)
-    marginals = {
-        "amplitude": curves.in_units(fit.marginals, fit.outcome.design),
-        "duration": further_outcome(durations[:, None], fit.outcome),
-    }
-    if curves.delay is not None:
-        marginals["timing"] = further_outcome(curves.delay, fit.outcome)
-    units = {"duration": "s" if timed else "frames", "timing": "of the movement"}
-    tree = {}
-    for name, own in marginals.items():
-        effects = results.effects_group(name, own, curves.grid, reading, fit.outcome.design, real)
-        tree[name if name in units else "effects"] = effects
-        tree[f"marginals/{name}"] = own.to_dataset()
-        if name in units:
-            effects.attrs["unit"] = units[name]
-    return tree
-
-
-def _held_out(
-    fit: OutcomeFit, curves: Curves, trials: xr.DataArray, loo: str | None, rng: np.random.Generator
-) -> dict[str, xr.Dataset]:
-    """The `log_likelihood` group, over people or over trials."""
-    if loo is None:
-        return {}
-    people = subjects_of(trials)
-    if loo == "subject" and (people is None or not people.any()):
-        raise ValueError('loo="subject" takes a coordinate that names at least two people')
-    if loo != "trial" and people is not None and people.any():
-        dim, unit, labels = "subject", people, np.unique(trials[subject_name(trials)].values)
-    else:
-        dim, unit, labels = "trial", np.arange(len(trials)), trials["trial"].values
-    log_scale = np.log(curves.scaling.scale[curves.scaling.kept])
-    values = held_out_log_likelihood(fit, unit[curves.order], log_scale, _LOO_DRAWS, rng)
-    pointwise = xr.Dataset({"curves": (("chain", "draw", dim), values[None])}, {dim: labels})
-    return {"log_likelihood": numbered(pointwise)}
-
-
-def _predictive_groups(
-    fit: OutcomeFit,
-    curves: Curves,
-    observed: xr.Dataset,
-    sampled: np.ndarray,
-    rng: np.random.Generator,
-) -> dict[str, xr.Dataset]:
-    """Replicated curves, and beside the recorded trials the curves that the model saw."""
-    size = curves.values[..., 0].size * observed.sizes["channel"]
-    n = int(np.clip(results.MOST_DRAWN // size, 1, _MOST_REPLICATES))
-    replicates = results.replicated_curves(fit, curves, sampled[:: -(-len(sampled) // n)], rng)
-    dims = "trial", "curve_phase", "channel"  # trials may have a coordinate named `phase`
-    coords = {
-        "trial": observed["trial"].values,
-        "curve_phase": curves.phase,
-        "channel": curves.scaling.channel,
-    }
-    seen = results.in_given_order(curves.scaling.restore(curves.values), curves.order)
-    predictive = xr.Dataset({"curves": (("chain", "draw", *dims), replicates[None])}, coords)
-    return {
-        "observed_data": observed.assign(curves=(dims, seen), curve_phase=curves.phase),
-        "posterior_predictive": numbered(predictive),
-    }

@@ -5,15 +5,17 @@ import xarray as xr
 
 from bayesmotion.arrays import Floats, Integers
 from bayesmotion.curves.estimates import POINT, Reading, grid_of, with_peaks, with_ranks
-from bayesmotion.curves.fit import OutcomeFit
-from bayesmotion.curves.formulas import INTERCEPT, Design
+from bayesmotion.curves.fit import OutcomeFit, held_out_log_likelihood
+from bayesmotion.curves.formulas import INTERCEPT, FormulaDesign
 from bayesmotion.curves.marginals import Marginals, Student
 from bayesmotion.curves.strata import independent_phases
-from bayesmotion.curves.study import Curves
+from bayesmotion.curves.study import Curves, further_outcome
+from bayesmotion.inference.groups import numbered
 from bayesmotion.inference.intervals import interval_quantiles, with_interval
+from bayesmotion.trials.subjects import subject_name, subjects_of
 
 MOST_DRAWN = 50_000_000  # values in a group of draws; by default there are no more draws than fit
-_SHARE_DRAWS = 1000
+_SHARE_DRAWS, _LOO_DRAWS, _MOST_REPLICATES = 1000, 1000, 100
 _OF_ONE_CHANNEL = [
     "estimate",
     "lower",
@@ -45,12 +47,12 @@ def outcome_estimates(
     return estimates.drop_vars(["band_lower", "band_upper"]).isel(phase=0, drop=True)
 
 
-def effects_group(
+def _by_term(
     name: str,
     marginals: Marginals,
     grid: xr.Dataset,
     reading: Reading,
-    design: Design,
+    design: FormulaDesign,
     real: list[float],
 ) -> xr.Dataset:
     """Every term's estimates. `real` has each term's probability of not being an artefact."""
@@ -121,7 +123,7 @@ def _mean_variances(fit: OutcomeFit) -> Floats:
     return np.maximum(np.linalg.solve(outcome.strata.expectation, np.stack(draws, axis=1)), 0)
 
 
-def replicated_curves(
+def _replicated_curves(
     fit: OutcomeFit, curves: Curves, coefficients: np.ndarray, rng: np.random.Generator
 ) -> Floats:
     """For each draw, the study again with new people, in the user's units and order of trials."""
@@ -138,9 +140,77 @@ def replicated_curves(
                 mixture = rng.standard_normal((n, len(unit)))
                 sd = sd * np.sqrt(tail_dof / rng.chisquare(tail_dof, (n, 1, len(tail_dof))))
             replicate += sd * np.tensordot(mixture, unit, 1)
-    return in_given_order(curves.scaling.restore(replicates), curves.order, axis=1)
+    return _in_given_order(curves.scaling.restore(replicates), curves.order, axis=1)
 
 
-def in_given_order(values: Floats, order: Integers, axis: int = 0) -> Floats:
+def _in_given_order(values: Floats, order: Integers, axis: int = 0) -> Floats:
     """Values along the rows of `Curves`, in the order of the user's trials."""
     return values.take(np.argsort(order), axis=axis)
+
+
+def effect_groups(
+    fit: OutcomeFit, curves: Curves, trials: xr.DataArray, reading: Reading, real: list[float]
+) -> dict[str, xr.Dataset]:
+    """The effects on amplitude, duration and timing, and the posteriors that `contrast` reads."""
+    n_frames, rate = (trials[name].values[curves.order] for name in ("n_frames", "rate"))
+    timed = bool(np.all(rate > 0))
+    durations = n_frames / (rate if timed else 1.0)
+    marginals = {
+        "amplitude": curves.in_units(fit.marginals, fit.outcome.design),
+        "duration": further_outcome(durations[:, None], fit.outcome),
+    }
+    if curves.delay is not None:
+        marginals["timing"] = further_outcome(curves.delay, fit.outcome)
+    units = {"duration": "s" if timed else "frames", "timing": "of the movement"}
+    tree = {}
+    for name, own in marginals.items():
+        effects = _by_term(name, own, curves.grid, reading, fit.outcome.design, real)
+        tree[name if name in units else "effects"] = effects
+        tree[f"marginals/{name}"] = own.to_dataset()
+        if name in units:
+            effects.attrs["unit"] = units[name]
+    return tree
+
+
+def held_out_group(
+    fit: OutcomeFit, curves: Curves, trials: xr.DataArray, loo: str | None, rng: np.random.Generator
+) -> dict[str, xr.Dataset]:
+    """The `log_likelihood` group, over people or over trials."""
+    if loo is None:
+        return {}
+    people = subjects_of(trials)
+    if loo == "subject" and (people is None or not people.any()):
+        raise ValueError('loo="subject" takes a coordinate that names at least two people')
+    if loo != "trial" and people is not None and people.any():
+        dim, unit, labels = "subject", people, np.unique(trials[subject_name(trials)].values)
+    else:
+        dim, unit, labels = "trial", np.arange(len(trials)), trials["trial"].values
+    log_scale = np.log(curves.scaling.scale[curves.scaling.kept])
+    values = held_out_log_likelihood(fit, unit[curves.order], log_scale, _LOO_DRAWS, rng)
+    pointwise = xr.Dataset({"curves": (("chain", "draw", dim), values[None])}, {dim: labels})
+    return {"log_likelihood": numbered(pointwise)}
+
+
+def predictive_groups(
+    fit: OutcomeFit,
+    curves: Curves,
+    observed: xr.Dataset,
+    sampled: np.ndarray,
+    rng: np.random.Generator,
+) -> dict[str, xr.Dataset]:
+    """Replicated curves, and beside the recorded trials the curves that the model saw."""
+    size = curves.values[..., 0].size * observed.sizes["channel"]
+    n = int(np.clip(MOST_DRAWN // size, 1, _MOST_REPLICATES))
+    replicates = _replicated_curves(fit, curves, sampled[:: -(-len(sampled) // n)], rng)
+    dims = "trial", "curve_phase", "channel"  # trials may have a coordinate named `phase`
+    coords = {
+        "trial": observed["trial"].values,
+        "curve_phase": curves.phase,
+        "channel": curves.scaling.channel,
+    }
+    seen = _in_given_order(curves.scaling.restore(curves.values), curves.order)
+    predictive = xr.Dataset({"curves": (("chain", "draw", *dims), replicates[None])}, coords)
+    return {
+        "observed_data": observed.assign(curves=(dims, seen), curve_phase=curves.phase),
+        "posterior_predictive": numbered(predictive),
+    }

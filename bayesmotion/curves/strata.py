@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import betaln, digamma, fdtri, polygamma
 
 from bayesmotion.arrays import Floats
-from bayesmotion.curves.formulas import Design, RandomTerm
+from bayesmotion.curves.formulas import FormulaDesign, RandomTerm
 from bayesmotion.curves.kernels import Equations, envelope
 
 RESIDUAL = "residual"
@@ -35,7 +35,7 @@ class Strata:
     notes: list[str]
 
     @classmethod
-    def of(cls, design: Design) -> "Strata":
+    def of(cls, design: FormulaDesign) -> "Strata":
         """Terms that the trials cannot tell from others share their variance."""
         n_effects = sum((t.level.max() + 1) * t.columns.shape[1] for t in design.random)
         if n_effects > MOST_EFFECTS:
@@ -102,7 +102,7 @@ class Strata:
         mean_squares = np.array(squares) / self.dof[:, None, None] + SMALLEST_VARIANCE
         return mean_squares, [*parts, np.tensordot(basis.T, curves, 1)]
 
-    def equations(self, design: Design) -> Equations:
+    def equations(self, design: FormulaDesign) -> Equations:
         """The mixed model equations, with the effects in the order that keeps them sparsest."""
         n, n_fixed = design.fixed.shape
         terms = [(r, term) for r, terms in enumerate(self.sources) for term in terms]
@@ -139,7 +139,7 @@ def _beyond(matrix: Floats, basis: Floats) -> Floats:
     return np.linalg.qr(rest @ np.random.default_rng(0).normal(size=(rest.shape[1], rank)))[0]
 
 
-def _confounded(design: Design, term: RandomTerm) -> str:
+def _confounded(design: FormulaDesign, term: RandomTerm) -> str:
     within = _beyond(term.dense(), design.fixed[:, :0])
     constant = np.isclose(
         np.linalg.norm(within.T @ design.fixed, axis=0), np.linalg.norm(design.fixed, axis=0)

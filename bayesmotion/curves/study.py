@@ -10,7 +10,7 @@ import xarray as xr
 from bayesmotion.arrays import Floats, Integers
 from bayesmotion.curves.estimates import grid_of
 from bayesmotion.curves.fit import fit_outcome
-from bayesmotion.curves.formulas import Design, with_people
+from bayesmotion.curves.formulas import FormulaDesign, with_people
 from bayesmotion.curves.marginals import Marginals
 from bayesmotion.curves.outcomes import Outcome
 from bayesmotion.curves.preparation import at_times, on_phases, smoothed, warps
@@ -66,13 +66,13 @@ class Curves:
 
     def outcome(self, formula: str, table: pd.DataFrame, priors: CurvePriors) -> Outcome:
         """The curves under a formula. `table` is in the trials' given order."""
-        design = Design(formula, table.iloc[self.order].reset_index(drop=True))
+        design = FormulaDesign(formula, table.iloc[self.order].reset_index(drop=True))
         outcome = Outcome.of(self.values, design, Strata.of(design), priors)
         if not outcome.estimable.any():
             raise ValueError(f"gaps leave too few trials for {formula!r} at every phase")
         return outcome
 
-    def in_units(self, marginals: Marginals, design: Design) -> Marginals:
+    def in_units(self, marginals: Marginals, design: FormulaDesign) -> Marginals:
         """Standardised effects as those of the formula's terms, on the user's channels."""
         scaling = self.scaling
         # A constant channel has no effects, and one that was never recorded has none known.
@@ -112,12 +112,14 @@ def further_outcome(values: Floats, like: Outcome) -> Marginals:
     return marginals.restored(np.zeros(1, dtype=np.int64), np.array([scale]), shift)
 
 
-def mean_curve(values: Floats, people: Integers, ci_prob: float) -> tuple[Floats, Floats, Floats]:
+def population_mean(
+    values: Floats, people: Integers, ci_prob: float
+) -> tuple[Floats, Floats, Floats]:
     """The mean of standardised `(trial, phase, channel)` curves, and its interval at each point."""
     if len(values) == 1:
         return values[0], values[0] * np.nan, values[0] * np.nan
     table = pd.DataFrame({"subject": people})
-    design = Design(with_people("1", table, "subject"), table)
+    design = FormulaDesign(with_people("1", table, "subject"), table)
     fit = fit_outcome(Outcome.of(values, design, Strata.of(design), CurvePriors()))
     mean = fit.marginals.student(design.standardiser[0])
     return mean.location, *mean.interval(ci_prob)

@@ -36,17 +36,13 @@ def design_of(study):
 
 def nulls(seeds):
     """How often anything `differs` in an unbalanced study with no effect, and by generator."""
-    by_generator = []
-    for n_people, within in product((4, 6, 12, 30), (False, True)):
-        rates = []
-        for n_channels, n_frames in (1, 41), (10, 31), (100, 15):
+    show("channels", "people", "design", "all", *(GENERATORS[s % 4].__name__ for s in seeds[:4]))
+    for n_channels, n_frames in (1, 41), (10, 31), (100, 15):
+        for n_people, within in product((12, 4, 30, 6), (False, True)):
             study = Study(n_people, n_channels, within, n_frames=n_frames)
             alarms = [effect_of_x(study.simulate(s))["differs"].any().item() for s in seeds]
-            rates.append(np.mean(alarms))
-            by_generator.append([np.mean(alarms[k :: len(GENERATORS)]) for k in range(4)])
-        show(n_people, design_of(study), *rates)
-    show(*(GENERATORS[seed % 4].__name__ for seed in seeds[:4]))
-    show(*np.mean(by_generator, axis=0))
+            by_generator = (np.mean(alarms[k :: len(GENERATORS)]) for k in range(len(GENERATORS)))
+            show(n_channels, n_people, design_of(study), np.mean(alarms), *by_generator)
 
 
 def recorded():
@@ -102,7 +98,9 @@ def spm_statistic(trials, within):
 
 def power(seeds):
     """Each method's threshold is set on the same studies without the bump, to pass 10% of them."""
-    for n_people, within, balanced in product((12, 24), (False, True), (True, False)):
+    for (n_people, within), balanced in product(
+        [(12, False), (12, True), (24, False)], (True, False)
+    ):
         study = Study(n_people, 1, within, balanced)
         size = (0.55 if within else 0.95) * np.sqrt(12 / n_people)
         null, planted = (

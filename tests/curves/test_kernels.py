@@ -7,7 +7,7 @@ from scipy import stats
 
 from bayesmotion.curves import kernels
 from bayesmotion.curves.fit import fit_outcome
-from bayesmotion.curves.formulas import Design
+from bayesmotion.curves.formulas import FormulaDesign
 from bayesmotion.curves.model import declare
 from bayesmotion.curves.outcomes import Outcome
 from bayesmotion.curves.priors import CurvePriors
@@ -30,7 +30,7 @@ def outcome_of(formula, n=40, n_people=6, seed=0):
     table = pd.DataFrame({"subject": subject, "g": subject % 2, "x": rng.normal(size=n), **labels})
     values = rng.normal(size=(n_people, 3, 1))[subject] + 0.7 * rng.normal(size=(n, 3, 1))
     values[5, 0] = np.nan
-    design = Design(formula, table)
+    design = FormulaDesign(formula, table)
     return Outcome.of(values, design, Strata.of(design), CurvePriors(tail_dof=4))
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from bayesmotion.arrays import Floats
-from bayesmotion.curves.formulas import Design, table_of
+from bayesmotion.curves.formulas import FormulaDesign, table_of
 from bayesmotion.strategies.comparisons.metadata import condition, levels_of
 from bayesmotion.trials.subjects import subject_name
 
@@ -83,7 +83,7 @@ def expanded(
         return trials, list(conditions), None
     if conditions in trials.coords:
         return trials, [conditions], None
-    design, subject = Design(conditions, table_of(trials)), subject_name(trials)
+    design, subject = FormulaDesign(conditions, table_of(trials)), subject_name(trials)
     if others := [term.name for term in design.random if term.factor != subject]:
         raise ValueError(f"strategy_effects has random terms for people only, and not {others[0]}")
     products: dict[str, list[str]] = {}

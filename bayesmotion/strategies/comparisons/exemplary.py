@@ -7,7 +7,7 @@ import xarray as xr
 
 from bayesmotion.curves.found import probability_distinct
 from bayesmotion.curves.resampling import fill_gaps
-from bayesmotion.curves.study import mean_curve
+from bayesmotion.curves.study import population_mean
 from bayesmotion.inference.intervals import CI_PROB, check_probability
 from bayesmotion.inference.threads import serial_blas
 from bayesmotion.io.results import group, kind_of, make_result
@@ -63,7 +63,7 @@ def exemplars(
             n_frames = round(np.median(lengths))
             curves = np.array(scaling.apply(normalise_time(trials.isel(trial=counted), n_frames)))
             curves = fill_gaps(curves, curves)
-            mean, *ends = mean_curve(curves[own[counted]], people[own], ci_prob)
+            mean, *ends = population_mean(curves[own[counted]], people[own], ci_prob)
             limits = scaling.restore(np.array(ends + [curves.mean(axis=0)] * int(maybe_one)))
             squares = (curves[own[counted]] - mean) ** 2
             spread = scaling.restore_spread(np.sqrt(squares.mean(axis=0)))

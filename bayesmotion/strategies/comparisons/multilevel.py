@@ -36,7 +36,7 @@ _NEWTON_STEPS, _TOLERANCE = 100, 1e-6
 _LARGEST = 300  # log odds, whose exponential is still finite
 
 
-class Outcome(Protocol):
+class Response(Protocol):
     """A likelihood of each trial's `(..., trial, contrast)` predictor."""
 
     @property
@@ -113,7 +113,7 @@ class Multilevel:
     design: Floats  # (trial, column)
     people: Integers
     varies: dict[str, Floats]  # for each scale in the model, the columns that it applies to
-    outcome: Outcome
+    outcome: Response
 
     @cached_property
     def shape(self) -> tuple[int, int, int]:
