@@ -23,6 +23,7 @@ _LEAST_LOCAL = 0.02  # SDs: what is left of a pure ramp is not magnified beyond 
 _LONGEST_GAP = STEPS_PER_CYCLE // 2  # a longer gap divides a recording
 _LEAST_STEPS = 3
 _LEAST_OBSERVED = 0.2  # of the first axis' squared loadings: a step with less is a gap
+_USUAL_KURTOSIS, _MOST_SPARSITY = 4.0, 3.0  # a sine has a kurtosis of 1.5, and noise of 3
 _RIDGE = 0.01  # keeps the scores of a partly observed step finite
 
 
@@ -89,9 +90,10 @@ def make_features(sequences: list[Floats], rates: Floats, step: float) -> Featur
     if not len(spread) or spread[0] < _LEAST_AXIS:
         return None
     scores = _scores(values - _mean(values), loadings)
+    scale = spread[0] * _sparsity(_scores(local, loadings)[:, 0])
     stretches = [
         stretch
-        for recording, own in enumerate(np.split(scores / spread[0], bounds))
+        for recording, own in enumerate(np.split(scores / scale, bounds))
         for stretch in stretches_of(recording, own)
     ]
     if not stretches:
@@ -179,6 +181,12 @@ def _scores(centred: Floats, loadings: Floats) -> Floats:
     solved = np.linalg.solve(normal + _RIDGE * np.eye(n_axes), scores[partial][..., None])[..., 0]
     scores[partial] = np.where(normal[:, :1, 0] < _LEAST_OBSERVED, np.nan, solved)
     return scores
+
+
+def _sparsity(scores: Floats) -> float:
+    """How many times larger the movement is than its SD suggests, if it fills little of the time."""
+    second, fourth = _mean(scores[:, None] ** np.array([2, 4]))
+    return float(np.clip(np.sqrt(fourth / _USUAL_KURTOSIS) / (second or 1), 1, _MOST_SPARSITY))
 
 
 def stretches_of(recording: int, scores: Floats) -> list[Stretch]:

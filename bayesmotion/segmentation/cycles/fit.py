@@ -31,6 +31,7 @@ _SHORTEST = (
     0.25  # s: by default nothing faster is a cycle, such as mains hum or an impact's ringing
 )
 _AROUND_TYPICAL = 1.5  # the factor within which a typical duration is taken to be right
+_TURNING = 2.0  # whole turns
 _ITERATIONS, _TOLERANCE = 60, 3e-4  # of the last EM; nats a step
 
 
@@ -78,7 +79,7 @@ def fit_cycles(
     fit = CycleFit(trials, scaling, scaling.apply(kept), rates, scaling.notes() + glitches, None)
     if example is None:
         limits = _duration_limits(trials["n_frames"].values / rates, rates, timed, *durations)
-        proposal = search(_clock(fit.sequences, rates), *limits, priors)
+        proposal = search(_clock(fit.sequences, rates, scaling), *limits, priors)
     elif any(durations):
         raise ValueError("an example sets the cycle's duration, so give no other duration with it")
     else:
@@ -86,7 +87,18 @@ def fit_cycles(
     return replace(fit, found=_fit_whole(proposal)) if proposal else fit
 
 
-def _clock(sequences: list[Floats], rates: Floats) -> Clock:
+def _clock(sequences: list[Floats], rates: Floats, scaling: Scaling) -> Clock:
+    # An angle that keeps turning, as a crank's does, is a ramp once unwrapped. Its cosine repeats.
+    scale, centre, period = (
+        a[scaling.kept] for a in (scaling.scale, scaling.centre, scaling.period)
+    )
+    spans = np.fmax.reduce([np.fmax.reduce(own) - np.fmin.reduce(own) for own in sequences])
+    if (turning := spans * scale > _TURNING * period).any():
+        sequences = [own.copy() for own in sequences]
+        for own in sequences:
+            turns = (centre + scale * own)[:, turning] / period[turning]
+            own[:, turning] = np.sqrt(2) * np.cos(2 * np.pi * turns)
+
     def features_for(duration: float) -> Features | None:
         return make_features(sequences, rates, max(duration / STEPS_PER_CYCLE, 1 / rates.min()))
 
@@ -133,7 +145,7 @@ def _from_example(fit: CycleFit, example: Example, priors: CyclePriors) -> Propo
     frames = sequences[recording][round(start * rates[recording]) : round(stop * rates[recording])]
     if np.count_nonzero(~np.isnan(frames).all(axis=1)) < _FEWEST_FRAMES:
         raise ValueError(f"an example needs at least {_FEWEST_FRAMES} observed frames")
-    if (features := _clock(sequences, rates)(stop - start)) is None:
+    if (features := _clock(sequences, rates, fit.scaling)(stop - start)) is None:
         return None
     n_steps = max(round((stop - start) / features.step), LEAST_STEPS)
     times = start + (np.arange(n_steps) + 0.5) / n_steps * (stop - start)

@@ -63,6 +63,22 @@ def draw_cycles(
     return Drawn(*cycles[np.argsort(cycles[:, 0], kind="stable")].T)
 
 
+def tiled(drawn: Drawn, n_draws: int, n_frames: int) -> tuple[Integers, Integers, Integers]:
+    """The draw, start and label of the segments that fill the recording in each draw."""
+    followed = np.zeros(len(drawn.draw), dtype=bool)
+    followed[:-1] = (drawn.start[1:] == drawn.stop[:-1]) & (drawn.draw[1:] == drawn.draw[:-1])
+    left = np.flatnonzero(~followed & (drawn.stop < n_frames))  # cycles with no cycle after them
+    late = np.setdiff1d(
+        np.arange(n_draws), drawn.draw[drawn.start == 0]
+    )  # draws that start in none
+    places = np.append(left + 1, np.searchsorted(drawn.draw, late))
+    return (
+        np.insert(drawn.draw, places, np.append(drawn.draw[left], late)),
+        np.insert(drawn.start, places, np.append(drawn.stop[left], 0 * late)),
+        np.insert(np.zeros_like(drawn.draw, dtype=np.int8), places, -1),
+    )
+
+
 def segment_rows(drawn: Drawn, n_draws: int, n_frames: int, level: float) -> list[Row]:
     """The cycles that are more probably present than absent, and the stretches between them."""
     inside = _coverage(drawn.start, drawn.stop, n_frames) / n_draws
@@ -97,7 +113,8 @@ def _probable_cycles(drawn: Drawn, n_draws: int, n_frames: int, level: float) ->
     centres = (changes[::2] + changes[1::2] - 1) // 2
     if not len(centres):
         return []
-    keys = drawn.draw.astype(np.int64) * n_frames + drawn.start
+    keys = drawn.draw * np.int64(n_frames)
+    keys += drawn.start
     every = np.arange(n_draws)
     rows: list[Row] = []
     previous = np.full(n_draws, -1)  # where each draw ended the last row's cycle

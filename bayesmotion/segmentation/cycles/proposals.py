@@ -37,7 +37,7 @@ class Excerpts:
 
     @cached_property
     def stretches(self) -> list[Stretch]:
-        """All of short recordings, and else blocks that lie evenly along the path travelled."""
+        """All of short recordings, and else blocks chosen in proportion to their movement."""
         if self.features.n_steps <= _BLOCK * _MOST_BLOCKS:
             return self.features.stretches
         blocks = [
@@ -45,10 +45,10 @@ class Excerpts:
             for stretch in self.features.stretches
             for start in range(0, len(stretch.seen) - 2, _BLOCK)
         ]
-        travelled = np.cumsum([np.abs(np.diff(block.values, axis=0)).sum() for block in blocks])
+        movement = np.cumsum([np.sum(np.diff(block.values, axis=0) ** 2) for block in blocks])
         n_wanted = -(-_BLOCK * _MOST_BLOCKS * len(blocks) // self.features.n_steps)
-        marks = (np.arange(n_wanted) + 0.5) / n_wanted * travelled[-1]
-        return [blocks[i] for i in np.unique(np.searchsorted(travelled, marks))]
+        marks = (np.arange(n_wanted) + 0.5) / n_wanted * movement[-1]
+        return [blocks[i] for i in np.unique(np.searchsorted(movement, marks))]
 
     @cached_property
     def without_cycles(self) -> RingFit:
@@ -102,10 +102,11 @@ class Proposal:
 
     @property
     def log_bayes_factor(self) -> float:
-        """Against no cycles, scaled from the excerpts to the whole."""
+        """Against no cycles. What the excerpts gain by the ring is scaled up to the whole."""
         excerpts = self.excerpts
         share = sum(len(own.seen) for own in excerpts.stretches) / excerpts.features.n_steps
-        return (self.ring.log_evidence - excerpts.without_cycles.log_evidence) / share
+        gain = self.ring.log_evidence - excerpts.without_cycles.log_evidence
+        return max(gain, gain / share)
 
     def spacings(self) -> Floats:
         """The times from the middle of each cycle to that of the next, with any pause."""

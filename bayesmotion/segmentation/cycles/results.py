@@ -8,9 +8,9 @@ import xarray as xr
 from bayesmotion.arrays import Floats, Integers
 from bayesmotion.io.results import make_result
 from bayesmotion.segmentation.cycles.fit import CycleFit
-from bayesmotion.segmentation.cycles.paths import Drawn, Row, draw_cycles, segment_rows
-from bayesmotion.segmentation.results import CREDIBLE, count_draws, curve_group
-from bayesmotion.trials.container import with_trial_coords
+from bayesmotion.segmentation.cycles.paths import Drawn, Row, draw_cycles, segment_rows, tiled
+from bayesmotion.segmentation.results import CREDIBLE, count_draws
+from bayesmotion.trials.container import DIMS, with_trial_coords
 from bayesmotion.trials.names import listed
 
 _PHASES = np.linspace(0, 1, 101)  # of the mean cycle, as gait analysis has them
@@ -67,16 +67,8 @@ def _drawn_segments(
     """`segmentations`, in which each draw's segments fill the recording, and `boundaries`."""
     parts, probability = [], np.zeros(trials.shape[:2])
     for i, (own, n_frames) in enumerate(zip(drawn, trials["n_frames"].values, strict=True)):
-        first = own.draw.astype(np.int64) * n_frames
-        followed = np.append(first[1:] + own.start[1:], -1) == first + own.stop
-        between = np.append((first + own.stop)[~followed], np.arange(n_draws) * n_frames)
-        between = np.setdiff1d(
-            between[between < n_draws * n_frames], (first + own.start)[own.start == 0]
-        )
-        # A segment's place in all the draws laid end to end, with a last bit for being a cycle.
-        keys = np.sort(np.concatenate([2 * (first + own.start) + 1, 2 * between]))
-        draw, start = (part.astype(np.int32) for part in np.divmod(keys // 2, n_frames))
-        parts.append((np.full(len(keys), i, np.int32), draw, start, (keys % 2 - 1).astype(np.int8)))
+        draw, start, label = tiled(own, n_draws, n_frames)
+        parts.append((np.full(len(draw), i, np.int32), draw, start, label))
         probability[i, 1:n_frames] = np.bincount(start, minlength=n_frames)[1:] / n_draws
     columns = map(np.concatenate, zip(*parts, strict=True))
     names = ("recording", "draw", "start", "label")
@@ -114,20 +106,18 @@ def _mean_cycle(fit: CycleFit, spans: list[Integers]) -> dict[str, xr.Dataset]:
     mean, square = sums[1:] / np.where(sums[0] > 0, sums[0], np.nan)
     sd = np.sqrt(np.maximum(square - mean**2, 0) * sums[0] / np.maximum(sums[0] - 1, 1))
 
-    curves = []
-    for values, own in zip(fit.sequences, spans, strict=True):
-        curve = np.full((2, *values.shape), np.nan)
+    mean, sd = fit.scaling.restore(mean), fit.scaling.restore_spread(sd)
+    curve = np.full((2, *fit.trials.shape), np.nan)
+    for i, own in enumerate(spans):
         for start, stop in own:
-            curve[:, start:stop] = _stretched(mean, stop - start), _stretched(sd, stop - start)
-        curves.append((curve[0], curve[1]))
-    dims, scaling = ("phase", "channel"), fit.scaling
-    return {
-        "curve": curve_group(fit.trials, scaling, curves),
-        "mean_cycle": xr.Dataset(
-            {"mean": (dims, scaling.restore(mean)), "sd": (dims, scaling.restore_spread(sd))},
-            {"phase": _PHASES, **scaling.coords()},
-        ),
-    }
+            curve[:, i, start:stop] = _stretched(mean, stop - start), _stretched(sd, stop - start)
+    dims, channels = ("phase", "channel"), fit.scaling.coords()
+    in_time = xr.Dataset(
+        {"fitted": (DIMS, curve[0]), "sd": (DIMS, curve[1])},
+        {"time": fit.trials["time"].values, **channels},
+    )
+    in_phase = xr.Dataset({"mean": (dims, mean), "sd": (dims, sd)}, {"phase": _PHASES, **channels})
+    return {"curve": with_trial_coords(in_time, fit.trials), "mean_cycle": in_phase}
 
 
 def _stretched(values: Floats, n_rows: int) -> Floats:

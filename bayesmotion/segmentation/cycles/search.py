@@ -73,8 +73,11 @@ def search(clock: Clock, shortest: float, longest: float, priors: CyclePriors) -
 
 
 def _with_regular_rest(proposal: Proposal) -> Proposal:
-    lower, spacing, upper = np.quantile(proposal.spacings(), [0.25, 0.5, 0.75])
+    spacings = proposal.spacings()
+    if proposal.landmark.kind != "pause" or len(spacings) < max(proposal.ring.n_turns / 2, 2):
+        return proposal
+    lower, spacing, upper = np.quantile(spacings, [0.25, 0.5, 0.75])
     brief = spacing <= _BRIEF_REST * proposal.duration
-    if proposal.landmark.kind == "pause" and brief and upper - lower <= _REGULAR * spacing:
+    if brief and upper - lower <= _REGULAR * spacing:
         return proposal.with_rest(spacing)
     return proposal

@@ -48,7 +48,7 @@ def test_strides_follow_each_other_and_the_rows_fill_the_recording(walk, strides
         assert table[end].between(table[f"{end}_lower"], table[f"{end}_upper"]).all()
     assert strides["posterior"]["n_cycles"].median() == len(found)
     drawn = strides["segmentations"].to_dataset().to_dataframe().groupby("draw")
-    assert (drawn["start"].first() == 0).all()
+    assert (drawn["start"].first() == 0).all() and drawn["start"].is_monotonic_increasing.all()
     n_cycles = drawn["label"].agg(lambda label: (label == 0).sum())
     np.testing.assert_array_equal(n_cycles, strides["posterior"]["n_cycles"].values.ravel())
 
@@ -71,7 +71,7 @@ def test_a_result_is_saved_summarised_and_reported(strides, tmp_path):
 
 
 def test_repetitions_with_long_pauses_each_get_their_own_start_and_end():
-    lifts = cyclic_movement(8, duration=2, pauses=(0.3, 12), rate=50, random_seed=1)
+    lifts = cyclic_movement(8, duration=2, pauses=(0.3, 40), rate=50, random_seed=1)
     found, truth = cycles(segment(lifts)), lifts.attrs["boundaries"]
     assert found.shape == truth.shape
     assert np.abs(found - truth).max() < 25  # the first fifth of a repetition hardly moves
@@ -134,6 +134,11 @@ def test_markers_that_cross_the_room_and_have_gaps(walk, strides):
     markers = walk + np.linspace(0, 200, walk.sizes["time"])[:, None]
     markers[0, 300:420, 1] = markers[0, 700:715] = np.nan
     assert_same_cycles(cycles(segment(markers)), cycles(strides), 8)
+
+
+def test_a_crank_angle_has_one_cycle_a_turn():
+    crank = bm.as_trials((3.0 * np.arange(1500)) % 360 - 180, rate=100, units="deg")
+    np.testing.assert_allclose(np.diff(cycles(segment(crank))), np.full((12, 1), 120), atol=3)
 
 
 def test_cycles_start_at_one_phase_in_all_recordings_and_calls(walk, strides):
