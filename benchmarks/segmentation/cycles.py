@@ -118,7 +118,7 @@ def other_kinds():
         raw = drive * sosfiltfilt(band, rng.normal(size=drive.shape), axis=1)
         scores["raw"].append(border_f1(spans(raw), truth, 50))
         scores["envelopes"].append(border_f1(spans(bm.prepare.emg_envelope(raw)), truth, 50))
-    print("walking EMG:", {kind: round(np.mean(own), 2) for kind, own in scores.items()})
+    print("walking EMG:", {kind: f"{np.mean(own):.2f}" for kind, own in scores.items()})
 
     for name in ("ering", "libras", "racket_sports"):
         gestures, f1s = np.load(data(f"gestures/{name}.npz")), []

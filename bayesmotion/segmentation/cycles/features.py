@@ -1,6 +1,6 @@
 """The step before the model: from standardised channels to a few axes on a coarser clock."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -56,6 +56,11 @@ class Features:
     spread: Floats  # (axis,): SDs, of which the first is 1
     enveloped: Flags  # (channel,)
     detrended: Flags  # (channel,)
+    leading: int | None = None  # the channel at whose lowest point cycles start, if that is settled
+
+    def of(self, recordings: set[int]) -> "Features":
+        """With only the stretches of these recordings."""
+        return replace(self, stretches=[s for s in self.stretches if s.recording in recordings])
 
     @cached_property
     def n_steps(self) -> int:
@@ -184,7 +189,7 @@ def _scores(centred: Floats, loadings: Floats) -> Floats:
 
 
 def _sparsity(scores: Floats) -> float:
-    """How many times larger the movement is than its SD suggests, if it fills little of the time."""
+    """The factor by which long pauses make the SD understate the movement's size."""
     second, fourth = _mean(scores[:, None] ** np.array([2, 4]))
     return float(np.clip(np.sqrt(fourth / _USUAL_KURTOSIS) / (second or 1), 1, _MOST_SPARSITY))
 

@@ -1,5 +1,6 @@
-"""From recordings to the posterior mode of the best ring, and the probability of any cycles."""
+"""From recordings to the posterior modes of their rings, and the probability of any cycles."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -27,16 +28,18 @@ from bayesmotion.trials.scaling import Scaling
 type Example = tuple[float, float] | TrialsLike
 
 _FEWEST_FRAMES = 5  # in a cycle
-_SHORTEST = (
-    0.25  # s: by default nothing faster is a cycle, such as mains hum or an impact's ringing
-)
+_SHORTEST = 0.25  # s: by default nothing faster is a cycle, such as mains hum or ringing
 _AROUND_TYPICAL = 1.5  # the factor within which a typical duration is taken to be right
 _TURNING = 2.0  # whole turns
+_LEAST_SHARE = 1 / 3  # of a recording's movement: a ring that has less does not describe it
 _ITERATIONS, _TOLERANCE = 60, 3e-4  # of the last EM; nats a step
 
 
-class Rhythm(NamedTuple):
-    """The best ring, fitted to all of the recordings."""
+type Proposer = Callable[[set[int], int | None], Proposal | None]
+
+
+class SharedRing(NamedTuple):
+    """A ring, fitted to the whole of the recordings that share it."""
 
     features: Features
     ring: RingFit
@@ -48,6 +51,19 @@ class Rhythm(NamedTuple):
         """That the recordings hold cycles."""
         return float(expit(self.log_bayes_factor + logit(self.ring.chain.priors.cyclic)))
 
+    @property
+    def recordings(self) -> set[int]:
+        """Their positions."""
+        return {stretch.recording for stretch in self.features.stretches}
+
+    def shares(self) -> dict[int, float]:
+        """The share of each recording's movement, in squared steps, that lies on the ring."""
+        sums = {recording: np.array([0.0, 1e-12]) for recording in self.recordings}
+        for own, states in zip(self.features.stretches, self.ring.expected.states, strict=True):
+            movement = np.sum(np.diff(own.values, axis=0) ** 2, axis=1)
+            sums[own.recording] += movement @ states[1:, :-2].sum(axis=1), movement.sum()
+        return {recording: on_ring / total for recording, (on_ring, total) in sums.items()}
+
 
 @dataclass(frozen=True)
 class CycleFit:
@@ -58,7 +74,7 @@ class CycleFit:
     sequences: list[Floats]  # standardised
     rates: Floats  # 1 if they are unknown, so that durations count frames
     notes: list[str]
-    found: Rhythm | None
+    rings: list[SharedRing]  # no recording has more than one
 
 
 def fit_cycles(
@@ -76,23 +92,63 @@ def fit_cycles(
         rates_of(trials, "a duration in seconds")
     kept, glitches = without_glitches(trials) if clean else (trials, [])
     scaling = Scaling.fit(kept)
-    fit = CycleFit(trials, scaling, scaling.apply(kept), rates, scaling.notes() + glitches, None)
-    if example is None:
-        limits = _duration_limits(trials["n_frames"].values / rates, rates, timed, *durations)
-        proposal = search(_clock(fit.sequences, rates, scaling), *limits, priors)
-    elif any(durations):
+    fit = CycleFit(trials, scaling, scaling.apply(kept), rates, scaling.notes() + glitches, [])
+    if example is not None and any(durations):
         raise ValueError("an example sets the cycle's duration, so give no other duration with it")
-    else:
-        proposal = _from_example(fit, example, priors)
-    return replace(fit, found=_fit_whole(proposal)) if proposal else fit
+    lengths = trials["n_frames"].values / rates
+
+    def propose(recordings: set[int], leading: int | None) -> Proposal | None:
+        if example is not None:
+            return _from_example(fit, recordings, example, priors)
+        shortest, longest = _duration_limits(lengths, rates, timed, *durations)
+        clock = _clock(fit.sequences, rates, scaling, recordings, leading)
+        return search(clock, shortest, longest, priors)
+
+    return replace(fit, rings=_rings_for_all(propose, set(range(len(trials)))))
 
 
-def _clock(sequences: list[Floats], rates: Floats, scaling: Scaling) -> Clock:
+def _rings_for_all(propose: Proposer, recordings: set[int]) -> list[SharedRing]:
+    """A ring for the recordings, then one for those that it does not describe, and so on.
+
+    Another person's squat, or a jog among walks, can be too unlike the first mean cycle to count as
+    one. A recording goes to the ring that has most of its movement.
+    """
+    found: list[tuple[Proposal, SharedRing]] = []
+    best: dict[int, tuple[float, int]] = {}  # for each recording, the largest share and its ring
+    leading = None  # later rings take the first one's leading channel, to start at the same phase
+    while recordings and (proposal := propose(recordings, leading)):
+        ring = _fit_whole(proposal, recordings)
+        if found and ring.probability < 0.5:
+            break
+        for recording, share in ring.shares().items():
+            best[recording] = max(best.get(recording, (-1.0, 0)), (share, len(found)))
+        found.append((proposal, ring))
+        if ring.landmark.kind == "lowest":
+            leading = ring.landmark.channel
+        left = {i for i in ring.recordings if best[i][0] < _LEAST_SHARE}
+        recordings = left if left < ring.recordings and ring.probability >= 0.5 else set()
+    members = [{i for i in best if best[i][1] == k} for k in range(len(found))]
+    return [
+        ring if own == ring.recordings else _fit_whole(proposal, own)
+        for (proposal, ring), own in zip(found, members, strict=True)
+        if own
+    ]
+
+
+def _clock(
+    sequences: list[Floats],
+    rates: Floats,
+    scaling: Scaling,
+    recordings: set[int],
+    leading: int | None = None,
+) -> Clock:
+    """The features of some of the recordings, for any duration of a cycle."""
     # An angle that keeps turning, as a crank's does, is a ramp once unwrapped. Its cosine repeats.
-    scale, centre, period = (
-        a[scaling.kept] for a in (scaling.scale, scaling.centre, scaling.period)
-    )
+    scale, centre, period = np.array([scaling.scale, scaling.centre, scaling.period])[
+        :, scaling.kept
+    ]
     spans = np.fmax.reduce([np.fmax.reduce(own) - np.fmin.reduce(own) for own in sequences])
+    sequences = [own if i in recordings else own[:0] for i, own in enumerate(sequences)]
     if (turning := spans * scale > _TURNING * period).any():
         sequences = [own.copy() for own in sequences]
         for own in sequences:
@@ -100,7 +156,8 @@ def _clock(sequences: list[Floats], rates: Floats, scaling: Scaling) -> Clock:
             own[:, turning] = np.sqrt(2) * np.cos(2 * np.pi * turns)
 
     def features_for(duration: float) -> Features | None:
-        return make_features(sequences, rates, max(duration / STEPS_PER_CYCLE, 1 / rates.min()))
+        features = make_features(sequences, rates, max(duration / STEPS_PER_CYCLE, 1 / rates.min()))
+        return features and replace(features, leading=leading)
 
     return features_for
 
@@ -131,7 +188,9 @@ def _duration_limits(
     return max(low, least), min(high, most)
 
 
-def _from_example(fit: CycleFit, example: Example, priors: CyclePriors) -> Proposal | None:
+def _from_example(
+    fit: CycleFit, recordings: set[int], example: Example, priors: CyclePriors
+) -> Proposal | None:
     """The ring that EM reaches from the user's example, with its gate at the example's start."""
     sequences, rates, recording = fit.sequences, fit.rates, 0
     if isinstance(example, tuple | list) and len(example) == 2 and np.ndim(example[0]) == 0:
@@ -145,15 +204,15 @@ def _from_example(fit: CycleFit, example: Example, priors: CyclePriors) -> Propo
     frames = sequences[recording][round(start * rates[recording]) : round(stop * rates[recording])]
     if np.count_nonzero(~np.isnan(frames).all(axis=1)) < _FEWEST_FRAMES:
         raise ValueError(f"an example needs at least {_FEWEST_FRAMES} observed frames")
-    if (features := _clock(sequences, rates, fit.scaling)(stop - start)) is None:
+    features = _clock(sequences, rates, fit.scaling, recordings | {recording})(stop - start)
+    if features is None:
         return None
     n_steps = max(round((stop - start) / features.step), LEAST_STEPS)
     times = start + (np.arange(n_steps) + 0.5) / n_steps * (stop - start)
     cycle = features.at(recording, times / features.step)
-    own = [stretch for stretch in features.stretches if stretch.recording < len(fit.sequences)]
-    if not own:
+    if not (own := features.of(recordings)).stretches:
         return None
-    excerpts = Excerpts(replace(features, stretches=own), priors, iterations=10)
+    excerpts = Excerpts(own, priors, iterations=10)
     return excerpts.propose(cycle, n_steps, stretches_of(recording, cycle)[0])
 
 
@@ -170,8 +229,8 @@ def _example_values(fit: CycleFit, example: TrialsLike) -> tuple[Floats, float]:
     return fit.scaling.apply(own)[0], fit.rates[0] if np.isnan(rate) else rate
 
 
-def _fit_whole(proposal: Proposal) -> Rhythm:
-    features = proposal.excerpts.features
+def _fit_whole(proposal: Proposal, recordings: set[int]) -> SharedRing:
+    features = proposal.excerpts.features.of(recordings)
     ring, none = (
         maximise(
             own.chain, features.stretches, features.spread, own.parameters, _ITERATIONS, _TOLERANCE
@@ -179,4 +238,4 @@ def _fit_whole(proposal: Proposal) -> Rhythm:
         for own in (proposal.ring, proposal.excerpts.without_cycles)
     )
     log_bayes_factor = ring.log_evidence - none.log_evidence if ring.moves else -np.inf
-    return Rhythm(features, ring, proposal.landmark, log_bayes_factor)
+    return SharedRing(features, ring, proposal.landmark, log_bayes_factor)

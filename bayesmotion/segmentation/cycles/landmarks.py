@@ -31,6 +31,8 @@ class Landmark(NamedTuple):
 
 def find_landmark(ring: RingFit, features: Features) -> Landmark:
     """The phase of the pauses, or the end of the rest, or the lowest point of a channel."""
+    if features.leading is not None:
+        return _lowest_point(ring, features)
     n, slow = ring.chain.n_phases, _slow_phases(ring.mean_cycle)
     pauses = _nearby(_pause_counts(ring))
     # A recording that starts or ends at a slow phase was probably started or stopped at the rest.
@@ -47,10 +49,14 @@ def find_landmark(ring: RingFit, features: Features) -> Landmark:
     if rests and max(support) > 1:
         rest = rests[int(np.argmax(support))]
         return Landmark((rest[-1] + 1 - min(len(rest) / 2, 1)) / n, "rest")
+    return _lowest_point(ring, features)
 
+
+def _lowest_point(ring: RingFit, features: Features) -> Landmark:
     cosine, sine = ring.parameters.harmonics[1:3] @ features.loadings.T
     amplitude = np.hypot(cosine, sine)
-    channel = int(np.argmax(amplitude >= _LEADING * amplitude.max()))
+    first_large = int(np.argmax(amplitude >= _LEADING * amplitude.max()))
+    channel = first_large if features.leading is None else features.leading
     lowest = np.arctan2(-sine[channel], -cosine[channel]) / (2 * np.pi) % 1
     return Landmark(float(lowest), "lowest", channel)
 

@@ -22,7 +22,9 @@ if TYPE_CHECKING:
     import pymc as pm
 
 
-def declare_ring(chain: Chain, stretches: list[Stretch], spread: Floats) -> "pm.Model":
+def declare_ring(
+    chain: Chain, stretches: list[Stretch], spread: Floats, name: str = ""
+) -> "pm.Model":
     """The model of these features, with the path of states summed out."""
     import pymc as pm
     import pytensor.tensor as pt
@@ -30,7 +32,7 @@ def declare_ring(chain: Chain, stretches: list[Stretch], spread: Floats) -> "pm.
     from bayesmotion.inference.ops import KernelOp
 
     priors, hyper, n_axes = chain.priors, hyperparameters(chain, spread), len(spread)
-    with pm.Model() as model:
+    with pm.Model(name) as model:
         given = Parameters(
             harmonics=pm.Normal("harmonics", 0, hyper.harmonic_sd),
             intercept=pm.Normal("intercept", 0, 1, shape=(2, n_axes)),
@@ -74,13 +76,20 @@ class CycleModel:
                 raise ValueError(f"{name} must be a positive number of seconds, not {value!r}")
 
     def build(self, recording: TrialsLike, example: Example | None = None) -> "pm.Model":
-        """The PyMC model of the ring that the evidence chooses, starting at its posterior mode."""
-        found = self._find(as_trials(recording), example).found
-        if found is None:
+        """The PyMC model of the ring that the evidence chooses, starting at its posterior mode.
+
+        If the recordings need several rings, they are the submodels `ring_0`, `ring_1` and so on.
+        """
+        import pymc as pm
+
+        if not (rings := self._find(as_trials(recording), example).rings):
             raise ValueError("nothing repeats in these recordings, so there is no ring to declare")
-        model = declare_ring(found.ring.chain, found.features.stretches, found.features.spread)
-        for name, value in found.ring.parameters._asdict().items():
-            model.set_initval(model[name], value)
+        with pm.Model() as model:
+            for number, (features, ring, *_) in enumerate(rings):
+                prefix = f"ring_{number}" if len(rings) > 1 else ""
+                own = declare_ring(ring.chain, features.stretches, features.spread, prefix)
+                for name, value in ring.parameters._asdict().items():
+                    model.set_initval(own[name], value)
         return model
 
     def fit(

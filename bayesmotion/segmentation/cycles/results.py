@@ -1,5 +1,6 @@
 """Posterior draws of the cycles as the groups of a result of `segment`."""
 
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,17 @@ from bayesmotion.trials.container import DIMS, with_trial_coords
 from bayesmotion.trials.names import listed
 
 _PHASES = np.linspace(0, 1, 101)  # of the mean cycle, as gait analysis has them
+_WITHOUT_RING: dict[str, Any] = {
+    "ring": -1,
+    "cyclic_probability": 0.0,
+    "log_bayes_factor": np.nan,
+    "form": "",
+    "landmark": "",
+    "landmark_channel": "",
+    "n_phases": 0,
+    "n_features": 0,
+    "step": np.nan,
+}
 
 
 def cycle_result(fit: CycleFit, settings: dict[str, Any]) -> xr.DataTree:
@@ -49,16 +61,13 @@ def cycle_result(fit: CycleFit, settings: dict[str, Any]) -> xr.DataTree:
 
 def _draw_all(fit: CycleFit, n_draws: int, rng: np.random.Generator) -> list[Drawn]:
     """Each recording's cycles. The draws that come from the model without cycles have none."""
-    if (found := fit.found) is None:
-        return [Drawn(*np.zeros((3, 0), np.int32))] * len(fit.trials)
-    cyclic = np.flatnonzero(rng.random(n_draws) < found.probability)
-    stretches: list[list[Any]] = [[] for _ in fit.sequences]
-    for stretch in found.features.stretches:
-        stretches[stretch.recording].append(stretch)
-    return [
-        draw_cycles(found.ring, own, cyclic, found.features.step * rate, len(values), rng)
-        for own, rate, values in zip(stretches, fit.rates, fit.sequences, strict=True)
-    ]
+    drawn = [Drawn(*np.zeros((3, 0), np.int32))] * len(fit.trials)
+    for found in fit.rings:
+        cyclic = np.flatnonzero(rng.random(n_draws) < found.probability)
+        for i, own in groupby(found.features.stretches, key=lambda stretch: stretch.recording):
+            step, n_frames = found.features.step * fit.rates[i], len(fit.sequences[i])
+            drawn[i] = draw_cycles(found.ring, list(own), cyclic, step, n_frames, rng)
+    return drawn
 
 
 def _drawn_segments(
@@ -128,22 +137,23 @@ def _stretched(values: Floats, n_rows: int) -> Floats:
 
 
 def _method(fit: CycleFit) -> xr.Dataset:
-    """The ring that was chosen, its evidence, and what was done to the channels."""
-    notes = list(fit.notes)
-    record: dict[str, Any] = {"cyclic_probability": 0.0, "log_bayes_factor": np.nan}
-    if found := fit.found:
-        features, ring, names = found.features, found.ring, fit.scaling.channel[fit.scaling.kept]
-        record = {
-            "cyclic_probability": found.probability,
-            "log_bayes_factor": found.log_bayes_factor,
-            "form": ring.chain.form,
-            "landmark": found.landmark.kind,
-            "landmark_channel": str(names[found.landmark.channel]) * (found.landmark.channel >= 0),
-            "n_phases": ring.chain.n_phases,
-            "n_features": len(features.spread),
-            "step": ("trial", features.step * fit.rates),
-            "converged": ring.converged,
-        }
+    """Each recording's ring and its evidence, and what was done to the channels."""
+    notes, names = list(fit.notes), fit.scaling.channel[fit.scaling.kept]
+    records = [_WITHOUT_RING] * len(fit.trials)
+    for number, found in enumerate(fit.rings):
+        features, ring, landmark = found.features, found.ring, found.landmark
+        for i in found.recordings:
+            records[i] = {
+                "ring": number,
+                "cyclic_probability": found.probability,
+                "log_bayes_factor": found.log_bayes_factor,
+                "form": ring.chain.form,
+                "landmark": landmark.kind,
+                "landmark_channel": names[landmark.channel] if landmark.kind == "lowest" else "",
+                "n_phases": ring.chain.n_phases,
+                "n_features": len(features.spread),
+                "step": features.step * fit.rates[i],
+            }
         changes = {
             "Seen through their envelope": features.enveloped,
             "Seen without their drift or travel": features.detrended,
@@ -151,4 +161,6 @@ def _method(fit: CycleFit) -> xr.Dataset:
         if found.probability > 0.5:
             notes += [f"{what}: {listed(names[w])}." for what, w in changes.items() if w.any()]
             notes += ["EM stopped short of the posterior mode."] * (not ring.converged)
-    return with_trial_coords(xr.Dataset(record, attrs={"notes": "\n".join(notes)}), fit.trials)
+    columns = {name: ("trial", [record[name] for record in records]) for name in _WITHOUT_RING}
+    method = xr.Dataset(columns, attrs={"notes": "\n".join(dict.fromkeys(notes))})
+    return with_trial_coords(method, fit.trials)

@@ -7,9 +7,11 @@ import xarray as xr
 from bayesmotion.display.fit_summary import describe_data
 from bayesmotion.display.text import counted, frame_text
 from bayesmotion.io.results import group, settings_of
+from bayesmotion.trials.names import listed
 
 _MOST_ROWS = 12
 _UNSURE = 0.9  # a cycle less probable than this is counted as uncertain
+_ORDERS = {"rhythm": "first-order", "repetitions": "second-order"}
 _LANDMARKS = {
     "pause": "where the movement sets off from its pause",
     "rest": "where the movement sets off from its rest",
@@ -31,7 +33,8 @@ def describe_cycles(result: xr.DataTree) -> str:
     totals = group(result, "posterior")["n_cycles"].sum("trial").values
     low, high = np.quantile(totals, [(1 - level) / 2, (1 + level) / 2], method="nearest")
     count = f"{counted(int(is_cycle.sum()), 'cycle')} ({level:.0%} interval {low:,} to {high:,})"
-    chance = f"The probability that the movement has cycles is {method['cyclic_probability']:.2f}."
+    surest = float(method["cyclic_probability"].max())
+    chance = f"The probability that the movement has cycles is {surest:.2f}."
     if not is_cycle.any():
         advice = "If it has, choose the channels that show them, or give an example of one."
         lines = [count, *describe_data(result), f"{chance} {advice}"]
@@ -48,13 +51,22 @@ def describe_cycles(result: xr.DataTree) -> str:
             _cycle_table(rows[is_cycle], unit, level),
             "",
         ]
+        if (n_rings := int(method["ring"].max()) + 1) > 1:
+            lines.append(
+                f"The recordings differ so much that they have {n_rings} mean cycles. "
+                'result["method"]["ring"] says which has which.'
+            )
+        if len(bare := np.setdiff1d(rows["recording"], rows["recording"][is_cycle])):
+            lines.append(f"Recordings without a whole cycle: {listed(bare.astype(str))}.")
         if n_unsure := int((rows["probability"][is_cycle] < _UNSURE).sum()):
             lines.append(f"Cycles with a probability below {_UNSURE}: {n_unsure:,}.")
     return "\n".join(lines + method.attrs["notes"].splitlines()).rstrip()
 
 
 def _landmark(method: xr.Dataset) -> str:
-    return _LANDMARKS[method["landmark"].item()].format(channel=method["landmark_channel"].item())
+    used = zip(method["landmark"].values, method["landmark_channel"].values, strict=True)
+    texts = (_LANDMARKS[kind].format(channel=channel) for kind, channel in used if kind)
+    return ", or in some recordings ".join(dict.fromkeys(texts))
 
 
 def _cycle_table(cycles: pd.DataFrame, unit: str, level: float) -> str:
@@ -76,23 +88,30 @@ def _cycle_table(cycles: pd.DataFrame, unit: str, level: float) -> str:
 def cycle_methods(result: xr.DataTree) -> str:
     """The model and its fit, as this result has them."""
     method, settings = group(result, "method"), settings_of(result)
-    if "form" not in method:
+    if not (n_rings := int(method["ring"].max()) + 1):
         return (
             "Cycles were sought with a cyclic hidden Markov model (bayesmotion) over a range of "
             "durations, and no movement repeated at any of them."
         )
-    order = "first" if method["form"].item() == "rhythm" else "second"
+    method = method.isel(trial=method["ring"].values >= 0)
+
+    def span(name: str, form: str) -> str:
+        ends = method[name].values.min(), method[name].values.max()
+        return " to ".join(dict.fromkeys(format(end, form) for end in ends))
+
+    orders = " or ".join(_ORDERS[form] for form in dict.fromkeys(method["form"].values))
     choice = "cycle's duration and the " * (not settings["example"])
+    groups = f" It was fitted to each of {n_rings} groups of similar recordings." * (n_rings > 1)
     return (
-        "Cycles were found without events by a cyclic hidden Markov model (bayesmotion). Channels "
-        f"were standardised, averaged over steps of {method['step'].values[0]:.3g} frames, and "
-        f"reduced to {counted(int(method['n_features']), 'principal component')}. The model had a "
-        f"ring of {int(method['n_phases'])} phases with a Fourier series as its mean, a pace that "
-        f"varied from step to step, and {order}-order autoregressive deviations with Student-t "
-        f"innovations ({settings['priors']['degrees_of_freedom']} degrees of freedom). Further "
-        f"states described holds, rest and free movement. The {choice}presence of cycles were "
-        "inferred from the approximate model evidence (log Bayes factor against no cycles "
-        f"{method['log_bayes_factor']:,.0f}). Parameters were set to their posterior mode by EM. "
+        f"Cycles were found without events by a cyclic hidden Markov model (bayesmotion).{groups} "
+        f"Channels were standardised, averaged over steps of {span('step', '.3g')} frames, and "
+        f"reduced to their principal components ({span('n_features', 'd')}). The model had a ring "
+        f"of {span('n_phases', 'd')} phases with a Fourier series as its mean, a pace that varied "
+        f"from step to step, and {orders} autoregressive deviations with Student-t innovations "
+        f"({settings['priors']['degrees_of_freedom']} degrees of freedom). Further states "
+        f"described holds, rest and free movement. The {choice}presence of cycles were inferred "
+        "from the approximate model evidence (log Bayes factor against no cycles "
+        f"{span('log_bayes_factor', ',.0f')}). Parameters were set to their posterior mode by EM. "
         f"Each cycle started {_landmark(method)}. Starts and ends are the medians of "
         f"{settings['draws']:,} posterior draws of the path of states."
     )

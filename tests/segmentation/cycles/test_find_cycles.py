@@ -151,6 +151,24 @@ def test_cycles_start_at_one_phase_in_all_recordings_and_calls(walk, strides):
         assert np.abs(own[:, :1] - starts).min(axis=1).max() <= 7
 
 
+def test_a_recording_unlike_the_others_keeps_its_cycles_and_their_phase():
+    usual = cyclic_movement(12, random_seed=0)
+    odd = cyclic_movement(12, duration=0.75, harmonics=(1, 0.1, 0.6), random_seed=0)
+    noise = unit_noise((900, 6), 0.01, np.random.default_rng(0))
+    recordings = bm.as_trials(
+        [usual.values[0]] * 3 + [odd.values[0] * [1, -1, 1, -1, 1, -1], noise], rate=100
+    )
+    result, phases = segment(recordings), []
+    for i, walk in ((0, usual), (3, odd)):
+        starts, truth = cycles(result, i)[:, 0], walk.attrs["boundaries"][:, 0]
+        assert abs(len(starts) - 12) <= 1
+        phases.append(np.exp(2j * np.pi * np.interp(starts[1:-2], truth, range(12))).mean())
+    assert abs(np.angle(phases[0] / phases[1])) < 2 * np.pi * 0.05
+    assert "Recordings without a whole cycle: 4." in bm.summary(result)
+    n_rings = int(result["method"]["ring"].max()) + 1
+    assert len(bm.CycleModel().build(recordings).free_RVs) == 8 * n_rings > 8
+
+
 @pytest.mark.parametrize("as_span", [True, False])
 def test_an_example_sets_the_phase(walk, as_span):
     truth = walk.attrs["boundaries"]
@@ -176,8 +194,8 @@ def test_units_and_redundant_channels_change_nothing(walk, strides, scale, offse
 def test_the_prior_probability_of_cycles_enters_their_posterior():
     short = cyclic_movement(2, 2, random_seed=0)
     method = segment(short, priors=bm.CyclePriors(cyclic=1e-9))["method"]
-    odds = 1e-9 * np.exp(float(method["log_bayes_factor"]))
-    assert method["cyclic_probability"] == pytest.approx(odds / (1 + odds))
+    odds = 1e-9 * np.exp(method["log_bayes_factor"].item())
+    assert method["cyclic_probability"].item() == pytest.approx(odds / (1 + odds))
 
 
 @pytest.mark.parametrize(
