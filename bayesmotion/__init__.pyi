@@ -84,7 +84,7 @@ from .strategies.comparisons import correlate_latents as correlate_latents
 from .strategies.comparisons import effects_model as effects_model
 from .strategies.comparisons import exemplars as exemplars
 from .strategies.comparisons import strategy_effects as strategy_effects
-from .strategies.mixture import StrategyMixture as StrategyMixture
+from .strategies.model import StrategyMixture as StrategyMixture
 from .strategies.plots.comparisons import plot_correlations as plot_correlations
 from .strategies.plots.effects import plot_effects as plot_effects
 from .strategies.plots.embedding import plot_embedding as plot_embedding
@@ -93,6 +93,7 @@ from .strategies.plots.latent import plot_latent as plot_latent
 from .strategies.plots.motions import animate as animate
 from .strategies.plots.motions import plot_poses as plot_poses
 from .strategies.plots.tree import plot_tree as plot_tree
+from .strategies.priors import StrategyPriors as StrategyPriors
 from .strategies.published.divisive import PublishedMethod as PublishedMethod
 from .trials import prepare as prepare
 from .trials.container import as_trials as as_trials

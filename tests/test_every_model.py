@@ -66,7 +66,7 @@ def test_a_model_goes_from_its_prior_to_a_saved_posterior(name, tmp_path):
     quiet = {"random_seed": 0, "progressbar": False}
     wanted = ["log_prior", "prior", "prior_predictive", "posterior_predictive"]
     fits = {
-        "map": model.fit(trials, **quiet),
+        "map": model.fit(trials, "map", **quiet),
         "laplace": model.fit(trials, "laplace", draws=100, groups=wanted, **quiet),
         "nuts": model.fit(trials, "nuts", draws=50, tune=60, chains=2, **quiet),
     }

@@ -30,6 +30,8 @@ def fit_of(model):
 ABOUT_PEOPLE = {
     "HMM": fit_of(bm.HMM(3)),
     "GPDM": fit_of(bm.GPDM(1)),
+    "find_strategies": lambda trials, **k: bm.find_strategies(trials, max_depth=1, **k, **QUIET),
+    "published": lambda trials, **k: bm.find_strategies(trials, method="published", **k, **QUIET),
     "PPCA": fit_of(bm.PPCA(1)),
     "NMF": fit_of(bm.NMF(1)),
     "regress": lambda trials, **k: bm.regress(trials, "`body side`", **k, **QUIET),

@@ -5,14 +5,20 @@ from typing import TYPE_CHECKING
 
 import bayesmotion as bm
 from bayesmotion.cli.analysis import analyse_files
-from bayesmotion.cli.arguments import add_file_arguments, add_run_arguments, at_least, given
+from bayesmotion.cli.arguments import (
+    add_file_arguments,
+    add_run_arguments,
+    add_subject_argument,
+    at_least,
+    given,
+)
 
 if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.figure import Figure
 
 MODEL_OPTIONS = {
-    "n_strategies": "strategies at the top level (default: the evidence decides)",
+    "n_strategies": "the number of strategies (default: inferred)",
     "max_depth": "levels of the motion tree (default: the evidence decides)",
     "n_latent": "dimensions of each latent space (default: 3)",
 }
@@ -26,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(flag, type=at_least(1), metavar="N", help=meaning)
     parser.add_argument(
         "--method",
-        choices=("bayesian", "published"),
+        choices=("bayesian", "nuts", "published"),
         default="bayesian",
         help="published runs the thesis' algorithm, which gives no probabilities",
     )
@@ -35,12 +41,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="let where in the room a trial starts, and its heading, count as strategy",
     )
+    parser.add_argument(
+        "--keep-glitches", action="store_true", help="use spikes and dropouts as recorded"
+    )
+    parser.add_argument(
+        "--order", metavar="LABEL", help="the label that orders repetitions (default: repetition)"
+    )
+    add_subject_argument(parser)
     add_run_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     """Read, analyse, save and summarise."""
-    options = given(arguments, MODEL_OPTIONS)
+    options = given(arguments, [*MODEL_OPTIONS, "subject", "order"])
+    options["clean"] = not arguments.keep_glitches
     options |= {"method": arguments.method, "remove_place": not arguments.keep_place}
     analyse_files(arguments, bm.find_strategies, options, draw)
 

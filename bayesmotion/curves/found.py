@@ -9,7 +9,8 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
-from bayesmotion.io.results import group, kind_of
+from bayesmotion.io.results import group, kind_of, settings_of
+from bayesmotion.trials.prepare.place import remove_place
 
 STRATEGY = "strategy"
 MAYBE_ONE = (
@@ -34,10 +35,19 @@ def probability_distinct(found: xr.DataTree, nodes: list[int]) -> float:
     return float(np.nan_to_num(support[parent[apart]]).min(initial=1.0))
 
 
+def placed_trials(found: xr.DataTree) -> xr.DataArray:
+    """The recorded trials of a result, less their place in the room if the fit removed that."""
+    kind_of(found, "strategies")
+    trials = group(found, "observed_data")["trials"]
+    was_placed = "place_heading" in found["strategies"].coords
+    if not was_placed or not settings_of(found)["remove_place"]:
+        return trials
+    return remove_place(trials)
+
+
 def with_strategies(found: xr.DataTree) -> tuple[xr.DataArray, float, list[str]]:
     """A result's trials with their `strategy`, the probability that those differ, and notes."""
-    kind_of(found, "strategies")
-    trials, strategies = group(found, "observed_data")["trials"], group(found, "strategies")
+    trials, strategies = placed_trials(found), group(found, "strategies")
     if STRATEGY in trials.coords:
         trials = trials.rename({STRATEGY: f"given_{STRATEGY}"})
     trials = trials.assign_coords({STRATEGY: ("trial", strategies["label"].values.astype(str))})

@@ -13,7 +13,7 @@ from bayesmotion.curves.distances import N_STATES, StateCovariances
 from bayesmotion.curves.estimates import Reading, blocks_of, with_peaks
 from bayesmotion.curves.fit import fit_outcome
 from bayesmotion.curves.formulas import table_of
-from bayesmotion.curves.found import MAYBE_ONE
+from bayesmotion.curves.found import MAYBE_ONE, placed_trials
 from bayesmotion.curves.marginals import Student
 from bayesmotion.curves.priors import CurvePriors
 from bayesmotion.curves.resampling import fill_gaps, resample
@@ -136,7 +136,7 @@ def trials_in(data: Any, node: int = 0) -> Any:
     member = group(data, "tree")["member"].values
     if not isinstance(node, int | np.integer) or node not in range(len(member)):
         raise ValueError(f"the tree has nodes 0 to {len(member) - 1}, and no {node!r}")
-    return group(data, "observed_data")["trials"].isel(trial=member[node])
+    return placed_trials(data).isel(trial=member[node])
 
 
 def compared_curves(trials: xr.DataArray) -> Curves:

@@ -1,24 +1,33 @@
 """`classify`: new trials under strategies that were found before."""
 
+from functools import cached_property
+
 import numpy as np
 import xarray as xr
 
 from bayesmotion.arrays import Floats, Integers
-from bayesmotion.curves.resampling import fill_gaps
+from bayesmotion.curves.found import placed_trials
+from bayesmotion.curves.resampling import RESOLUTION, fill_gaps
 from bayesmotion.inference.threads import serial_blas
 from bayesmotion.io.results import group, kind_of, settings_of
-from bayesmotion.strategies.envelope import Envelope, with_ranges
-from bayesmotion.strategies.mixture.classifier import Classifier
-from bayesmotion.strategies.mixture.profiles import curves_of
+from bayesmotion.strategies.classifier import Classifier
+from bayesmotion.strategies.description import Curves, Described
+from bayesmotion.strategies.growth import Examined
+from bayesmotion.strategies.mixture import Mixture, MixtureSettings, Node
+from bayesmotion.strategies.preparation import Study, curves_of, with_gaps_filled
+from bayesmotion.strategies.priors import StrategyPriors
 from bayesmotion.strategies.published.classification import assign_published
+from bayesmotion.strategies.results import classifier_group
 from bayesmotion.trials.container import TrialsLike, as_trials, with_trial_coords
 from bayesmotion.trials.faults import without_glitches
 from bayesmotion.trials.prepare.place import remove_place
 from bayesmotion.trials.scaling import Scaling
 
+_UNLIKE = 0.01  # the posterior predictive p-value below which a trial is flagged
+
 
 def classify(found: xr.DataTree, trials: TrialsLike, *, leaves: bool = False) -> xr.Dataset:
-    """Assign new trials to the strategies of a result, without fitting anything.
+    """Assign new trials to the strategies of a result, by its posterior predictive distribution.
 
     Parameters
     ----------
@@ -26,7 +35,7 @@ def classify(found: xr.DataTree, trials: TrialsLike, *, leaves: bool = False) ->
         A result of `find_strategies`, fresh or loaded.
     trials
         Anything that `as_trials` takes, in the units of the fitted trials. Channels are found by
-        name. Unnamed ones are taken in the fitted order.
+        name. Unnamed ones are taken in the fitted order. Each is taken to be a new person's.
     leaves
         Also follow each trial down the supported splits of the motion tree.
 
@@ -34,53 +43,118 @@ def classify(found: xr.DataTree, trials: TrialsLike, *, leaves: bool = False) ->
     -------
     xarray.Dataset
         Each trial's `label` and `probability(trial, strategy)`, which assume that it has one of the
-        strategies. `unlike` flags a trial that has none: its `distance` from the nearest, in SDs of
-        its `farthest_channel`, exceeds `attrs["distance_limit"]`. `filled` is the share of it that
-        lay in gaps. With `leaves`, `leaf` is the node that it reaches and `leaf_probability` that
-        of the whole path. `attrs["notes"]` names any dead sensors and spikes, which are left out.
+        strategies. `p_value` is the probability that a trial of the nearest strategy lies farther
+        out, and `unlike` flags those below 0.01. `distance` is that from its strategy's mean, in
+        SDs of its `farthest_channel`, and `filled` the share of it that lay in gaps. With `leaves`,
+        `leaf` is the node that it reaches and `leaf_probability` that of the whole path.
+        `attrs["notes"]` names any glitches, which are left out.
     """
     kind_of(found, "strategies")
-    settings, scaling = settings_of(found), Scaling.from_dataset(group(found, "scaling"))
-    fitted = group(found, "observed_data")["trials"]
-    new, notes = without_glitches(_named(as_trials(trials), scaling), like=fitted)
-    if "place_heading" in fitted.coords:
-        new = remove_place(new, like=fitted)
-    published = settings.get("method") == "published"
     with serial_blas():
-        curves = curves_of(new, scaling)
-        filled = np.isnan(curves).mean(axis=(1, 2))
-        if filled.any():
-            curves = fill_gaps(curves, curves_of(fitted, scaling))
-        variables: dict[str, np.ndarray] = {}
-        attrs: dict[str, str | float] = {"notes": "\n".join(notes)}
-        if published:
-            probability, unlike = assign_published(found, curves)
+        new = _NewTrials(found, as_trials(trials))
+        if new.published:
+            probability, unlike = assign_published(found, new.curves.averaged)
+            variables: dict[str, np.ndarray] = {"unlike": unlike}
         else:
-            stored = group(found, "classifier")
-            classifier = Classifier.from_dataset(stored)
-            rows = classifier.profiler.rows(curves)
-            probability = classifier.probability(rows)
-            envelope = Envelope.from_dataset(stored)
-            distances = envelope.nearest(with_ranges(classifier.profiler.profiles(rows), curves))
-            variables["distance"] = distances.max(axis=1)
-            variables["farthest_channel"] = np.tile(scaling.channel[scaling.kept], 2)[
-                distances.argmax(axis=1)
-            ]
-            attrs["distance_limit"] = envelope.limit
-            unlike = variables["distance"] > envelope.limit
+            probability, variables = new.at_root()
         if leaves:
-            variables["leaf"], variables["leaf_probability"] = _descend(found, curves, published)
-    variables |= {"unlike": unlike, "filled": filled}
+            variables["leaf"], variables["leaf_probability"] = new.descend()
     result = xr.Dataset(
         {
             "label": ("trial", probability.argmax(axis=1)),
             "probability": (("trial", "strategy"), probability),
             **{name: ("trial", values) for name, values in variables.items()},
+            "filled": ("trial", new.filled),
         },
         {"strategy": np.arange(probability.shape[1])},
-        attrs,
+        {"notes": "\n".join(new.notes)},
     )
-    return with_trial_coords(result, new)
+    return with_trial_coords(result, new.trials)
+
+
+class _NewTrials:
+    """Trials prepared as those of a result were."""
+
+    def __init__(self, found: xr.DataTree, trials: xr.DataArray) -> None:
+        self.found, self.settings, fitted = found, settings_of(found), placed_trials(found)
+        self.published = self.settings["method"] == "published"
+        self.priors = StrategyPriors(**self.settings.get("priors", {}))
+        self.scaling = Scaling.from_dataset(group(found, "scaling"))
+        self.trials, self.notes = _named(trials, self.scaling), list[str]()
+        if self.settings.get("clean", True):
+            self.trials, self.notes = without_glitches(self.trials, like=fitted)
+        if "place_heading" in fitted.coords:
+            self.trials = remove_place(self.trials, like=fitted)
+        n_sampled = 1 if self.published else int(self._root["n_sampled"])
+        averaged, sampled = curves_of(self.trials, self.scaling, n_sampled)
+        self.filled = np.isnan(averaged).mean(axis=(1, 2))
+        if self.filled.any():
+            averaged = fill_gaps(averaged, curves_of(fitted, self.scaling).averaged)
+        self.curves = with_gaps_filled(Curves(averaged, sampled))
+
+    def at_root(self) -> tuple[Floats, dict[str, np.ndarray]]:
+        """The strategies' probabilities, and how far each trial lies from them."""
+        probability, p_value, described = self._predict(self._root, np.arange(len(self.filled)))
+        expected = self._root["strategy_profile"].values[probability.argmax(axis=1)]
+        distances = np.sqrt(((described.state_means - expected) ** 2).mean(axis=1))
+        distances /= np.hypot(self._root["profile_sd"].values, RESOLUTION)
+        return probability, {
+            "unlike": p_value < _UNLIKE,
+            "p_value": p_value,
+            "distance": distances.max(axis=1),
+            "farthest_channel": self.scaling.channel[self.scaling.kept][distances.argmax(axis=1)],
+        }
+
+    def descend(self) -> tuple[Integers, Floats]:
+        """The node that each trial reaches by its likeliest turns, and that path's probability."""
+        tree = group(self.found, "tree")
+        parents = np.where(tree["supported"].values, tree["parent_node"].values, -1)
+        node, path = np.zeros(len(self.filled), dtype=np.int64), np.ones(len(self.filled))
+        strategies: dict[int, Floats] = {}  # each trial's, under the last fit above it
+        for parent in np.unique(parents[parents >= 0]):  # parents come before their children
+            here, children = np.flatnonzero(node == parent), np.flatnonzero(parents == parent)
+            if not len(here):
+                continue
+            stored = group(self.found, f"nodes/{parent}")
+            if self.published:
+                chances = assign_published(self.found, self.curves.averaged[here], parent)[0]
+            elif "child_strategy" not in stored:
+                member = tree["member"].values[children]
+                refitted = self._refit(member.any(axis=0), member.argmax(axis=0))
+                chances = self._predict(refitted, here)[0]
+            else:
+                if parent == 0 or "component_grouping" in stored:
+                    own = self._predict(stored if parent else self._root, here)[0]
+                    strategies |= dict(zip(here.tolist(), own, strict=True))
+                chances = (
+                    np.array([strategies[i] for i in here.tolist()])
+                    @ stored["child_strategy"].values
+                )
+            node[here] = children[chances.argmax(axis=1)]
+            path[here] *= chances.max(axis=1) / chances.sum(axis=1)
+        return node, path
+
+    def _predict(self, stored: xr.Dataset, which: Integers) -> tuple[Floats, Floats, Described]:
+        classifier = Classifier.from_dataset(stored)
+        described = classifier.describer.describe(self.curves.at(which))
+        return *classifier.predict(described.scores, self.priors), described
+
+    @cached_property
+    def _root(self) -> xr.Dataset:
+        if "component_grouping" in (stored := group(self.found, "classifier")):
+            return stored
+        labels = group(self.found, "strategies")["label"].values
+        return self._refit(np.ones(len(labels), dtype=bool), labels)
+
+    def _refit(self, member: np.ndarray, labels: Integers) -> xr.Dataset:
+        """A classifier for a result of format 1, from its stored trials and labels."""
+        mixture = Mixture(Node(self._stored_trials, np.flatnonzero(member)), labels)
+        return classifier_group(Examined.sampled(mixture, mixture.labelled()))
+
+    @cached_property
+    def _stored_trials(self) -> MixtureSettings:
+        study = Study.of(group(self.found, "observed_data")["trials"], None, False, clean=False)
+        return MixtureSettings(study, None, self.priors, self.settings["n_latent"])
 
 
 def _named(trials: xr.DataArray, scaling: Scaling) -> xr.DataArray:
@@ -96,22 +170,3 @@ def _named(trials: xr.DataArray, scaling: Scaling) -> xr.DataArray:
             f"and the strategies were found in {len(fitted)}"
         )
     return trials.assign_coords(channel=fitted)
-
-
-def _descend(found: xr.DataTree, curves: Floats, published: bool) -> tuple[Integers, Floats]:
-    """The node that each curve reaches by its likeliest turns, and the probability of them all."""
-    tree = group(found, "tree")
-    parents = np.where(tree["supported"].values, tree["parent_node"].values, -1)
-    node, path = np.zeros(len(curves), dtype=np.int64), np.ones(len(curves))
-    for parent in np.unique(parents[parents >= 0]):  # parents are numbered before their children
-        here = np.flatnonzero(node == parent)
-        if not len(here):
-            continue
-        if published:
-            probability = assign_published(found, curves[here], parent)[0]
-        else:
-            classifier = Classifier.from_dataset(group(found, f"nodes/{parent}"))
-            probability = classifier.probability(classifier.profiler.rows(curves[here]))
-        node[here] = np.flatnonzero(parents == parent)[probability.argmax(axis=1)]
-        path[here] *= probability.max(axis=1)
-    return node, path

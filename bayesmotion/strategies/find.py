@@ -1,21 +1,21 @@
 """`find_strategies`: from trials to a motion tree with probabilities."""
 
+from collections.abc import Collection
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
-from bayesmotion.inference.model import check_count
 from bayesmotion.inference.running import RandomSeed, resolve_seed
 from bayesmotion.inference.threads import serial_blas
 from bayesmotion.io.results import make_result
-from bayesmotion.strategies.groups import result_groups
-from bayesmotion.strategies.mixture.study import Study
+from bayesmotion.strategies.model import StrategyMixture
+from bayesmotion.strategies.preparation import Study
+from bayesmotion.strategies.priors import StrategyPriors
 from bayesmotion.strategies.published.divisive import PublishedMethod
 from bayesmotion.strategies.published.tree import find_published
-from bayesmotion.strategies.splits import split_nodes
 from bayesmotion.trials.container import TrialsLike, as_trials
+from bayesmotion.trials.subjects import with_subject
 
 
 def find_strategies(
@@ -25,68 +25,96 @@ def find_strategies(
     max_depth: int | None = None,
     n_latent: int | None = 3,
     method: str | PublishedMethod = "bayesian",
+    priors: StrategyPriors | None = None,
+    subject: str | None = None,
+    order: str | None = None,
     remove_place: bool = True,
+    clean: bool = True,
+    groups: Collection[str] = (),
     random_seed: RandomSeed = None,
     progressbar: bool = True,
+    **sample_options: Any,
 ) -> xr.DataTree:
     """Find the distinct ways in which a movement was performed, and the ways within those.
 
-    Each node of the motion tree gets a GPDM latent space and an HMM that aligns its trials there.
-    A search among the aligned channels then splits them, and the split is supported when there is
-    more probably a gap between its parts than one strategy that varies continuously. Given those
-    labels, the node stores the posterior mode of `StrategyMixture`, which `classify` uses.
+    This is the fit of `StrategyMixture`. Its strategies form the top level of the motion tree, and
+    the model is fitted again within each of them.
 
     Parameters
     ----------
     trials
-        Anything that `as_trials` takes. Choices that several people make are found before the
-        differences between people, most reliably with a `subject` coordinate.
+        Anything that `as_trials` takes.
     n_strategies
-        Number of strategies at the top level. By default the evidence decides, and may say one.
+        The number of strategies. By default it is inferred, and may be one.
     max_depth
-        Most levels of splits. By default the evidence decides.
+        Levels of fits. With 1 there are only the strategies, and how they group.
     n_latent
         Dimensions of each latent space, at most one per channel. None fits no GPDM, and aligns the
         channels themselves.
     method
+        ``"bayesian"`` samples the posterior by Gibbs sampling, and ``"nuts"`` by NUTS.
         ``"published"`` runs Choudry's algorithm, which gives no probabilities. A `PublishedMethod`
         changes its constants.
+    priors
+        See `StrategyPriors`.
+    subject
+        The coordinate that names the people, if it is not `subject` or a usual name for it. Without
+        one, each person's trials can pass for a strategy.
+    order
+        The coordinate that orders each person's repetitions, if it is not `repetition`. Without
+        one, slow drift can pass for a change of strategy.
     remove_place
         Whether to remove each trial's starting place in the room and its heading, where channels
         are positions. Turn it off if the place is part of the strategy.
+    clean
+        Whether tracking glitches are left out as gaps.
+    groups
+        Any of `"prior"`, `"prior_predictive"` and `"posterior_predictive"`.
     random_seed
-        Seeds the posterior draws. The tree itself is not random.
+        Seeds the posterior draws. The number of strategies does not depend on it.
     progressbar
         Whether to show the work.
+    **sample_options
+        `draws` and `chains`, and for NUTS those of `pm.sample`.
 
     Returns
     -------
     xarray.DataTree
-        `strategies` has each trial's `label` and `probability` at the top level, and `posterior`
-        those strategies' shares and mean curves. `tree` has every node's `member` trials and the
-        `support` of its split, and `nodes/<id>` its latents and fitted models.
+        `counts` has the probability of each number of strategies, `strategies` each trial's `label`
+        and `probability`, and `posterior` the strategies' shares and mean curves. `tree` has every
+        node's `member` trials and the `support` of its split, and `nodes/<id>` its latents.
     """
-    settings: dict[str, Any] = {
-        "n_strategies": n_strategies,
-        "max_depth": max_depth,
-        "n_latent": n_latent,
-    }
-    for name, value in settings.items():
-        if value is not None:
-            check_count(name, value)
-    seed = resolve_seed(random_seed)
-    if not isinstance(method, PublishedMethod) and method not in ("bayesian", "published"):
-        raise ValueError(f'method must be "bayesian" or "published", not {method!r}')
-    settings |= {"method": method, "remove_place": remove_place, "random_seed": seed}
+    if not isinstance(method, PublishedMethod) and method not in ("bayesian", "nuts", "published"):
+        raise ValueError(f'method must be "bayesian", "nuts" or "published", not {method!r}')
+    model = StrategyMixture(
+        n_strategies,
+        n_latent,
+        remove_place=remove_place,
+        priors=priors or StrategyPriors(),
+        max_depth=max_depth,
+        order=order,
+        clean=clean,
+    )
+    if method in ("bayesian", "nuts"):
+        return model.fit(
+            trials,
+            "nuts" if method == "nuts" else "gibbs",
+            subject=subject,
+            groups=groups,
+            random_seed=random_seed,
+            progressbar=progressbar,
+            **sample_options,
+        )
+    if priors or order or groups or sample_options:
+        raise ValueError("the published method takes no priors, order, groups or sampling options")
+    constants = method if isinstance(method, PublishedMethod) else PublishedMethod()
+    recorded = with_subject(as_trials(trials), subject)
     with serial_blas():
-        study = Study.of(as_trials(trials), n_strategies, remove_place)
-        if method == "bayesian":
-            nodes = split_nodes(study, n_strategies, max_depth, n_latent, progressbar)
-            groups = result_groups(study, nodes, np.random.default_rng(seed))
-        else:
-            constants = method if isinstance(method, PublishedMethod) else PublishedMethod()
-            settings |= {"method": "published", "constants": asdict(constants)}
-            groups = find_published(
-                study, constants, n_strategies, max_depth, n_latent, progressbar
-            )
-    return make_result("strategies", settings, groups)
+        study = Study.of(recorded, n_strategies, remove_place, clean)
+        found = find_published(study, constants, n_strategies, max_depth, n_latent, progressbar)
+    names = ("n_strategies", "max_depth", "n_latent", "remove_place", "clean")
+    settings = {name: getattr(model, name) for name in names}
+    settings |= {"method": "published", "constants": asdict(constants), "subject": subject}
+    settings["random_seed"] = resolve_seed(random_seed)
+    found["observed_data"] = recorded.to_dataset(name="trials")
+    return make_result("strategies", settings, found)

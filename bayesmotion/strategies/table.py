@@ -1,5 +1,6 @@
 """Per-trial results as a table."""
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -29,7 +30,11 @@ def trial_table(result: xr.DataTree | xr.Dataset) -> pd.DataFrame:
         found = group(result, "strategies")
     probability = found["probability"].values
     each = {f"probability_{k}": column for k, column in enumerate(probability.T)}
-    findings = {"label": found["label"].values, "probability": probability.max(axis=1), **each}
+    findings = {
+        "label": found["label"].values,
+        "probability": probability[np.arange(len(probability)), found["label"].values],
+        **each,
+    }
     findings |= {str(n): v.values for n, v in found.data_vars.items() if v.dims == ("trial",)}
     metadata = {
         f"given_{name}" if name in findings else str(name): coord.values

@@ -2,7 +2,7 @@
 
 python -m benchmarks.strategies.accuracy DATA_FOLDER [TABLE ...]
 
-The tables are real, tree, arm, overlap, lifts, directions, unlike and ablation.
+The tables are the functions that are listed at the end.
 """
 
 import sys
@@ -18,21 +18,28 @@ from sklearn.model_selection import KFold
 
 import bayesmotion as bm
 from bayesmotion.strategies import classify
+from benchmarks.strategies import studies
 
 BODY = [first + axis for first in (21, 30, 45, 48, 57, 60, 69, 72) for axis in range(3)]
 SEED = 9500
 
 
 def find(trials: Any, **options: Any) -> xr.DataTree:
-    return bm.find_strategies(trials, **{"max_depth": 1, "progressbar": False} | options)
+    return bm.find_strategies(
+        trials, **{"max_depth": 1, "random_seed": 0, "progressbar": False} | options
+    )
 
 
 def agreement(found: xr.DataTree, truth: Any) -> float:
     return adjusted_rand_score(found["strategies/label"].values, np.asarray(truth))
 
 
+def count(found: xr.DataTree) -> int:
+    return found["strategies"].sizes["strategy"]
+
+
 def is_one(found: xr.DataTree) -> bool:
-    return found["strategies"].sizes["strategy"] == 1
+    return count(found) == 1
 
 
 def best_node_f1(member: np.ndarray, truth: Any) -> float:
@@ -56,17 +63,6 @@ def problems(folder: Path) -> Iterator[xr.DataArray]:
     trials = recordings(folder)
     for name in np.unique(trials["problem"]):
         yield trials.isel(trial=trials["problem"].values == name)
-
-
-def overlapping(gap: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Two strategies whose means lie `gap` SDs apart, along an axis on which trials also vary."""
-    time = np.linspace(0, 1, 50)[:, None]
-    rng, truth = np.random.default_rng(seed), np.arange(200) % 2
-    amount = (gap * truth + rng.normal(size=200))[:, None, None]
-    trials = np.sin(np.pi * time + np.arange(6)) * rng.normal(1, 0.05, (200, 1, 6))
-    trials += 0.1 * amount * np.sin(np.pi * time) ** 2 * rng.normal(size=6)
-    trials += rng.normal(0, 0.05, (200, 1, 6)) + rng.normal(0, 0.02, trials.shape)
-    return trials, truth
 
 
 def targeted(output: Any, seed: int, strategy: Any = "squat") -> xr.DataArray:
@@ -93,26 +89,60 @@ def real(folder: Path) -> None:
 
 
 def ablation(folder: Path) -> None:
-    """What the split sees: the channels without any GPDM, or the root's GPDM latents alone."""
-    sets = list(problems(folder))
-    print("channels alone:", technique_scores(sets, n_latent=None))
-    print("latents alone:", technique_scores([latents(own) for own in sets], n_latent=None))
-    cells = [bm.simulate.two_link(0.99, v, random_seed=SEED) for v in (0.1, 0.2, 0.3)]
-    for name, sets in (("channels", cells), ("latents", [latents(cell) for cell in cells])):
-        scores = [agreement(find(own, n_latent=None), own["strategy"]) for own in sets]
-        print(f"{name} alone, two-link at d = 0.99, not told: ARI {np.mean(scores):.3f}")
+    """The same without any GPDM: the HMM aligns the channels themselves."""
+    print("technique without a GPDM:", technique_scores(list(problems(folder)), n_latent=None))
 
 
-def latents(trials: xr.DataArray) -> xr.DataArray:
-    """The trials as their paths in the root's latent space, without those that are outlying."""
-    latent = find(trials, n_strategies=1)["nodes/0/latent"]
-    kept = np.unique(latent["frame_trial"])
-    truth = {
-        name: trials[name].values[kept]
-        for name in ("incorrect", "strategy")
-        if name in trials.coords
-    }
-    return bm.as_trials(latent.values.reshape(len(kept), -1, latent.shape[1]), **truth)
+def gestures(folder: Path) -> None:
+    rows = {}
+    for file in sorted((folder / "gestures").glob("*.npz")):
+        trials, truth = (np.load(file)[name] for name in ("trials", "label"))
+        told, untold = find(trials, n_strategies=len(np.unique(truth))), find(trials)
+        rows[file.stem] = agreement(told, truth), agreement(untold, truth), count(untold)
+        print(
+            "{}: ARI told {:.2f}, not told {:.2f} ({} strategies)".format(
+                file.stem, *rows[file.stem]
+            )
+        )
+    print("mean ARI told {:.3f}, not told {:.3f}".format(*np.mean(list(rows.values()), axis=0)))
+
+
+def simulated(_: Path) -> None:
+    """Each kind of study 40 times, with 20 to 200 trials."""
+    for generator in studies.ONE_STRATEGY + studies.PEOPLE + studies.TWO_STRATEGIES:
+        right = 0
+        for seed, size in enumerate((20, 40, 80, 200) * 10, SEED):
+            trials, truth = generator(np.random.default_rng(seed), size)
+            right += agreement(find(trials), truth) > 0.9
+        print(f"{generator.__name__}: right (ARI above 0.9) in {right} of 40", flush=True)
+
+
+def counts(_: Path) -> None:
+    """150 studies of 10 to 400 trials. Half have one strategy, and half two to four."""
+    stated, true = np.zeros((150, 6)), np.zeros(150, dtype=int)
+    for i, row in enumerate(stated):
+        rng = np.random.default_rng(SEED + i)
+        size = round(10 * 40 ** rng.random())
+        if i % 2:
+            n_strategies = rng.integers(2, min(4, size // 5) + 1)
+            trials, truth = studies.separated(rng, size, n_strategies, rng.uniform(5, 14))
+        else:
+            trials, truth = studies.ONE_STRATEGY[i // 2 % 5](rng, size)
+        probability = find(trials)["counts/probability"].values[: len(row)]
+        row[: len(probability)], true[i] = probability, truth.max()
+    print(f"the most probable count is right in {np.mean(stated.argmax(axis=1) == true):.0%}")
+    print(f"calibration error of support: {calibration_error(1 - stated[:, 0], true > 0):.3f}")
+    for k in range(1, 4):
+        print(f"of {k + 1} strategies: {calibration_error(stated[:, k], true == k):.3f}")
+
+
+def nuts(_: Path) -> None:
+    cases = {f"{gap} SDs apart": studies.overlapping(gap, SEED)[0][:60] for gap in (2, 4)}
+    cases["with people"] = bm.simulate.lifts(6, 4, stance="narrow", random_seed=SEED)
+    for name, trials in cases.items():
+        fits = [find(trials, n_strategies=2, method=method) for method in ("bayesian", "nuts")]
+        difference = abs(fits[0]["strategies/probability"] - fits[1]["strategies/probability"])
+        print(f"{name}: memberships differ by {difference.mean():.3f} on average")
 
 
 def tree(folder: Path) -> None:
@@ -145,10 +175,10 @@ def arm(_: Path) -> None:
         print(f"elbow up, d = {d}: one strategy in {sum(one)} of {len(one)}")
 
 
-def calibration(probability: np.ndarray, right: np.ndarray) -> str:
-    bins = np.digitize(probability, np.linspace(0.5, 1, 11)[1:-1])
-    error = np.abs(np.bincount(bins, probability - right)).sum() / len(bins)
-    return f"accuracy {right.mean():.3f}, calibration error {error:.3f}"
+def calibration_error(probability: np.ndarray, happened: np.ndarray, least: float = 0.0) -> float:
+    """The mean distance between stated probability and frequency, in ten bins."""
+    bins = np.digitize(probability, np.linspace(least, 1, 11)[1:-1])
+    return np.abs(np.bincount(bins, probability - happened)).sum() / len(bins)
 
 
 def overlap(_: Path) -> None:
@@ -156,7 +186,7 @@ def overlap(_: Path) -> None:
     for gap in (2, 3, 4):
         pooled: dict[str, list] = {"fitted": [], "classified": []}
         for seed in range(SEED, SEED + 8):
-            trials, truth = overlapping(gap, seed)
+            trials, truth = studies.overlapping(gap, seed)
             whole = find(trials, n_strategies=2)["strategies"]
             new = classify(find(trials[:100], n_strategies=2), trials[100:])
             for name, result, known in (("fitted", whole, truth), ("classified", new, truth[100:])):
@@ -164,21 +194,25 @@ def overlap(_: Path) -> None:
                 right = same if same.mean() > 0.5 else ~same
                 pooled[name].append([result["probability"].values.max(axis=1), right])
         for name, parts in pooled.items():
-            print(f"gap {gap}, {name}: {calibration(*np.hstack(parts))}")
+            probability, right = np.hstack(parts)
+            error = calibration_error(probability, right, 0.5)
+            print(f"gap {gap}, {name}: accuracy {right.mean():.3f}, calibration error {error:.3f}")
 
 
 def lifts(_: Path) -> None:
-    exact = {"given": 0, "unknown": 0}
+    exact, at_top = {"given": 0, "unknown": 0}, {"given": 0, "unknown": 0}
     for seed in range(SEED, SEED + 20):
         trials = bm.simulate.lifts(random_seed=seed)
         for told, data in zip(exact, (trials, trials.drop_vars("subject")), strict=True):
             found = find(data, max_depth=2)
             member = found["tree/member"].values[found["tree/supported"].values]
             stances = best_node_f1(member, trials["stance"])
-            exact[told] += agreement(found, trials["strategy"]) == stances == 1
-    for told, count in exact.items():
+            exact[told] += best_node_f1(member, trials["strategy"]) == stances == 1
+            at_top[told] += agreement(found, trials["stance"]) == 1
+    for told in exact:
         print(
-            f"lifts, subjects {told}: squat, stoop, wide and narrow without error in {count} of 20"
+            f"lifts, subjects {told}: stoop, wide squat and narrow squat are supported nodes in "
+            f"{exact[told]} of 20, and the strategies in {at_top[told]}"
         )
 
 
@@ -224,7 +258,8 @@ def unlike(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    every = (real, tree, arm, overlap, lifts, directions, unlike, ablation)
+    every = (gestures, real, tree, arm, simulated, counts, overlap, nuts, lifts, directions)
+    every += (unlike, ablation)
     tables = {table.__name__: table for table in every}
     for name in sys.argv[2:] or tables:
         tables[name](Path(sys.argv[1]))

@@ -19,8 +19,9 @@ from sklearn.model_selection import KFold
 
 import bayesmotion as bm
 from bayesmotion.trials.skeleton import Dof, Joint
-from benchmarks.strategies.accuracy import best_node_f1, overlapping, problems, recordings, targeted
+from benchmarks.strategies.accuracy import best_node_f1, problems, recordings, targeted
 from benchmarks.strategies.comparisons import plant, squats
+from benchmarks.strategies.studies import overlapping
 
 type Method = Callable[..., xr.DataTree]
 type Rows = Iterator[tuple[str, str]]

@@ -158,7 +158,6 @@ def test_a_report_is_written_and_never_over_a_recording(reaches):
     ("text", "flags", "advice"),
     [
         ("a\tb\n1,234\t2\n5,678\t3\n", [], "with --decimal ',' or --decimal '.'"),
-        ("t,a\n0,1\n0.1,2\n0.13,3\n0.9,1\n", [], "with --no-time to"),
         ("a,b\n1,2\n3,1\n", ["--block", "x"], "so --block does not"),
         ("a,b\n1,2\n3,1\n", ["--pattern", "{subject}_x"], "does not fit the pattern"),
     ],

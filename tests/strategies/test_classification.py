@@ -1,3 +1,6 @@
+import lzma
+from pathlib import Path
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -90,3 +93,15 @@ def test_tables_have_a_row_per_trial(found, new):
         each = table[["probability_0", "probability_1"]].to_numpy()
         np.testing.assert_array_equal(each.argmax(axis=1), table["label"])
         np.testing.assert_array_equal(each.max(axis=1), table["probability"])
+
+
+def test_a_result_of_format_1_classifies_from_its_stored_trials_and_labels(tmp_path):
+    packed = Path(__file__).parents[1] / "io/saved/format-1/strategies.nc.xz"
+    (path := tmp_path / "found.nc").write_bytes(lzma.decompress(packed.read_bytes()))
+    old = bm.load(path)
+    trials = old["observed_data/trials"]
+    result = classify(old, trials + 0.01 * trials.std(("trial", "time")), leaves=True)
+    np.testing.assert_array_equal(result["label"], old["strategies/label"])
+    np.testing.assert_array_equal(result["leaf"], old["strategies/leaf"])
+    assert not result["unlike"].any()
+    assert bm.plot_tree(old).lines and "Probability of distinct" in bm.summary(old)

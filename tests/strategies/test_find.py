@@ -1,5 +1,6 @@
 import arviz as az
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -12,7 +13,7 @@ from bayesmotion.trials.container import unpad
 
 def find(trials, **options):
     return bm.find_strategies(
-        trials, **{"max_depth": 1, "random_seed": 0, "progressbar": False} | options
+        trials, **{"max_depth": 1, "draws": 40, "random_seed": 0, "progressbar": False} | options
     )
 
 
@@ -152,17 +153,70 @@ def test_a_second_choice_comes_before_the_people_in_a_small_branch():
     assert adjusted_rand_score(leaves, lifts["direction"].values) == 1
 
 
-def test_real_exercises_part_first_whichever_trials_are_left_out(data_dir):
-    body = [first + axis for first in (21, 30, 45, 48, 57, 60, 69, 72) for axis in range(3)]
-    trials = bm.read(data_dir / "uiprmd").isel(channel=body).drop_vars("subject", errors="ignore")
-    for some in (trials, trials[3:]):
-        assert agreement(find(some), [name[:3] for name in some["file"].values]) > 0.95
+def test_real_exercises_are_different_strategies(data_dir):
+    trials = bm.datasets.uiprmd(technique="correct", progressbar=False)
+    shared = pd.crosstab(labels(find(trials)), trials["exercise"].values)
+    assert len(shared) <= 3  # three of the people step with the other leg
+    assert shared.max(axis=1).sum() == len(trials)
+
+
+def people(rng, amounts, **metadata):
+    """Trials that vary along two fixed ways by the given amounts."""
+    time = np.linspace(0, 1, 50)[:, None]
+    ways = np.stack([np.sin(np.pi * time * k + rng.uniform(0, 6, 4)) for k in (1, 2)])
+    curves = 8 * np.sin(2 * np.pi * time + np.arange(4)) + np.tensordot(amounts, ways, 1)
+    return bm.as_trials(curves + 0.1 * rng.normal(size=curves.shape), **metadata)
+
+
+def test_people_pass_for_strategies_only_if_they_are_not_named():
+    subject, named, unnamed = np.arange(10).repeat(6), [], []
+    for rng in map(np.random.default_rng, range(6)):
+        trials = people(rng, rng.normal(size=(10, 2))[subject] + 0.15 * rng.normal(size=(60, 2)))
+        named.append(find(bm.as_trials(trials, subject=subject)))
+        unnamed.append(find(trials))
+    single = [found for found in named if not labels(found).any()]
+    assert len(single) >= 5 and all(labels(found).any() for found in unnamed)
+    below = single[0]["tree/member"].values[single[0]["tree/parent_node"].values == 0]
+    np.testing.assert_array_equal(below, subject == np.arange(10)[:, None])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_movement_that_wanders_is_one_strategy(seed):
+    rng = np.random.default_rng(seed)
+    amounts = 0.3 * rng.normal(size=(40, 2)).cumsum(axis=0) + 0.2 * rng.normal(size=(40, 2))
+    found = find(people(rng, amounts, take=np.arange(40)), order="take")
+    assert not labels(found).any()
+    assert found["posterior/drift_sd"].median() > 0.3
+
+
+def test_timing_alone_makes_strategies():
+    rng, late = np.random.default_rng(0), np.arange(30) % 2
+    time = np.linspace(0, 1, 60) ** (np.where(late, 1.5, 0.7) * rng.lognormal(0, 0.03, 30))[:, None]
+    curves = np.sin(np.pi * time[:, :, None] + np.arange(3)) * rng.normal(1, 0.05, (30, 1, 3))
+    assert agreement(find(curves + 0.02 * rng.normal(size=curves.shape)), late) == 1
+
+
+def test_cyclic_movements_at_any_phase_are_told_apart_by_their_pace():
+    rng, fast = np.random.default_rng(0), np.arange(40) % 2
+    cycles = np.where(fast, 11, 5) * rng.lognormal(0, 0.05, 40)
+    angle = 2 * np.pi * (np.outer(cycles, np.linspace(0, 1, 150)) + rng.random((40, 1)))
+    curves = np.sin(angle[:, :, None] + np.arange(3)) + 0.05 * rng.normal(size=(40, 150, 3))
+    assert agreement(find(curves, n_strategies=2), fast) == 1
+    assert pd.crosstab(labels(find(curves)), fast).max(axis=1).sum() == 40
+
+
+def test_a_rare_strategy_is_found_and_its_share_covered():
+    groups = (np.arange(100) < 5).astype(int)
+    found = find(bumps(groups, np.random.default_rng(9)))
+    assert agreement(found, groups) == 1
+    low, high = found["posterior/share"].sel(strategy=1).quantile([0.05, 0.95])
+    assert low < 0.05 < high
 
 
 def test_a_wrapping_angle_changes_nothing():
     trials = [40 * t for t in bumps([0] * 30, np.random.default_rng(5))]
     wrapped = find(bm.as_trials([(t + 360) % 360 - 180 for t in trials], units="deg"))
-    np.testing.assert_allclose(wrapped["tree/support"], find(trials)["tree/support"], atol=1e-4)
+    np.testing.assert_allclose(wrapped["tree/support"], find(trials)["tree/support"], atol=0.02)
 
 
 @settings(max_examples=4)

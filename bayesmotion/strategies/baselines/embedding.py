@@ -7,7 +7,7 @@ from scipy.spatial.distance import pdist, squareform
 from bayesmotion.arrays import Floats
 from bayesmotion.curves.resampling import spaced
 from bayesmotion.inference.model import check_count
-from bayesmotion.strategies.mixture.study import indivisible
+from bayesmotion.strategies.preparation import indivisible
 from bayesmotion.strategies.published.subtractive import by_size, subtractive_centres
 from bayesmotion.trials.container import added_notes, with_trial_coords
 

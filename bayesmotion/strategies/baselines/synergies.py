@@ -13,7 +13,7 @@ from bayesmotion.inference.running import RandomSeed, progress, resolve_seed
 from bayesmotion.inference.threads import map_threads, serial_blas
 from bayesmotion.io.results import make_result
 from bayesmotion.strategies.baselines.embedding import check_request, clustered_groups
-from bayesmotion.strategies.mixture.study import Study
+from bayesmotion.strategies.preparation import Study
 from bayesmotion.strategies.published.space import unit_gains
 from bayesmotion.trials.container import TrialsLike, as_trials, with_trial_coords
 from bayesmotion.trials.subjects import with_subject

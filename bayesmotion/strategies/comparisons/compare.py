@@ -4,12 +4,11 @@ import numpy as np
 import xarray as xr
 
 from bayesmotion.curves.estimates import Reading
-from bayesmotion.curves.found import probability_distinct
+from bayesmotion.curves.found import placed_trials, probability_distinct
 from bayesmotion.curves.groups import Bands, By, TwoGroups, compare
 from bayesmotion.inference.intervals import CI_PROB
 from bayesmotion.inference.running import RandomSeed
 from bayesmotion.strategies.comparisons.nodes import Tree
-from bayesmotion.strategies.comparisons.sample import trials_of
 
 
 def compare_strategies(
@@ -87,7 +86,7 @@ def compare_nodes(
     n_outliers = tree.member[nodes].sum() - used.sum()
     notes = (f"Outlying or duplicate trials left out: {n_outliers}.",) * bool(n_outliers)
     groups = TwoGroups(names, member[1, used], probability_distinct(found, nodes), notes)
-    trials = trials_of(found).isel(trial=used)
+    trials = placed_trials(found).isel(trial=used)
     return compare(trials, groups, by, Reading(ci_prob, bands), random_seed)
 
 
@@ -130,6 +129,6 @@ def compare_extremes(
     second = np.arange(2 * size) >= size
     names = f"low latent {latent_dim}", f"high latent {latent_dim}"
     note = "The ends were chosen for differing. They describe the axis, and are not strategies."
-    trials = trials_of(found).isel(trial=np.r_[ranked[:size], ranked[-size:]])
+    trials = placed_trials(found).isel(trial=np.r_[ranked[:size], ranked[-size:]])
     groups = TwoGroups(names, second, notes=(note,))
     return compare(trials, groups, by, Reading(ci_prob, bands), random_seed)

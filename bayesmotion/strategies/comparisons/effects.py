@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import xarray as xr
 
+from bayesmotion.curves.found import placed_trials
 from bayesmotion.inference.groups import numbered
 from bayesmotion.inference.model import FitWarning, check_choice, check_count
 from bayesmotion.inference.nuts import nuts
@@ -18,7 +19,6 @@ from bayesmotion.strategies.comparisons.metadata import source_of
 from bayesmotion.strategies.comparisons.multilevel import Choice, Score
 from bayesmotion.strategies.comparisons.nodes import Tree
 from bayesmotion.strategies.comparisons.regression import Regression, Units
-from bayesmotion.strategies.comparisons.sample import trials_of
 from bayesmotion.strategies.tree import SUPPORTED
 from bayesmotion.trials.container import with_trial_coords
 from bayesmotion.trials.subjects import with_subject
@@ -177,7 +177,7 @@ def _regression(
         observed = xr.Dataset({"y": ("trial", scores)})
     if n_outliers := tree.member[node or 0].sum() - len(positions):
         notes.append(f"Outlying or duplicate trials left out: {n_outliers}.")
-    trials = with_subject(trials_of(found).isel(trial=positions), subject)
+    trials = with_subject(placed_trials(found).isel(trial=positions), subject)
     trials, listed, slopes = expanded(trials, conditions)
     problem = Regression(trials, CentredTerms.of(trials, listed), outcome, units, slopes)
     repeated = problem.subjects is not None and len(problem.subjects) < len(trials)

@@ -4,12 +4,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesmotion.arrays import Flags, Integers
+from bayesmotion.arrays import Integers
 from bayesmotion.inference.adjustment import independent_units
 from bayesmotion.trials.container import trial_coords
 from bayesmotion.trials.subjects import subjects_of
-
-_LOYAL = 0.9  # of trials lie with the others of their value, in groups that follow a coordinate
 
 
 def people_of(trials: xr.DataArray) -> tuple[Integers, bool]:
@@ -26,20 +24,6 @@ def condition(trials: xr.DataArray, name: str) -> np.ndarray:
     if not isinstance(name, str) or name not in coords:
         raise ValueError(f"the trials have no coordinate {name!r}, only {', '.join(coords)}")
     return coords[name].values
-
-
-def sides_of(values: np.ndarray, member: Flags) -> list[list[str]]:
-    """The values in each of the `(group, trial)` groups: none, unless they follow the values."""
-    codes, levels = pd.factorize(values, sort=True, use_na_sentinel=False)
-    counts = np.array([np.bincount(codes[own], minlength=len(levels)) for own in member])
-    side, totals = counts.argmax(axis=0), counts.sum(axis=0)
-    repeated = totals > 1  # one trial each would agree with any split
-    loyal = counts.max(axis=0)[repeated].sum() >= _LOYAL * totals[repeated].sum()
-    if not loyal or len(np.unique(side[repeated])) < 2:
-        return []
-    return [
-        [str(v) for v in levels[(side == k) & (totals > 0)]] for k in np.unique(side[totals > 0])
-    ]
 
 
 def levels_of(values: np.ndarray) -> list:

@@ -7,7 +7,7 @@ import xarray as xr
 
 from bayesmotion.arrays import Flags, Floats, Integers
 from bayesmotion.io.results import group, kind_of, settings_of
-from bayesmotion.strategies.mixture.profiles import without_offsets
+from bayesmotion.strategies.description import without_offsets
 from bayesmotion.trials.subjects import subjects_of
 
 

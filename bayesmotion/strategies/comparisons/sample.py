@@ -6,10 +6,11 @@ import numpy as np
 import xarray as xr
 
 from bayesmotion.arrays import Flags, Floats, Integers
+from bayesmotion.curves.found import placed_trials
 from bayesmotion.curves.resampling import fill_gaps
 from bayesmotion.inference.model import check_choice
-from bayesmotion.io.results import group, kind_of
-from bayesmotion.strategies.mixture.profiles import curves_of
+from bayesmotion.io.results import group
+from bayesmotion.strategies.preparation import curves_of
 from bayesmotion.trials.scaling import Scaling
 
 
@@ -26,14 +27,14 @@ class Sample:
     def of(cls, trials: xr.DataArray, scaling: Scaling | None = None) -> "Sample":
         """From trials that have passed through `as_trials`."""
         scaling = scaling or Scaling.fit(trials)
-        curves = curves_of(trials, scaling)
+        curves = curves_of(trials, scaling).averaged
         return cls(trials, scaling, fill_gaps(curves, curves), np.isnan(curves))
 
     @classmethod
     def within(cls, found: xr.DataTree, which: Flags | Integers) -> "Sample":
         """These trials of a result of `find_strategies`."""
         return cls.of(
-            trials_of(found).isel(trial=which), Scaling.from_dataset(group(found, "scaling"))
+            placed_trials(found).isel(trial=which), Scaling.from_dataset(group(found, "scaling"))
         )
 
     def blocks(self, by: str) -> tuple[np.ndarray, list[Integers]]:
@@ -54,9 +55,3 @@ class Sample:
         never = np.any([self.filled[own].all(axis=0) for own in member], axis=0)
         scaling = self.scaling
         return (never[:, scaling.source] & (scaling.scale != 0)) | np.isnan(scaling.centre)
-
-
-def trials_of(found: xr.DataTree) -> xr.DataArray:
-    """The trials that strategies were found in."""
-    kind_of(found, "strategies")
-    return group(found, "observed_data")["trials"]

@@ -1,1 +1,1 @@
-"""Finding strategies among the trials' profiles, and explaining the choice of one."""
+"""The strategy model's mathematics, on arrays."""

@@ -5,15 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from bayesmotion.arrays import Floats, Integers
+from bayesmotion.arrays import Floats
 from bayesmotion.curves.resampling import RESOLUTION, central_first, resample
 from bayesmotion.gpdm.kernels.fit import GPDMFit
-from bayesmotion.strategies.mixture.study import Study, indivisible
+from bayesmotion.inference.running import progress
+from bayesmotion.inference.threads import map_threads
+from bayesmotion.strategies.preparation import Study, indivisible
 from bayesmotion.strategies.published.divisive import Division, PublishedMethod, divide_curves
 from bayesmotion.strategies.published.space import Space, unit_gains
 from bayesmotion.strategies.published.subtractive import by_size
-from bayesmotion.strategies.tree import Node, grow_tree, latent_group, leaves_of, tree_group
+from bayesmotion.strategies.tree import Branch, latent_group, leaves_of, tree_group
 from bayesmotion.trials.container import with_trial_coords
+
+_LEAST_EXAMINED = 6  # trials
 
 
 @dataclass(frozen=True)
@@ -24,11 +28,13 @@ class _Fit:
     division: Division
     gpdm: GPDMFit | None
     latent: Floats | None  # (trial, time, latent)
-    holds: bool = True  # the method follows every split
 
-    @property
-    def labels(self) -> Integers | None:
-        return self.division.labels if self.division.labels.any() else None
+
+@dataclass
+class _Cluster(Branch):
+    """A node of the tree."""
+
+    fit: _Fit | None = None  # None if it is too small to examine
 
 
 def find_published(
@@ -43,10 +49,23 @@ def find_published(
     curves = np.array([resample(curve, method.n_frames) for curve in study.curves])
     gain = unit_gains(curves, study.scaling)
 
-    def examine(members: Integers, top: bool) -> _Fit:
-        return _fit(curves[members], gain, method, n_strategies if top else None, n_latent)
+    def examine(node: _Cluster) -> None:
+        if node.depth == 0 or len(node.members) >= _LEAST_EXAMINED:
+            given = None if node.depth else n_strategies
+            node.fit = _fit(curves[node.members], gain, method, given, n_latent)
+        advance(1)
 
-    nodes = grow_tree(len(curves), examine, max_depth, progressbar)
+    nodes, done = [_Cluster(np.arange(len(curves)))], 0
+    with progress("Finding strategies", None, progressbar) as advance:
+        while level := nodes[done:]:
+            map_threads(examine, level)
+            for number, node in enumerate(level, done):
+                if node.fit and node.depth != max_depth and node.fit.division.labels.any():
+                    for label in range(node.fit.division.labels.max() + 1):
+                        node.children.append(len(nodes))
+                        members = node.members[node.fit.division.labels == label]
+                        nodes.append(_Cluster(members, number, node.depth + 1))
+            done += len(level)
     if n_strategies and max(len(nodes[0].children), 1) < n_strategies:
         raise indivisible(n_strategies)
     return _groups(study, nodes, method.n_states)
@@ -71,7 +90,7 @@ def _fit(
     return _Fit(space, division, gpdm, gpdm.latent.reshape(paths.shape)[back] if gpdm else None)
 
 
-def _groups(study: Study, nodes: list[Node[_Fit]], n_states: int) -> dict[str, xr.Dataset]:
+def _groups(study: Study, nodes: list[_Cluster], n_states: int) -> dict[str, xr.Dataset]:
     curves, n_frames = study.curves, study.curves.shape[1]
     untested = np.full(len(nodes), np.nan)
     tree = tree_group(nodes, support=untested, gap=untested)
@@ -117,13 +136,12 @@ def _groups(study: Study, nodes: list[Node[_Fit]], n_states: int) -> dict[str, x
         "posterior": posterior.expand_dims(chain=[0], draw=[0]),
         "strategies": with_trial_coords(strategies, study.trials),
         "tree": with_trial_coords(tree, study.trials, taken=["strategy"]),
-        "observed_data": study.trials.to_dataset(name="trials"),
         "scaling": study.scaling.to_dataset(),
         **fits,
     }
 
 
-def _node_group(study: Study, node: Node[_Fit], fit: _Fit) -> xr.Dataset:
+def _node_group(study: Study, node: _Cluster, fit: _Fit) -> xr.Dataset:
     division = fit.division
     group = (
         fit.space.to_dataset()

@@ -7,11 +7,11 @@ import xarray as xr
 
 from bayesmotion.display.labels import probability
 from bayesmotion.display.text import first_few
-from bayesmotion.strategies.comparisons.metadata import sides_of
+from bayesmotion.strategies.summary.crossing import sides_of
 from bayesmotion.strategies.tree import SUPPORTED
 from bayesmotion.trials.subjects import subject_name
 
-_MOST_LEVELS, _MOST_NAMED = 3, 5
+_MOST_LEVELS, _MOST_NAMED = 4, 5
 
 
 def outline(
@@ -21,25 +21,20 @@ def outline(
     children = np.flatnonzero((tree["parent_node"].values == node) & tree["supported"].values)
     name = f"strategy {top.index(node)} (node {node})" if node in top else f"node {node}"
     text = f"{own}{name}: {tree['n_trials'].values[node]} trials"
-    support, gap = tree["support"].values[node], tree["gap"].values[node]
+    support, gap, one = (tree[name].values[node] for name in ("support", "gap", "one_strategy"))
     if len(children):
         text += f", split with probability {probability(support)}"
         text += "" if np.isnan(gap) else f" (gap {gap:.1f} SD)"
-        if people := people_in(tree, children.tolist()):
-            yield f"{text}, which merely separates people: {people}"
-            if node:
-                return
-            text = ""
+        if people := _people_in(tree, node, children):
+            text += f", which separates people: {people}"
     elif support > SUPPORTED:
-        reason = "not followed" if node in tree["parent_node"].values else "beyond max_depth"
-        text += f", would split with probability {probability(support)} ({reason})"
-    elif not np.isnan(gap):
-        text += f", one strategy with probability {probability(1 - support)}"
+        text += f", would split with probability {probability(support)}"
+    elif not np.isnan(one):
+        text += f", one strategy with probability {probability(one)}"
     if len(children) and tree["depth"].values[node] == _MOST_LEVELS:
         yield f"{text} ..."
         return
-    if text:
-        yield text
+    yield text
     for child in children:
         last = child == children[-1]
         yield from outline(
@@ -51,8 +46,24 @@ def outline(
         )
 
 
-def people_in(tree: xr.Dataset, nodes: list[int]) -> str:
-    """Each node's people, as `1, 4 | 2, 3`, if the nodes merely separate people."""
-    name = subject_name(tree["trial"])
-    sides = sides_of(tree[name].values, tree["member"].values[nodes]) if name else []
-    return " | ".join(first_few(side, _MOST_NAMED) for side in sides)
+def within_people(tree: xr.Dataset) -> Iterator[str]:
+    """A line that names the people whose own trials of a strategy divide further."""
+    if (name := subject_name(tree["trial"])) is None:
+        return
+    people = [set(np.broadcast_to(tree[name], own.shape)[own]) for own in tree["member"].values]
+    divided = [
+        f"{next(iter(people[node]))} (node {node}, {probability(support)})"
+        for node, support in enumerate(tree["support"].values)
+        if support > SUPPORTED
+        and len(people[node]) == 1 < len(people[tree["parent_node"].values[node]])
+    ]
+    if divided and len(people[0]) > 1:
+        yield f"People with ways of their own, and how probably: {first_few(divided, _MOST_NAMED)}."
+
+
+def _people_in(tree: xr.Dataset, node: int, children: np.ndarray) -> str:
+    """Each child's people, if the children separate people."""
+    name, member = subject_name(tree["trial"]), tree["member"].values
+    if name is None or not tree[name].dims:
+        return ""
+    return sides_of(tree[name].values[member[node]], member[children][:, member[node]].argmax(0))

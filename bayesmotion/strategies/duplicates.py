@@ -1,6 +1,6 @@
 """Trials that are one recording twice: as it was, or filtered, rounded or trimmed in another way.
 
-Held out, such a trial is still vouched for by its copy, so any cut would seem to have a gap.
+A model of independent trials would take a trial and its copies for a very tight strategy.
 """
 
 import numpy as np
@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 
 from bayesmotion.arrays import Floats, Integers
 from bayesmotion.curves.resampling import central_first, spaced
-from bayesmotion.strategies.kernels.partitions import principal_scores
+from bayesmotion.strategies.description import principal_axes
 
 # Distances are RMS, in SDs of the channels.
 _FARTHEST = 0.1  # recorded repetitions lie 0.1 to 0.5 apart
@@ -44,10 +44,10 @@ def first_near_copies(curves: Floats) -> Integers:
         return np.arange(n)
     rows = (curves - curves.mean(axis=0)).reshape(n, -1) / np.sqrt(curves[0].size)
     sample = rows[central_first(curves)[spaced(n, _AXIS_TRIALS)]]
-    scores, variances = principal_scores(sample, _AXES)
-    if not len(variances):
+    axes = principal_axes(sample - sample.mean(axis=0), _AXES)
+    if not axes.size:
         return np.arange(n)
-    points = rows @ (sample.T @ scores / np.sqrt(variances) / len(sample))
+    points, variances = rows @ axes, (sample @ axes).var(axis=0)
 
     neighbours = KDTree(points).query(points, min(_NEIGHBOURS + 1, n))[1]
     closest = [_closest(rows, i, near[near != i], most) for i, near in enumerate(neighbours)]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.ndimage import uniform_filter1d
 
-from bayesmotion.strategies.kernels.copies import first_near_copies
+from bayesmotion.strategies.duplicates import first_near_copies
 
 TIME = np.linspace(0, 1, 48)[:, None]
 

@@ -1,0 +1,146 @@
+"""Growing the motion tree: how the strategies group, and what lies within each of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesmotion.arrays import Flags, Floats, Integers
+from bayesmotion.strategies.kernels.modes import gaps
+from bayesmotion.strategies.kernels.variational import State
+from bayesmotion.strategies.mixture import Division, Mixture, Node, labels_of, outliers_in
+from bayesmotion.strategies.tree import Branch
+
+_LEAST_FITTED = 6  # distinct trials in a node that is examined for strategies of its own
+_INNER_DRAWS = 30  # for the memberships below the top level
+
+
+@dataclass
+class Examined:
+    """What the model finds in one node."""
+
+    mixture: Mixture
+    division: Division
+    states: Sequence[State]
+    probability: Floats  # (row, strategy)
+    outlier: Flags  # (row,)
+
+    @classmethod
+    def of(cls, mixture: Mixture, division: Division, states: Sequence[State]) -> "Examined":
+        """From these posterior draws."""
+        memberships = [state.memberships for state in states]
+        probability = division.probability(memberships)
+        return cls(mixture, division, states, probability, outliers_in(memberships))
+
+    @classmethod
+    def sampled(cls, mixture: Mixture, division: Division) -> "Examined":
+        """From a short chain that needs no seed."""
+        return cls.of(mixture, division, division.sample(_INNER_DRAWS, np.random.default_rng(0)))
+
+
+@dataclass
+class Fork(Branch):
+    """A node of the motion tree."""
+
+    level: int = 0  # how many fits lie above it
+    tentative: bool = False  # it is one half of a strategy, and is not cut in half again
+    node: Node | None = None  # its own description and latent space
+    examined: Examined | None = None  # the model's fit to its trials
+    split: Examined | None = None  # the fit that its children come from: its own or an ancestor's
+    strategies: tuple[int, ...] = ()  # those of its parent's `split` that it holds
+    support: float = 0.0
+    one_strategy: float = np.nan
+    gap: float = np.nan
+
+
+def grow_tree(
+    mixture: Mixture,
+    division: Division,
+    states: Sequence[State],
+    max_depth: int | None,
+) -> list[Fork]:
+    """The nodes, each after its parent, from the posterior at the root."""
+    settings = mixture.node.settings
+    root = Fork(mixture.node.members, node=mixture.node)
+    root.examined, forks = Examined.of(mixture, division, states), [root]
+    for number, fork in enumerate(forks):  # which grows meanwhile
+        if fork.split is None and fork is not root:
+            distinct = len(np.unique(settings.study.first[fork.members]))
+            if fork.level == max_depth or distinct < _LEAST_FITTED:
+                continue
+            fork.node = Node(settings, fork.members)
+            own = Mixture(fork.node)
+            if (inner := own.division(None)).n_strategies > 1:
+                fork.examined = Examined.sampled(own, inner)
+            else:
+                fork.examined = Examined.of(own, inner, [inner.fit.state])
+        elif fork is not root and fork.level + 1 != max_depth:
+            fork.node = Node(settings, fork.members)
+        for child in _children(fork):
+            child.parent, child.depth = number, fork.depth + 1
+            fork.children.append(len(forks))
+            forks.append(child)
+    return forks
+
+
+def _children(fork: Fork) -> list[Fork]:
+    """Divide a node: into the two groups of its strategies, into its people, or else in half."""
+    if fork.split is not None:  # it holds several of an ancestor's strategies
+        return _grouped(fork, fork.split, fork.strategies, fork.supported)
+    assert fork.examined is not None
+    mixture, n_strategies = fork.examined.mixture, fork.examined.division.n_strategies
+    if n_strategies > 1:
+        children = _grouped(fork, fork.examined, tuple(range(n_strategies)), fork.supported)
+        fork.one_strategy = mixture.partitions.count_probabilities()[0]
+        return children
+    if len(mixture.node.rows) < _LEAST_FITTED or not mixture.node.varies:
+        return []
+    children = []
+    if mixture.data.has_people:
+        person = mixture.data.person[mixture.node.row_of]
+        children = [
+            Fork(fork.members[person == p], supported=False, level=fork.level + 1)
+            for p in range(mixture.data.n_people)
+        ]
+    elif not fork.tentative:
+        children = _grouped(fork, Examined.sampled(mixture, mixture.division(2)), (0, 1), False)
+        for child in children:
+            child.tentative = True
+    fork.one_strategy = mixture.partitions.count_probabilities()[0]
+    fork.support = 1 - fork.one_strategy
+    return children
+
+
+def _grouped(fork: Fork, split: Examined, held: tuple[int, ...], supported: bool) -> list[Fork]:
+    """The two groups that the `held` strategies form, and how probably they are distinct."""
+    node, partitions = split.mixture.node, split.mixture.partitions
+    labels = labels_of(split.probability)
+    sides, dominant = _two_groups(node.described.scores, labels, held), partitions.dominant(labels)
+    same = dominant[:, sides[0], None] == dominant[:, None, sides[1]]
+    fork.split, fork.support = split, partitions.weights @ ~same.any(axis=(1, 2))
+    fork.one_strategy = partitions.weights @ same.all(axis=(1, 2))
+
+    fit, joined = split.division.fit, split.division.joined
+    distances = gaps(fit.data, fit.priors, fit.state, fit.state.memberships.argmax(axis=1))[0]
+    fork.gap = distances[np.ix_(*(np.isin(joined, side) for side in sides))].min()
+    return [
+        Fork(
+            node.members[np.isin(labels[node.row_of], side)],
+            supported=supported,
+            level=fork.level + (len(side) == 1),
+            split=split if len(side) > 1 else None,
+            strategies=side,
+        )
+        for side in sides
+    ]
+
+
+def _two_groups(scores: Floats, labels: Integers, held: tuple[int, ...]) -> list[tuple[int, ...]]:
+    """The cut across the main axis of the strategies' means that explains most variance."""
+    sizes = np.bincount(labels)[list(held)]
+    means = np.array([scores[labels == k].mean(axis=0) for k in held])
+    means -= sizes @ means / sizes.sum()
+    order = np.argsort(means @ np.linalg.eigh(means.T * sizes @ means)[1][:, -1])
+    below, sums = sizes[order].cumsum()[:-1], (means * sizes[:, None])[order].cumsum(axis=0)[:-1]
+    cut = 1 + np.argmax((sums**2).sum(axis=1) / (below * (sizes.sum() - below)))
+    return sorted(tuple(sorted(held[i] for i in side)) for side in np.split(order, [cut]))

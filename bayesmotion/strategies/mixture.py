@@ -1,0 +1,160 @@
+"""The strategy model on one set of trials: their description, the count, and the memberships.
+
+This is the fit at the root of the motion tree, and again within each strategy.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from bayesmotion.arrays import Flags, Floats, Integers
+from bayesmotion.curves.resampling import central_first
+from bayesmotion.strategies.description import Curves, Describer
+from bayesmotion.strategies.kernels.conditionals import Observations
+from bayesmotion.strategies.kernels.gibbs import gibbs
+from bayesmotion.strategies.kernels.modes import Partitions
+from bayesmotion.strategies.kernels.variational import ComponentSearch, State, VariationalFit
+from bayesmotion.strategies.preparation import Study, indivisible
+from bayesmotion.strategies.priors import StrategyPriors
+
+_MOST_AXES, _TRIALS_PER_AXIS = 12, 3
+_WARMUP = 30
+MAX_ITERATIONS = 200
+
+
+@dataclass(frozen=True)
+class MixtureSettings:
+    """What the fits in all nodes of a motion tree share."""
+
+    study: Study
+    order: Floats | None
+    priors: StrategyPriors
+    n_latent: int | None
+    n_states: int | None = None
+    max_iterations: int = MAX_ITERATIONS
+
+
+class Node:
+    """Some of the study's trials, with a description and a latent space of their own.
+
+    Duplicates are left out. The other trials are the `rows`, in an order that does not depend on
+    the one in which they were given.
+    """
+
+    def __init__(self, settings: MixtureSettings, members: Integers) -> None:
+        study, subjects = settings.study, settings.study.subjects
+        distinct, row = np.unique(study.first[members], return_inverse=True)
+        order = central_first(study.curves[distinct])
+        self.settings, self.members = settings, members
+        self.rows, self.row_of = distinct[order], np.argsort(order)[row]
+        self.subjects = None if subjects is None else subjects[self.rows]
+        self.describer, self.described, self.gpdm = Describer.fit(
+            Curves(study.curves, study.sampled).at(self.rows),
+            int(np.clip(len(self.rows) // _TRIALS_PER_AXIS, 1, _MOST_AXES)),
+            settings.n_latent,
+            settings.n_states,
+            self.subjects,
+        )
+
+    @property
+    def varies(self) -> bool:
+        """Whether its trials differ at all."""
+        return bool(self.described.scores.any())
+
+
+class Mixture:
+    """The posterior over the number of components in a node, and over its strategies."""
+
+    def __init__(self, node: Node, labels: Integers | None = None) -> None:
+        """With the `labels` of the study's trials, the model observes those too."""
+        order = None if node.settings.order is None else node.settings.order[node.rows]
+        known = None if labels is None else labels[node.rows]
+        self.node, self.priors = node, node.settings.priors
+        self.data = Observations(node.described.scores, node.subjects, order, known)
+        self._search = ComponentSearch(self.data, self.priors, node.settings.max_iterations)
+
+    @property
+    def fits(self) -> list[VariationalFit]:
+        """With one component, two and so on."""
+        return self._search.fits
+
+    @cached_property
+    def partitions(self) -> Partitions:
+        """Draws of how the trials divide into strategies, over all those fits."""
+        return Partitions.sample(self.data, self.priors, self.fits)
+
+    def division(self, n_strategies: int | None) -> "Division":
+        """The most probable strategies, or that many with one component each."""
+        if n_strategies is None:
+            fit, joined = self.partitions.most_probable()
+            return Division.by_size(self.node, self.fits[fit], joined)
+        if n_strategies > (len(self.node.rows) if self.node.varies else 1):
+            raise indivisible(n_strategies)
+        given = self._search.fit(n_strategies)
+        return Division.by_size(self.node, given, np.arange(n_strategies))
+
+    def labelled(self) -> "Division":
+        """One component for each observed label."""
+        assert self.data.labels is not None
+        joined = np.arange(self.data.labels.max() + 1)
+        fit = VariationalFit(self.data, self.priors, self.data.labels, len(joined))
+        return Division(self.node, fit.run(self.node.settings.max_iterations), joined)
+
+
+@dataclass(frozen=True)
+class Division:
+    """A number of components, and the strategy that each belongs to."""
+
+    node: Node
+    fit: VariationalFit
+    joined: Integers  # (K,)
+
+    @classmethod
+    def by_size(cls, node: Node, fit: VariationalFit, joined: Integers) -> "Division":
+        """With the strategies numbered by size, and then by their first trial."""
+        division = cls(node, fit, joined)
+        labels = labels_of(division.probability([fit.state.memberships]))[node.row_of]
+        first, sizes = np.unique(labels, return_index=True, return_counts=True)[1:]
+        return replace(division, joined=np.argsort(np.lexsort((first, -sizes)))[joined])
+
+    @property
+    def n_strategies(self) -> int:
+        """How many strategies the components form."""
+        return int(self.joined.max()) + 1
+
+    @property
+    def grouping(self) -> Floats:
+        """`(K, strategy)` with a 1 for each component's strategy."""
+        return np.eye(self.n_strategies)[self.joined]
+
+    def sample(self, n_draws: int, rng: np.random.Generator) -> list[State]:
+        """One Gibbs chain."""
+        fit = self.fit
+        chain = gibbs(fit.data, fit.priors, fit.state, n_draws, _WARMUP, rng)
+        return [self.aligned(state) for state, _ in chain]
+
+    def aligned(self, state: State) -> State:
+        """A draw with its components numbered as the variational fit's."""
+        shared = self.fit.state.memberships[:, :-1].T @ state.memberships[:, :-1]
+        return state.reordered(linear_sum_assignment(shared, maximize=True)[1])
+
+    def probability(self, memberships: Iterable[Floats]) -> Floats:
+        """`(row, strategy)` over draws of the memberships, given that a trial is no outlier."""
+        total = sum(draw[:, :-1] for draw in memberships) @ self.grouping + 1e-300
+        return np.asarray(total / total.sum(axis=1, keepdims=True))
+
+
+def outliers_in(memberships: Iterable[Floats]) -> Flags:
+    """The rows that are more probably outliers than not."""
+    return np.mean([draw[:, -1] for draw in memberships], axis=0) > 0.5
+
+
+def labels_of(probability: Floats) -> Integers:
+    """The most probable labelling that leaves no strategy without a trial."""
+    labels, loss = probability.argmax(axis=1), probability.max(axis=1)[:, None] - probability
+    trials, strategies = linear_sum_assignment(loss)
+    labels[trials] = strategies
+    return labels

@@ -1,0 +1,235 @@
+"""The groups of a result of `find_strategies`."""
+
+import numpy as np
+import xarray as xr
+from scipy.special import gammaln
+
+from bayesmotion.arrays import Floats, Integers
+from bayesmotion.strategies.classifier import Classifier
+from bayesmotion.strategies.growth import Examined, Fork
+from bayesmotion.strategies.kernels.conditionals import SCALE_UNCERTAINTY, choose
+from bayesmotion.strategies.mixture import Division, Node, labels_of
+from bayesmotion.strategies.tree import latent_group, leaves_of, tree_group
+from bayesmotion.trials.container import trial_coords, with_trial_coords
+
+COMPONENT = "mixture_component"  # ArviZ's sensitivity analysis uses the name "component" itself
+_MOST_CURVE_VALUES = 25_000_000  # in the draws of the mean curves, which are 200 MB
+_LEAST_DRAWS = 10
+
+
+def most_draws(division: Division, n_chains: int, n_draws: int) -> int:
+    """`n_draws`, or fewer if there are so many channels that the mean curves would fill memory."""
+    n_states, n_channels = division.node.described.state_means.shape[1:]
+    size = n_chains * division.n_strategies * n_states * n_channels
+    return min(n_draws, max(_MOST_CURVE_VALUES // size, _LEAST_DRAWS))
+
+
+def result_groups(
+    forks: list[Fork], posterior: xr.Dataset, log_likelihoods: Floats, rng: np.random.Generator
+) -> dict[str, xr.Dataset]:
+    """Every group by its path, from the tree and the root's `(draw, row)` log likelihoods."""
+    root = forks[0].examined
+    assert root is not None
+    node, study = root.mixture.node, root.mixture.node.settings.study
+    tree = tree_group(
+        forks,
+        **{n: [getattr(fork, n) for fork in forks] for n in ("support", "one_strategy", "gap")},
+    )
+    shape = (posterior.sizes["chain"], posterior.sizes["draw"])
+    curves = study.scaling.restore(_mean_curves(root, rng))
+    posterior = posterior.assign(
+        mean_curve=(
+            ("chain", "draw", "strategy", "state", "channel"),
+            curves.reshape(*shape, *curves.shape[1:]),
+        )
+    ).assign_coords(state=np.arange(curves.shape[2]), channel=study.scaling.channel)
+    by_trial = np.argsort(node.rows)
+    likelihood = xr.Dataset(
+        {
+            "description": (
+                ("chain", "draw", "trial"),
+                log_likelihoods[:, by_trial].reshape(*shape, -1),
+            )
+        },
+        trial_coords(study.trials[node.rows[by_trial]]),
+    )
+    strategies = _strategies(root, forks).assign(leaf=("trial", leaves_of(tree)))
+    groups = {
+        "posterior": posterior,
+        "log_likelihood": likelihood.assign_coords(
+            chain=posterior["chain"], draw=posterior["draw"]
+        ),
+        "log_prior": _log_prior(root, posterior),
+        "counts": _counts(root),
+        "strategies": with_trial_coords(strategies, study.trials).assign_attrs(
+            notes="\n".join(study.notes())
+        ),
+        "tree": with_trial_coords(tree, study.trials, taken=["strategy"]),
+        "classifier": classifier_group(root),
+        "scaling": study.scaling.to_dataset(),
+    }
+    for number, fork in enumerate(forks):
+        if (own := _node_group(fork, forks)).data_vars:
+            groups[f"nodes/{number}"] = own
+    return groups
+
+
+def _counts(root: Examined) -> xr.Dataset:
+    probability = root.mixture.partitions.count_probabilities()
+    probability = np.pad(
+        probability, (0, max(root.division.n_strategies + 1 - len(probability), 0))
+    )
+    evidence = [fit.log_evidence for fit in root.mixture.fits]
+    return xr.Dataset(
+        {"probability": ("n_strategies", probability), "log_evidence": ("n_components", evidence)},
+        {
+            "n_strategies": 1 + np.arange(len(probability)),
+            "n_components": 1 + np.arange(len(evidence)),
+        },
+    )
+
+
+def _strategies(root: Examined, forks: list[Fork]) -> xr.Dataset:
+    node, labels, numbers = (
+        root.mixture.node,
+        labels_of(root.probability),
+        root.probability.shape[1],
+    )
+    study, scores, row = node.settings.study, node.described.scores, node.row_of
+    means = root.probability.T @ scores / root.probability.sum(axis=0)[:, None]
+    distance = np.linalg.norm(scores - means[labels], axis=1)
+    own = labels == np.arange(numbers)[:, None]
+    # Nodes come after their parents, so the first that holds just one strategy is the root's.
+    single = [n for n, fork in enumerate(forks) if len(fork.strategies) == 1]
+    at_top = {forks[n].strategies[0]: n for n in single if forks[forks[n].parent].split is root}
+    return xr.Dataset(
+        {
+            "label": ("trial", labels[row]),
+            "probability": (("trial", "strategy"), root.probability[row]),
+            "outlier": ("trial", root.outlier[row]),
+            "duplicate": ("trial", study.duplicate),
+            "filled": ("trial", study.filled),
+            "variation_score": ("trial", _main_variation(node)[0][row]),
+            "typical_trial": (
+                "strategy",
+                node.rows[np.where(own, distance, np.inf).argmin(axis=1)],
+            ),
+            "strategy_node": ("strategy", [at_top.get(k, 0) for k in range(numbers)]),
+            "component_strategy": (COMPONENT, root.division.joined),
+            "phase": ("state", node.described.phases.mean(axis=0)),
+        },
+        {"strategy": np.arange(numbers)},
+    )
+
+
+def _mean_curves(root: Examined, rng: np.random.Generator) -> Floats:
+    """`(draw, strategy, state, channel)`: the posterior of the members' mean in each draw.
+
+    Given a draw's labels it is Student's t over people, or over trials where a strategy is one
+    person's. A strategy that has no trial in a draw keeps its usual members.
+    """
+    data, means = root.mixture.data, root.mixture.node.described.state_means
+    usual, trials = labels_of(root.probability), np.arange(len(means))
+    weights = np.empty((len(root.states), root.division.n_strategies, len(means)))
+    for draw, state in zip(weights, root.states, strict=True):
+        labels = np.append(root.division.joined, -1)[choose(state.memberships, rng)]
+        for k, row in enumerate(draw):
+            member = labels == k if (labels == k).any() else usual == k
+            units = data.person if np.ptp(data.person[member]) else trials
+            row[:] = _mean_weights(units, member, rng if len(root.states) > 1 else None)
+    return np.tensordot(weights, means, 1)
+
+
+def _mean_weights(units: Integers, member: np.ndarray, rng: np.random.Generator | None) -> Floats:
+    """Weights of the trials whose sum is a draw of the mean over the members' units."""
+    sizes = np.bincount(units, member)
+    used, weights = sizes > 0, np.zeros(len(sizes))
+    n_units = used.sum()
+    weights[used] = 1 / n_units
+    if rng and n_units > 1:
+        noise = rng.standard_normal(n_units)
+        weights[used] += (noise - noise.mean()) / np.sqrt(n_units * rng.chisquare(n_units - 1))
+    return member * (weights / np.maximum(sizes, 1))[units]
+
+
+def _log_prior(root: Examined, posterior: xr.Dataset) -> xr.Dataset:
+    """Of the top-level parameters, which are those that a sensitivity analysis should scale."""
+    priors, variances = root.mixture.priors, root.mixture.data.variances
+
+    def normal(values: xr.DataArray, variance: Floats | float) -> xr.DataArray:
+        return -(values**2 / variance + np.log(2 * np.pi * variance)) / 2
+
+    terms = {"location": normal(posterior["location"], variances)}
+    for name, median, sd in (
+        ("spread", priors.spread, priors.spread_uncertainty),
+        ("person_spread", priors.spread, priors.spread_uncertainty),
+        ("interaction_sd", priors.interaction, SCALE_UNCERTAINTY),
+        ("flexibility", priors.flexibility, SCALE_UNCERTAINTY),
+        ("drift_sd", priors.drift, SCALE_UNCERTAINTY),
+    ):
+        if name in posterior:
+            logarithm = xr.apply_ufunc(np.log, posterior[name])
+            terms[name] = normal(logarithm - np.log(median), sd**2) - logarithm
+    weight, shares = priors.concentration, np.log([state.share for state in root.states])
+    dirichlet = (weight - 1) * shares - gammaln(weight)
+    dirichlet = dirichlet.sum(axis=1) + gammaln(weight * shares.shape[1])
+    totals = xr.Dataset(terms).sum((COMPONENT, "axis"))
+    return totals.assign(
+        component_share=(("chain", "draw"), dirichlet.reshape(totals["spread"].shape))
+    )
+
+
+def classifier_group(examined: Examined) -> xr.Dataset:
+    """The classifier, with each strategy's mean profile to measure distances from."""
+    means, probability = examined.mixture.node.described.state_means, examined.probability
+    profiles = np.tensordot(probability.T / probability.sum(axis=0)[:, None], means, 1)
+    spread = (means - profiles[probability.argmax(axis=1)]).std(axis=(0, 1))
+    return (
+        Classifier.of(examined.division, examined.states)
+        .to_dataset()
+        .assign(
+            strategy_profile=(("outcome", "state", "kept_channel"), profiles),
+            profile_sd=("kept_channel", spread),
+        )
+    )
+
+
+def _node_group(fork: Fork, forks: list[Fork]) -> xr.Dataset:
+    group = xr.Dataset(coords={"node_trial": fork.members})
+    if (fit := fork.split or fork.examined) is not None:
+        fitted = fit.mixture.node
+        rows = fitted.row_of[np.searchsorted(fitted.members, fork.members)]
+        group["outlier"] = "node_trial", fit.outlier[rows]
+    if fork.split is not None:
+        sides = np.zeros((fork.split.division.n_strategies, len(fork.children)))
+        for column, child in zip(sides.T, fork.children, strict=True):
+            column[list(forks[child].strategies)] = 1
+        chances = fork.split.probability[rows] @ sides + 1e-300
+        group = group.assign(
+            child_probability=(("node_trial", "child"), chances / chances.sum(axis=1)[:, None]),
+            child_strategy=(("outcome", "child"), sides > 0),
+        ).assign_coords(child=fork.children)
+        if fork.split is fork.examined and fork.supported and fork.depth:
+            group = group.merge(Classifier.of(fork.split.division, fork.split.states).to_dataset())
+    if (node := fork.node) is None:
+        return group
+
+    scores, axis = _main_variation(node)
+    study = node.settings.study
+    group = group.assign(
+        variation_score=("node_trial", scores[node.row_of]),
+        variation_axis=(("state", "channel"), axis[:, study.scaling.source] * study.scaling.scale),
+    ).assign_coords(channel=study.scaling.channel)
+    if (gpdm := node.gpdm) is None:
+        return group
+    order, shape = np.argsort(node.rows), (len(node.rows), -1, gpdm.latent.shape[1])
+    latent, latent_sd = (values.reshape(shape)[order] for values in (gpdm.latent, gpdm.latent_sd))
+    paths = latent_group(study.trials, node.rows[order], gpdm, latent=latent, latent_sd=latent_sd)
+    return group.merge(paths)
+
+
+def _main_variation(node: Node) -> tuple[Floats, Floats]:
+    """Each row's score on the first axis, in SDs, and what one SD adds to the state means."""
+    first = node.described.scores[:, 0]
+    first = first / (first.std() or 1.0)
+    return first, np.tensordot(first, node.described.state_means, 1) / len(first)

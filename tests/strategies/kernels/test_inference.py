@@ -1,0 +1,176 @@
+"""The variational fit and the Gibbs sampler, against enumeration and dense linear algebra."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.integrate import quad
+from scipy.linalg import block_diag
+from scipy.special import gammaln, logsumexp
+
+from bayesmotion.strategies.kernels.conditionals import (
+    CovariancePosterior,
+    CovariancePrior,
+    MeansPosterior,
+    Observations,
+    PersonBlocks,
+    cell_sums,
+    student_plus_normal,
+)
+from bayesmotion.strategies.kernels.gibbs import gibbs
+from bayesmotion.strategies.kernels.variational import ComponentSearch, VariationalFit
+from bayesmotion.strategies.priors import StrategyPriors
+
+PRIORS = StrategyPriors()
+
+
+def wishart(rng, size, n_axes=2, spread=0.2):
+    return stats.wishart(n_axes + 31, np.eye(n_axes) / (30 * spread**2)).rvs(size, rng)
+
+
+def test_a_covariance_has_the_evidence_and_moments_of_importance_sampling():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(6, 2)) * [0.3, 0.15]
+    spreads = rng.lognormal(np.log(PRIORS.spread), PRIORS.spread_uncertainty, 40_000)
+    precisions = (
+        wishart(rng, 40_000, spread=1) / (PRIORS.least_spread**2 + spreads**2)[:, None, None]
+    )
+    form = np.array([1.6, 0.7])
+    precisions /= np.sqrt(np.outer(form, form))
+    log_dets, scatter = np.linalg.slogdet(precisions)[1], rows.T @ rows
+    log_weights = 3 * log_dets - (precisions * scatter).sum((1, 2)) / 2 - 6 * np.log(2 * np.pi)
+    weights = np.exp(log_weights - logsumexp(log_weights))
+    expected = [np.tensordot(weights, values, 1) for values in (spreads, precisions, log_dets)]
+
+    prior = CovariancePrior(PRIORS, 30, form)
+    posterior = CovariancePosterior(prior, scatter[None], np.array([6]))
+    assert posterior.log_evidence() == pytest.approx(logsumexp(log_weights) - np.log(4e4), abs=0.03)
+    drawn = CovariancePosterior(prior, np.tile(scatter, (5000, 1, 1)), np.full(5000, 6)).draw(rng)
+    for mean, draws, value in zip(posterior.means(), drawn, expected, strict=True):
+        for estimate in (mean[0], draws.mean(axis=0)):
+            np.testing.assert_allclose(estimate, value, atol=0.02 * np.abs(value).max())
+
+
+def test_the_means_are_those_of_one_dense_mixed_model():
+    rng = np.random.default_rng(1)
+    person, labels, tails = np.arange(14) % 3, rng.integers(2, size=14), rng.gamma(4, 0.25, 14)
+    data = Observations(rng.normal(size=(14, 2)), person)
+    precision, between, sd = wishart(rng, 2), wishart(rng, 1), 0.3
+    cells = np.hstack([np.tile(np.eye(2), (3, 1)), np.eye(3).repeat(2, axis=0), np.eye(6)])
+    cells = np.kron(cells, np.eye(2))  # from locations, people and interactions to cell means
+    design = cells.reshape(6, 2, -1)[2 * person + labels].reshape(28, -1)
+    noise = block_diag(*(precision[labels] * tails[:, None, None]))
+    prior = block_diag(*[np.diag(1 / data.variances)] * 2, *[between] * 3, np.eye(12) / sd**2)
+    covariance = np.linalg.inv(prior + design.T @ noise @ design)
+    mean = covariance @ design.T @ noise @ data.scores.ravel()
+
+    sums = cell_sums(data, np.eye(2)[labels] * tails[:, None], data.scores)
+    posterior = MeansPosterior(data, sums, precision, between, sd, None)
+    np.testing.assert_allclose(posterior.cells.ravel(), cells @ mean)
+    moments = posterior.covariances()
+    of_cells = np.einsum("cacb->cab", (cells @ covariance @ cells.T).reshape(6, 2, 6, 2))
+    np.testing.assert_allclose(moments.cell.reshape(6, 2, 2), of_cells)
+    assert moments.log_det == pytest.approx(np.linalg.slogdet(covariance)[1])
+    assert moments.interaction == pytest.approx(np.trace(covariance[10:, 10:]))
+    assert np.trace(moments.person) == pytest.approx(np.trace(covariance[4:10, 4:10]))
+    draws = [MeansPosterior(data, sums, precision, between, sd, rng).location for _ in range(1500)]
+    np.testing.assert_allclose(np.cov(np.reshape(draws, (-1, 4)).T), covariance[:4, :4], atol=0.006)
+
+    # With the locations at 0, the same elimination gives the scores' marginal density.
+    shift = (precision @ sums[1][..., None])[..., 0]
+    blocks = PersonBlocks(sums[0][:, :, None, None] * precision, shift, between, sd)
+    effects, scores = design[:, 4:], data.scores.ravel()
+    marginal = np.linalg.inv(noise) + effects @ np.linalg.inv(prior[4:, 4:]) @ effects.T
+    gained = stats.multivariate_normal(cov=marginal).logpdf(scores)
+    gained -= stats.multivariate_normal(cov=np.linalg.inv(noise)).logpdf(scores)
+    constant = np.linalg.slogdet(prior[4:, 4:])[1] / 2
+    assert blocks.log_integrals().sum() + constant == pytest.approx(gained)
+
+
+def test_a_new_person_has_the_convolution_of_a_t_and_a_normal():
+    residuals, precision = np.array([[[0.1], [2.0]]]), np.full((1, 1, 1), 25.0)
+    t, normal = stats.t(PRIORS.tail_freedom, scale=0.2), stats.norm(scale=0.3)
+
+    def convolved(function):
+        return [quad(lambda u, y=y: function(y - u) * normal.pdf(u), -3, 3)[0] for y in (0.1, 2.0)]
+
+    density, farther = student_plus_normal(residuals, precision, np.full((1, 1), 0.09), PRIORS)
+    np.testing.assert_allclose(density[:, 0], np.log(convolved(t.pdf)), atol=1e-3)
+    np.testing.assert_allclose(farther[:, 0] / 2, convolved(t.sf), rtol=1e-3)
+    farther = student_plus_normal(residuals, precision, np.zeros((1, 1)), PRIORS)[1]
+    np.testing.assert_allclose(farther[:, 0] / 2, t.sf([0.1, 2.0]))
+
+
+def by_enumeration(data, priors, n_components, rng):
+    """Each labelling and its joint density with one axis of scores, averaged over the priors."""
+    size, person, y = 4000, data.person, data.scores[:, 0]
+    same = person[:, None] == person
+
+    def variance(weight, *shape):
+        spread = rng.lognormal(np.log(priors.spread), priors.spread_uncertainty, shape)
+        scatter = weight * (priors.least_spread**2 + spread**2)
+        return scatter / rng.chisquare(2 + weight, shape)
+
+    def scale(median):
+        return rng.lognormal(np.log(median), 1, (size, 1, 1))
+
+    within, freedom = variance(priors.roundness, size, n_components), priors.tail_freedom
+    tails = rng.gamma(freedom / 2, 2 / freedom, (size, len(y)))
+    shared = same * data.has_people * variance(priors.person_roundness, size, 1, 1)
+    shared = shared + same * (data.cosines @ data.cosines.T) * y.var() * scale(priors.drift) ** 2
+    of_cells = y.var() + same * data.has_people * scale(priors.interaction) ** 2
+    weight = rng.dirichlet(np.full(n_components, priors.concentration), size)[:, None]
+    weight = weight * (scale(priors.flexibility) if data.has_people else 1e7)
+    labellings, densities = np.array([*product(range(n_components), repeat=len(y))]), []
+    for labels in labellings:
+        covariance = shared + (labels[:, None] == labels) * of_cells
+        covariance = covariance + np.eye(len(y)) * (within[:, labels] / tails)[:, None]
+        squares = np.linalg.solve(covariance, y) @ y
+        normal = -(squares + np.linalg.slogdet(2 * np.pi * covariance)[1]) / 2
+        counts, total = data.by_person(np.eye(n_components)[labels]), weight.sum(axis=2)
+        seating = (gammaln(weight + counts) - gammaln(weight)).sum(axis=2)
+        seating += gammaln(total) - gammaln(total + counts.sum(axis=1))
+        densities.append(logsumexp(normal + seating.sum(axis=1)) - np.log(size))
+    return labellings, np.array(densities)
+
+
+STUDIES = {
+    "trials": {},
+    "people": {"people": np.array([0, 0, 1, 1, 2, 2])},
+    "drift": {"order": np.arange(6.0)},
+}
+
+
+@pytest.mark.parametrize("study", STUDIES)
+def test_gibbs_sampling_puts_trials_together_as_enumeration_does(study):
+    rng, priors = np.random.default_rng(2), StrategyPriors(outlier_share=1e-9, spread=0.4)
+    data = Observations(np.array([[-1.3], [-0.8], [-0.3], [0.3], [0.9], [1.2]]), **STUDIES[study])
+    labellings, densities = by_enumeration(data, priors, 2, rng)
+    together = labellings[:, :, None] == labellings[:, None]
+    expected = np.tensordot(np.exp(densities - logsumexp(densities)), together, 1)
+    start = VariationalFit(data, priors, np.arange(6) // 3, 2).run(20).state
+    draws = np.array([labels for _, labels in gibbs(data, priors, start, 2500, 50, rng)])
+    sampled = (draws[:, :, None] == draws[:, None]).mean(axis=0)
+    assert 0.1 < expected[0, 3] < 0.9
+    np.testing.assert_allclose(sampled, expected, atol=0.07)
+
+
+@pytest.mark.parametrize("study", STUDIES)
+def test_the_variational_evidence_lies_a_little_below_that_of_enumeration(study):
+    rng, priors = np.random.default_rng(3), StrategyPriors(outlier_share=1e-9)
+    data = Observations(np.array([[-1.1], [0.9], [-0.9], [1.0], [-1.0], [1.1]]), **STUDIES[study])
+    search, exact, bounds = ComponentSearch(data, priors, 200), [], []
+    for n_components in (1, 2):
+        exact.append(logsumexp(by_enumeration(data, priors, n_components, rng)[1]))
+        bounds.append(search.fit(n_components).log_evidence)
+    assert np.all(np.subtract(exact, bounds) > -0.3)
+    assert np.diff(bounds) == pytest.approx(np.diff(exact), abs=1.5)
+
+
+def test_every_variational_step_raises_the_bound():
+    rng = np.random.default_rng(4)
+    data = Observations(rng.standard_t(4, (60, 4)) / 3 + np.arange(60)[:, None] % 3 / 2)
+    fit = VariationalFit(data, PRIORS, rng.integers(3, size=60), 3)
+    bounds = [fit.run(1).bound for _ in range(25)]
+    assert np.all(np.diff(bounds) > -1e-8) and bounds[-1] > bounds[0] + 10
