@@ -20,7 +20,11 @@ MAYBE_ONE = (
 
 
 def probability_distinct(found: xr.DataTree, nodes: list[int]) -> float:
-    """The support of the least sure split that parts any two of these nodes of the motion tree."""
+    """The support of the least sure split on the way between these nodes of the motion tree.
+
+    Between two strategies of the top level, only the split that parts them counts. One of them may
+    be half of a real strategy, which still differs from another.
+    """
     tree = group(found, "tree")
     parent, support = tree["parent_node"].values, tree["support"].values
 
@@ -31,6 +35,8 @@ def probability_distinct(found: xr.DataTree, nodes: list[int]) -> float:
 
     lineages = [set(lineage(node)) for node in nodes]
     apart = list(set.union(*lineages) - set.intersection(*lineages))
+    if len(nodes) == 2 and set(nodes) <= set(group(found, "strategies")["strategy_node"].values):
+        apart = [node for node in apart if parent[node] not in apart]
     # A split that was never scored, as in the published method, gives no reason to trust it.
     return float(np.nan_to_num(support[parent[apart]]).min(initial=1.0))
 

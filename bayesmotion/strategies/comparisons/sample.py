@@ -49,9 +49,3 @@ class Sample:
         n_filled = int(self.filled.any(axis=(1, 2)).sum())
         gaps = f"Gaps in {n_filled} of the trials were filled from the most similar ones."
         return self.scaling.notes() + [gaps] * bool(n_filled)
-
-    def unseen(self, member: Flags) -> Flags:
-        """`(phase, channel)`: where any of the `(group, trial)` groups was never observed."""
-        never = np.any([self.filled[own].all(axis=0) for own in member], axis=0)
-        scaling = self.scaling
-        return (never[:, scaling.source] & (scaling.scale != 0)) | np.isnan(scaling.centre)

@@ -3,6 +3,7 @@ import pytest
 import xarray as xr
 
 import bayesmotion as bm
+from bayesmotion.curves.found import probability_distinct
 from bayesmotion.curves.groups import compare_groups
 from bayesmotion.curves.summary.comparison import describe
 from bayesmotion.strategies.comparisons import (
@@ -50,6 +51,22 @@ def test_the_outer_thirds_of_a_continuum_are_not_distinct(cut):
     found = bm.find_strategies(trials, n_strategies=3, max_depth=1, progressbar=False)
     for pair in ((0, 1), (0, 2), (1, 2)):
         assert not compare_strategies(found, *pair)["differs"].any()
+
+
+def test_a_cut_between_people_is_judged_on_people():
+    squats = bm.simulate.lifts(strategy="squat", stance="narrow", random_seed=3)
+    options = {"n_strategies": 2, "max_depth": 1, "random_seed": 0, "progressbar": False}
+    assert not compare_strategies(bm.find_strategies(squats, **options))["differs"].any()
+
+
+def test_a_surplus_strategy_neither_borrows_nor_spoils_the_real_splits_support():
+    tree = xr.Dataset(
+        {"parent_node": ("node", [-1, 0, 0, 2, 2]), "support": ("node", [1, 0, 0.2, 0, 0])}
+    )
+    top = xr.Dataset({"strategy_node": ("strategy", [1, 3, 4])})
+    found = xr.DataTree.from_dict({"tree": tree, "strategies": top})
+    distinct = [probability_distinct(found, nodes) for nodes in ([1, 3], [1, 4], [3, 4], [1, 3, 4])]
+    assert distinct == [1, 1, 0.2, 0.2]
 
 
 def test_the_least_sure_split_between_two_nodes_decides(found):
