@@ -17,7 +17,7 @@ from bayesmotion.curves.found import MAYBE_ONE, placed_trials
 from bayesmotion.curves.marginals import Student
 from bayesmotion.curves.priors import CurvePriors
 from bayesmotion.curves.resampling import fill_gaps, resample
-from bayesmotion.curves.study import Curves
+from bayesmotion.curves.study import PhasedTrials
 from bayesmotion.inference.intervals import CI_PROB, interval_quantiles, with_interval
 from bayesmotion.inference.running import RandomSeed
 from bayesmotion.inference.threads import serial_blas
@@ -139,9 +139,9 @@ def trials_in(data: Any, node: int = 0) -> Any:
     return placed_trials(data).isel(trial=member[node])
 
 
-def compared_curves(trials: xr.DataArray) -> Curves:
+def compared_curves(trials: xr.DataArray) -> PhasedTrials:
     """Means over the equal parts of the movement that comparisons report."""
-    return Curves.of(trials, (np.arange(N_PHASES) + 0.5) / N_PHASES, resample)
+    return PhasedTrials.of(trials, (np.arange(N_PHASES) + 0.5) / N_PHASES, resample)
 
 
 def compare(
@@ -224,7 +224,7 @@ def _formula(present: Flags, names: tuple[str, str]) -> tuple[str, list[str]]:
 
 
 def _distances(
-    curves: Curves,
+    curves: PhasedTrials,
     second: Flags,
     posterior: Student,
     estimates: xr.Dataset,

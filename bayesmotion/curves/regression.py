@@ -21,7 +21,7 @@ from bayesmotion.curves.model import declare
 from bayesmotion.curves.outcomes import Outcome
 from bayesmotion.curves.priors import CurvePriors
 from bayesmotion.curves.sampling import CurveProblem
-from bayesmotion.curves.study import Curves, phases_for
+from bayesmotion.curves.study import PhasedTrials, phases_for
 from bayesmotion.inference.groups import numbered
 from bayesmotion.inference.intervals import CI_PROB
 from bayesmotion.inference.model import FitWarning, check_choice, check_count
@@ -76,11 +76,11 @@ class CurveRegression:
         """The PyMC model of these trials, to extend or to sample with plain PyMC."""
         return declare(self._observe(_trials_in(trials, subject)[0])[1])
 
-    def _observe(self, trials: xr.DataArray) -> tuple[Curves, Outcome]:
+    def _observe(self, trials: xr.DataArray) -> tuple[PhasedTrials, Outcome]:
         table = table_of(trials)
         formula = with_people(self.formula, table, subject_name(trials))
         phase = phases_for(trials, self.n_phases)
-        curves = Curves.of(trials, phase, align=self.align, cyclic=self.cyclic)
+        curves = PhasedTrials.of(trials, phase, align=self.align, cyclic=self.cyclic)
         return curves, curves.outcome(formula, table, self.priors)
 
     def fit(

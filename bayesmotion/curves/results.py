@@ -9,7 +9,7 @@ from bayesmotion.curves.fit import OutcomeFit, held_out_log_likelihood
 from bayesmotion.curves.formulas import INTERCEPT, FormulaDesign
 from bayesmotion.curves.marginals import Marginals, Student
 from bayesmotion.curves.strata import independent_phases
-from bayesmotion.curves.study import Curves, further_outcome
+from bayesmotion.curves.study import PhasedTrials, further_outcome
 from bayesmotion.inference.groups import numbered
 from bayesmotion.inference.intervals import interval_quantiles, with_interval
 from bayesmotion.trials.subjects import subject_name, subjects_of
@@ -71,7 +71,7 @@ def _by_term(
 
 
 def drawn_effects(
-    fit: OutcomeFit, curves: Curves, standardised: np.ndarray, n_chains: int
+    fit: OutcomeFit, curves: PhasedTrials, standardised: np.ndarray, n_chains: int
 ) -> xr.Dataset:
     """`(draw, column, phase, kept channel)` draws as the `posterior` group."""
     design, scaling, kind = fit.outcome.design, curves.scaling, standardised.dtype
@@ -92,7 +92,7 @@ def drawn_effects(
 
 
 def variance_group(
-    fit: OutcomeFit, curves: Curves, subject: str | None, ci_prob: float
+    fit: OutcomeFit, curves: PhasedTrials, subject: str | None, ci_prob: float
 ) -> xr.Dataset:
     """Each source's SD, the tails, and the share of each channel's variance between people."""
     outcome, scaling, marginals = fit.outcome, curves.scaling, fit.marginals
@@ -124,7 +124,7 @@ def _mean_variances(fit: OutcomeFit) -> Floats:
 
 
 def _replicated_curves(
-    fit: OutcomeFit, curves: Curves, coefficients: np.ndarray, rng: np.random.Generator
+    fit: OutcomeFit, curves: PhasedTrials, coefficients: np.ndarray, rng: np.random.Generator
 ) -> Floats:
     """For each draw, the study again with new people, in the user's units and order of trials."""
     outcome, marginals = fit.outcome, fit.marginals
@@ -144,12 +144,12 @@ def _replicated_curves(
 
 
 def _in_given_order(values: Floats, order: Integers, axis: int = 0) -> Floats:
-    """Values along the rows of `Curves`, in the order of the user's trials."""
+    """Values along the rows of `PhasedTrials`, in the order of the user's trials."""
     return values.take(np.argsort(order), axis=axis)
 
 
 def effect_groups(
-    fit: OutcomeFit, curves: Curves, trials: xr.DataArray, reading: Reading, real: list[float]
+    fit: OutcomeFit, curves: PhasedTrials, trials: xr.DataArray, reading: Reading, real: list[float]
 ) -> dict[str, xr.Dataset]:
     """The effects on amplitude, duration and timing, and the posteriors that `contrast` reads."""
     n_frames, rate = (trials[name].values[curves.order] for name in ("n_frames", "rate"))
@@ -173,7 +173,11 @@ def effect_groups(
 
 
 def held_out_group(
-    fit: OutcomeFit, curves: Curves, trials: xr.DataArray, loo: str | None, rng: np.random.Generator
+    fit: OutcomeFit,
+    curves: PhasedTrials,
+    trials: xr.DataArray,
+    loo: str | None,
+    rng: np.random.Generator,
 ) -> dict[str, xr.Dataset]:
     """The `log_likelihood` group, over people or over trials."""
     if loo is None:
@@ -193,7 +197,7 @@ def held_out_group(
 
 def predictive_groups(
     fit: OutcomeFit,
-    curves: Curves,
+    curves: PhasedTrials,
     observed: xr.Dataset,
     sampled: np.ndarray,
     rng: np.random.Generator,

@@ -24,7 +24,7 @@ _MOST_OWN_FRAMES = 201  # trials of one length keep their frames as phases, up t
 
 
 @dataclass(frozen=True)
-class Curves:
+class PhasedTrials:
     """Trials on common phases, in an order that depends on neither the given one nor the units."""
 
     order: Integers  # the positions of the trials that the rows hold
@@ -42,7 +42,7 @@ class Curves:
         resample: Callable[[Floats, int], Floats] = on_phases,
         align: bool = False,
         cyclic: bool = False,
-    ) -> "Curves":
+    ) -> "PhasedTrials":
         """From trials that have passed through `as_trials`."""
         lengths = trials["n_frames"].values
         if lengths.min() < 2 <= lengths.max():

@@ -13,13 +13,13 @@ import bayesmotion as bm
 from bayesmotion.curves.estimates import Reading
 from bayesmotion.curves.fit import fit_outcome
 from bayesmotion.curves.formulas import table_of, with_people
-from bayesmotion.curves.study import Curves, phases_for
+from bayesmotion.curves.study import PhasedTrials, phases_for
 from benchmarks.curves.studies import GENERATORS, Study, bump
 
 
 def effect_of_x(trials):
     """What `bm.regress(trials, "x")["effects"]` holds for `x`, without the draws and the rest."""
-    table, curves = table_of(trials), Curves.of(trials, phases_for(trials, None))
+    table, curves = table_of(trials), PhasedTrials.of(trials, phases_for(trials, None))
     outcome = curves.outcome(with_people("x", table, "subject"), table, bm.CurvePriors())
     marginals = curves.in_units(fit_outcome(outcome).marginals, outcome.design)
     return Reading().estimates(marginals.student(np.eye(2)[1]), curves.grid)

@@ -1,4 +1,4 @@
-"""How well comparisons rank joints, and how often their intervals hold the truth.
+"""How well comparisons rank joints, and how often found strategies falsely differ.
 
 python -m benchmarks.strategies.comparisons [TABLE ...] [--runs N] [--seed FIRST]
 """
@@ -17,7 +17,7 @@ from bayesmotion.strategies.comparisons import compare_strategies, strategy_effe
 
 
 def find(trials: xr.DataArray, **options: int) -> xr.DataTree:
-    return bm.find_strategies(trials, max_depth=1, progressbar=False, **options)
+    return bm.find_strategies(trials, max_depth=1, random_seed=0, progressbar=False, **options)
 
 
 def squats(seed: int, n_subjects: int = 10) -> xr.DataArray:
@@ -67,30 +67,6 @@ def planted(seeds: range) -> dict[str, list]:
             rows.setdefault(f"{name}: smallest excluded", []).append(
                 result["excluded"].idxmin().item() == joint
             )
-    return rows
-
-
-def coverage(seeds: range) -> dict[str, list]:
-    """Known groups that differ in one channel, within people and between them."""
-    rows: dict[str, list] = {}
-    for seed in seeds:
-        trials = squats(seed)
-        number = np.arange(len(trials))
-        for design, which in (("paired", number % 2 == 1), ("unpaired", number >= 30)):
-            result = compare_groups(plant(trials, which, 0, 10))
-            truth = xr.zeros_like(result["difference"])
-            truth[:, 0] = 10 * bump(result["phase"].values)
-            inside = (result["difference_lower"] <= truth) & (truth <= result["difference_upper"])
-            banded = (result["band_lower"] <= truth) & (truth <= result["band_upper"])
-            for name, value in {
-                "interval holds the difference": inside.mean(),
-                "band holds a whole curve": banded.all("phase").mean(),
-                "included reaches 0 in unchanged joints": (
-                    result["included_lower"][1:] == 0
-                ).mean(),
-                "excluded reaches 0 without the changed joint": result["excluded_lower"][0] == 0,
-            }.items():
-                rows.setdefault(f"{design}: {name}", []).append(float(value))
     return rows
 
 
@@ -161,7 +137,7 @@ def brace(seeds: range) -> dict[str, list]:
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (planted, coverage, selection, brace)}
+    tables = {table.__name__: table for table in (planted, selection, brace)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", choices=list(tables))
     parser.add_argument("--runs", type=int, default=100)

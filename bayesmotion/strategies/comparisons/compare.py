@@ -3,12 +3,15 @@
 import numpy as np
 import xarray as xr
 
+from bayesmotion.arrays import Flags
 from bayesmotion.curves.estimates import Reading
 from bayesmotion.curves.found import placed_trials, probability_distinct
 from bayesmotion.curves.groups import Bands, By, TwoGroups, compare
 from bayesmotion.inference.intervals import CI_PROB
 from bayesmotion.inference.running import RandomSeed
+from bayesmotion.io.results import group, settings_of
 from bayesmotion.strategies.comparisons.nodes import Tree
+from bayesmotion.strategies.find import find_strategies
 
 
 def compare_strategies(
@@ -85,9 +88,26 @@ def compare_nodes(
     used = member.any(axis=0)
     n_outliers = tree.member[nodes].sum() - used.sum()
     notes = (f"Outlying or duplicate trials left out: {n_outliers}.",) * bool(n_outliers)
-    groups = TwoGroups(names, member[1, used], probability_distinct(found, nodes), notes)
+    published = settings_of(found).get("method") == "published"
+    distinct = (
+        _distinct_by_model(found, member) if published else probability_distinct(found, nodes)
+    )
+    groups = TwoGroups(names, member[1, used], distinct, notes)
     trials = placed_trials(found).isel(trial=used)
     return compare(trials, groups, by, Reading(ci_prob, bands), random_seed)
+
+
+def _distinct_by_model(found: xr.DataTree, member: Flags) -> float:
+    """The published method gives no probabilities, so the strategy model judges its two groups."""
+    trials = placed_trials(found).isel(trial=member.any(axis=0))
+    judged = find_strategies(
+        trials, max_depth=1, remove_place=False, random_seed=0, progressbar=False
+    )
+    strategies = group(judged, "strategies")
+    labels = strategies["label"].values
+    usual = [np.bincount(labels[own]).argmax() for own in member[:, member.any(axis=0)]]
+    nodes = strategies["strategy_node"].values[usual].tolist()
+    return probability_distinct(judged, nodes) if usual[0] != usual[1] else 0.0
 
 
 def compare_extremes(

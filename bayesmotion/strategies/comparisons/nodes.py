@@ -45,10 +45,6 @@ class Tree:
         top = self.strategies(None)
         return f"strategy {top.index(node)}" if node in top else f"node {node}"
 
-    def lineage(self, node: int) -> list[int]:
-        """The node and its ancestors, up to the root."""
-        return [node, *self.lineage(int(self.parent[node]))] if node else [0]
-
     def fitted(self, node: int) -> xr.Dataset:
         """What was fitted in a node: nothing, if it was too small."""
         there = "nodes" in self.found.children and str(node) in self.found["nodes"].children

@@ -95,7 +95,15 @@ def test_the_published_method_can_be_compared():
         arm, method="published", n_strategies=2, max_depth=1, progressbar=False
     )
     result = compare_strategies(found, by="channel")
-    assert abs(result["difference"].sel(channel="elbow")[-1]) > 1
+    assert result["differs"].sel(channel="elbow")[-1]
+    halves = bm.find_strategies(
+        arm[arm["strategy"] == "up"],
+        method="published",
+        n_strategies=2,
+        max_depth=1,
+        progressbar=False,
+    )
+    assert not compare_strategies(halves)["differs"].any()
     assert bm.exemplars(found)["generated"].sizes["trial"] == 2
 
 
