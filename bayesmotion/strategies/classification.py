@@ -7,13 +7,14 @@ import xarray as xr
 
 from bayesmotion.arrays import Floats, Integers
 from bayesmotion.curves.found import placed_trials
-from bayesmotion.curves.resampling import RESOLUTION, fill_gaps
+from bayesmotion.curves.resampling import fill_gaps
 from bayesmotion.inference.threads import serial_blas
 from bayesmotion.io.results import group, kind_of, settings_of
 from bayesmotion.strategies.classifier import Classifier
 from bayesmotion.strategies.description import Curves, Described
 from bayesmotion.strategies.growth import Examined
 from bayesmotion.strategies.mixture import Mixture, MixtureSettings, Node
+from bayesmotion.strategies.novelty import Novelty
 from bayesmotion.strategies.preparation import Study, curves_of, with_gaps_filled
 from bayesmotion.strategies.priors import StrategyPriors
 from bayesmotion.strategies.published.classification import assign_published
@@ -23,7 +24,7 @@ from bayesmotion.trials.faults import without_glitches
 from bayesmotion.trials.prepare.place import remove_place
 from bayesmotion.trials.scaling import Scaling
 
-_UNLIKE = 0.01  # the posterior predictive p-value below which a trial is flagged
+_UNLIKE = 0.005  # the posterior predictive p-value below which a trial is flagged
 
 
 def classify(found: xr.DataTree, trials: TrialsLike, *, leaves: bool = False) -> xr.Dataset:
@@ -43,20 +44,21 @@ def classify(found: xr.DataTree, trials: TrialsLike, *, leaves: bool = False) ->
     -------
     xarray.Dataset
         Each trial's `label` and `probability(trial, strategy)`, which assume that it has one of the
-        strategies. `p_value` is the probability that a trial of the nearest strategy lies farther
-        out, and `unlike` flags those below 0.01. `distance` is that from its strategy's mean, in
-        SDs of its `farthest_channel`, and `filled` the share of it that lay in gaps. With `leaves`,
-        `leaf` is the node that it reaches and `leaf_probability` that of the whole path.
-        `attrs["notes"]` names any glitches, which are left out.
+        strategies. `distance` is that from the nearest fitted trial, in SDs of its
+        `farthest_channel`, and `p_value` the probability of a larger one. `unlike` flags a p-value
+        below 0.005, which is a distance above `attrs["distance_limit"]`. `filled` is the share of
+        the trial that lay in gaps. With `leaves`, `leaf` is the node that it reaches and
+        `leaf_probability` that of the whole path. `attrs["notes"]` names any glitches left out.
     """
     kind_of(found, "strategies")
     with serial_blas():
         new = _NewTrials(found, as_trials(trials))
+        attrs: dict[str, str | float] = {"notes": "\n".join(new.notes)}
         if new.published:
             probability, unlike = assign_published(found, new.curves.averaged)
             variables: dict[str, np.ndarray] = {"unlike": unlike}
         else:
-            probability, variables = new.at_root()
+            probability, variables, attrs["distance_limit"] = new.at_root()
         if leaves:
             variables["leaf"], variables["leaf_probability"] = new.descend()
     result = xr.Dataset(
@@ -67,7 +69,7 @@ def classify(found: xr.DataTree, trials: TrialsLike, *, leaves: bool = False) ->
             "filled": ("trial", new.filled),
         },
         {"strategy": np.arange(probability.shape[1])},
-        {"notes": "\n".join(new.notes)},
+        attrs,
     )
     return with_trial_coords(result, new.trials)
 
@@ -92,18 +94,19 @@ class _NewTrials:
             averaged = fill_gaps(averaged, curves_of(fitted, self.scaling).averaged)
         self.curves = with_gaps_filled(Curves(averaged, sampled))
 
-    def at_root(self) -> tuple[Floats, dict[str, np.ndarray]]:
-        """The strategies' probabilities, and how far each trial lies from them."""
-        probability, p_value, described = self._predict(self._root, np.arange(len(self.filled)))
-        expected = self._root["strategy_profile"].values[probability.argmax(axis=1)]
-        distances = np.sqrt(((described.state_means - expected) ** 2).mean(axis=1))
-        distances /= np.hypot(self._root["profile_sd"].values, RESOLUTION)
-        return probability, {
-            "unlike": p_value < _UNLIKE,
-            "p_value": p_value,
+    def at_root(self) -> tuple[Floats, dict[str, np.ndarray], float]:
+        """The strategies' probabilities, each trial's novelty, and the limit of its distance."""
+        probability, described = self._predict(self._root, np.arange(len(self.filled)))
+        novelty = Novelty.from_dataset(self._root)
+        distances = novelty.distances(described.state_means)
+        p_values = novelty.p_values(distances.max(axis=1))
+        variables = {
+            "unlike": p_values < _UNLIKE,
+            "p_value": p_values,
             "distance": distances.max(axis=1),
             "farthest_channel": self.scaling.channel[self.scaling.kept][distances.argmax(axis=1)],
         }
+        return probability, variables, novelty.limit(_UNLIKE)
 
     def descend(self) -> tuple[Integers, Floats]:
         """The node that each trial reaches by its likeliest turns, and that path's probability."""
@@ -134,10 +137,10 @@ class _NewTrials:
             path[here] *= chances.max(axis=1) / chances.sum(axis=1)
         return node, path
 
-    def _predict(self, stored: xr.Dataset, which: Integers) -> tuple[Floats, Floats, Described]:
+    def _predict(self, stored: xr.Dataset, which: Integers) -> tuple[Floats, Described]:
         classifier = Classifier.from_dataset(stored)
         described = classifier.describer.describe(self.curves.at(which))
-        return *classifier.predict(described.scores, self.priors), described
+        return classifier.probability(described.scores, self.priors), described
 
     @cached_property
     def _root(self) -> xr.Dataset:

@@ -9,7 +9,7 @@ import xarray as xr
 from bayesmotion.arrays import Floats
 from bayesmotion.curves.resampling import spaced
 from bayesmotion.strategies.description import Describer
-from bayesmotion.strategies.kernels.conditionals import student_plus_normal
+from bayesmotion.strategies.kernels.conditionals import log_student_plus_normal
 from bayesmotion.strategies.kernels.variational import State
 from bayesmotion.strategies.mixture import Division
 from bayesmotion.strategies.priors import StrategyPriors
@@ -52,20 +52,15 @@ class Classifier:
         describer, grouping = division.node.describer, division.grouping
         return cls(describer, grouping, shares, locations, precisions, effects)
 
-    def predict(self, scores: Floats, priors: StrategyPriors) -> tuple[Floats, Floats]:
-        """`(trial, strategy)` probabilities given no outlier, and each trial's predictive p-value.
-
-        That is the probability that a trial of its nearest component lies farther out.
-        """
+    def probability(self, scores: Floats, priors: StrategyPriors) -> Floats:
+        """`(trial, strategy)`, given that a trial is no outlier."""
         draws = zip(self.locations, self.precisions, self.effects, strict=True)
-        each = [
-            student_plus_normal(scores - location[:, None], precision, effect, priors)
+        joint = np.log(self.shares)[:, None] + [
+            log_student_plus_normal(scores - location[:, None], precision, effect, priors)
             for location, precision, effect in draws
         ]
-        joint, farther = np.array(each).swapaxes(0, 1)
-        joint += np.log(self.shares)[:, None]
         density = np.exp(joint - joint.max(axis=(0, 2))[:, None]).sum(axis=0) @ self.grouping
-        return density / density.sum(axis=1, keepdims=True), farther.mean(axis=0).max(axis=1)
+        return np.asarray(density / density.sum(axis=1, keepdims=True))
 
     def to_dataset(self) -> xr.Dataset:
         """The form in which a result stores it."""

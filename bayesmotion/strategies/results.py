@@ -9,6 +9,7 @@ from bayesmotion.strategies.classifier import Classifier
 from bayesmotion.strategies.growth import Examined, Fork
 from bayesmotion.strategies.kernels.conditionals import SCALE_UNCERTAINTY, choose
 from bayesmotion.strategies.mixture import Division, Node, labels_of
+from bayesmotion.strategies.novelty import Novelty
 from bayesmotion.strategies.tree import latent_group, leaves_of, tree_group
 from bayesmotion.trials.container import trial_coords, with_trial_coords
 
@@ -180,18 +181,12 @@ def _log_prior(root: Examined, posterior: xr.Dataset) -> xr.Dataset:
 
 
 def classifier_group(examined: Examined) -> xr.Dataset:
-    """The classifier, with each strategy's mean profile to measure distances from."""
-    means, probability = examined.mixture.node.described.state_means, examined.probability
-    profiles = np.tensordot(probability.T / probability.sum(axis=0)[:, None], means, 1)
-    spread = (means - profiles[probability.argmax(axis=1)]).std(axis=(0, 1))
-    return (
-        Classifier.of(examined.division, examined.states)
-        .to_dataset()
-        .assign(
-            strategy_profile=(("outcome", "state", "kept_channel"), profiles),
-            profile_sd=("kept_channel", spread),
-        )
-    )
+    """What `classify` needs of the root."""
+    node, data, usual = examined.mixture.node, examined.mixture.data, ~examined.outlier
+    usual = usual if usual.any() else ~usual
+    people = data.person[usual] if data.has_people else None
+    novelty = Novelty.of(node.described.state_means[usual], people).to_dataset()
+    return Classifier.of(examined.division, examined.states).to_dataset().assign(novelty)
 
 
 def _node_group(fork: Fork, forks: list[Fork]) -> xr.Dataset:

@@ -239,6 +239,7 @@ def directions(_: Path) -> None:
 def unlike(folder: Path) -> None:
     """Strategies of five people's squats or steps, applied to the other five and the other task."""
     trials = recordings(folder)
+    trials = bm.as_trials(trials, subject=[name[4:] for name in trials["problem"].values])
     odd = np.array([int(name[5:]) % 2 == 1 for name in trials["problem"].values])
     same, other = [], []
     for exercise, half in product(np.unique(trials["exercise"]), (odd, ~odd)):

@@ -105,3 +105,13 @@ def test_a_result_of_format_1_classifies_from_its_stored_trials_and_labels(tmp_p
     np.testing.assert_array_equal(result["leaf"], old["strategies/leaf"])
     assert not result["unlike"].any()
     assert bm.plot_tree(old).lines and "Probability of distinct" in bm.summary(old)
+
+
+def test_another_technique_is_unlike_and_other_people_are_not():
+    found = bm.find_strategies(
+        bm.simulate.lifts(strategy="squat", random_seed=3), max_depth=1, draws=20, progressbar=False
+    )
+    new = bm.simulate.lifts(random_seed=4)
+    result, squat = classify(found, new), new["strategy"].values == "squat"
+    assert result["unlike"][~squat].all() and result["unlike"][squat].mean() < 0.1
+    np.testing.assert_array_equal(result["unlike"], result["distance"] > result.distance_limit)

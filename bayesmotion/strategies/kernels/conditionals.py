@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.special import chdtrc, digamma, fdtrc, gammaln, log_softmax
+from scipy.special import digamma, gammaln, log_softmax
 
 from bayesmotion.arrays import Floats, Integers
 from bayesmotion.strategies.priors import StrategyPriors
@@ -78,27 +78,21 @@ def log_student(squares: Floats, log_det: Floats | float, freedom: float, n_axes
     return constant + log_det / 2 - half * np.log1p(squares / freedom)
 
 
-def student_plus_normal(
+def log_student_plus_normal(
     residuals: Floats, precision: Floats, covariance: Floats, priors: StrategyPriors
-) -> tuple[Floats, Floats]:
-    """Of `(K, n, d)` sums of a component's Student's t and a normal, two `(n, K)` arrays.
-
-    They are the log densities, and the probabilities that a replicate lies farther out.
-    """
+) -> Floats:
+    """`(n, K)` log densities of `(K, n, d)` sums of a component's Student's t and a normal."""
     freedom, n_axes, root = priors.tail_freedom, len(covariance), np.linalg.cholesky(precision)
     log_det = np.linalg.slogdet(precision)[1]
     if not covariance.any():
-        squares = squared_distances(residuals, precision)
-        farther = fdtrc(n_axes, freedom, squares / n_axes)
-        return log_student(squares, log_det, freedom, n_axes), farther
+        return log_student(squared_distances(residuals, precision), log_det, freedom, n_axes)
     # Where both covariances are diagonal, the t's gamma weight is integrated numerically.
     added, axes = np.linalg.eigh(root.mT @ covariance @ root)
     variances = added[:, :, None] + np.exp(-_LOG_TAILS)
     log_weights = log_softmax(freedom / 2 * (_LOG_TAILS - np.exp(_LOG_TAILS)))
     squares = (residuals @ root @ axes) ** 2 @ (1 / variances)
     terms = log_weights - (squares + np.log(2 * np.pi * variances).sum(axis=1)[:, None]) / 2
-    farther = chdtrc(n_axes, squares) @ np.exp(log_weights)
-    return normalised(terms)[1].T + log_det / 2, farther.T
+    return normalised(terms)[1].T + log_det / 2
 
 
 def outlier_variances(variances: Floats) -> Floats:

@@ -16,7 +16,7 @@ from bayesmotion.strategies.kernels.conditionals import (
     Observations,
     PersonBlocks,
     cell_sums,
-    student_plus_normal,
+    log_student_plus_normal,
 )
 from bayesmotion.strategies.kernels.gibbs import gibbs
 from bayesmotion.strategies.kernels.variational import ComponentSearch, VariationalFit
@@ -91,15 +91,9 @@ def test_the_means_are_those_of_one_dense_mixed_model():
 def test_a_new_person_has_the_convolution_of_a_t_and_a_normal():
     residuals, precision = np.array([[[0.1], [2.0]]]), np.full((1, 1, 1), 25.0)
     t, normal = stats.t(PRIORS.tail_freedom, scale=0.2), stats.norm(scale=0.3)
-
-    def convolved(function):
-        return [quad(lambda u, y=y: function(y - u) * normal.pdf(u), -3, 3)[0] for y in (0.1, 2.0)]
-
-    density, farther = student_plus_normal(residuals, precision, np.full((1, 1), 0.09), PRIORS)
-    np.testing.assert_allclose(density[:, 0], np.log(convolved(t.pdf)), atol=1e-3)
-    np.testing.assert_allclose(farther[:, 0] / 2, convolved(t.sf), rtol=1e-3)
-    farther = student_plus_normal(residuals, precision, np.zeros((1, 1)), PRIORS)[1]
-    np.testing.assert_allclose(farther[:, 0] / 2, t.sf([0.1, 2.0]))
+    density = log_student_plus_normal(residuals, precision, np.full((1, 1), 0.09), PRIORS)
+    expected = [quad(lambda u, y=y: t.pdf(y - u) * normal.pdf(u), -3, 3)[0] for y in (0.1, 2.0)]
+    np.testing.assert_allclose(density[:, 0], np.log(expected), atol=1e-3)
 
 
 def by_enumeration(data, priors, n_components, rng):
