@@ -26,7 +26,7 @@ _AXIS_TRIALS = 600  # the principal axes come from at most this many, so that th
 
 _GPDM_FRAME_CHOICES = (24, 16, 12, 8)  # per trial; each divides N_FRAMES
 _GPDM_FRAMES = 400  # in all, unless the trials are too many for that
-_GPDM_INDUCING, _GPDM_ITERATIONS = 16, 20  # the latents settle long before the hyperparameters
+_GPDM_INDUCING, _GPDM_ITERATIONS = 16, 8  # the latents settle long before the hyperparameters
 _ALIGNED_CHANNELS = 128  # more channels than this are aligned on that many principal components
 _REMAINDER = 5  # directions of the channels that the HMM sees beside the latents
 _LEAST_STATES, _MOST_STATES = 4, 15

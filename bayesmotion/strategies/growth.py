@@ -12,7 +12,7 @@ from bayesmotion.strategies.mixture import Division, Mixture, Node, labels_of, o
 from bayesmotion.strategies.tree import Branch
 
 _LEAST_FITTED = 6  # distinct trials in a node that is examined for strategies of its own
-_INNER_DRAWS = 30  # for the memberships below the top level
+_INNER_DRAWS = 18  # for the memberships below the top level
 
 
 @dataclass
@@ -34,7 +34,9 @@ class Examined:
 
     @classmethod
     def sampled(cls, mixture: Mixture, division: Division) -> "Examined":
-        """From a short chain that needs no seed."""
+        """From a short chain that needs no seed. A single strategy has no memberships to draw."""
+        if division.n_strategies == 1:
+            return cls.of(mixture, division, [division.fit.state])
         return cls.of(mixture, division, division.sample(_INNER_DRAWS, np.random.default_rng(0)))
 
 
@@ -70,10 +72,7 @@ def grow_tree(
                 continue
             fork.node = Node(settings, fork.members)
             own = Mixture(fork.node)
-            if (inner := own.division(None)).n_strategies > 1:
-                fork.examined = Examined.sampled(own, inner)
-            else:
-                fork.examined = Examined.of(own, inner, [inner.fit.state])
+            fork.examined = Examined.sampled(own, own.division(None))
         elif fork is not root and fork.level + 1 != max_depth:
             fork.node = Node(settings, fork.members)
         for child in _children(fork):

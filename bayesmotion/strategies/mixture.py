@@ -21,7 +21,8 @@ from bayesmotion.strategies.preparation import Study, indivisible
 from bayesmotion.strategies.priors import StrategyPriors
 
 _MOST_AXES, _TRIALS_PER_AXIS = 12, 3
-_WARMUP = 30
+_ROOT_DRAWS, _INNER_DRAWS = 150, 30  # of the partitions, over all numbers of components
+_DRAWS_PER_WARMUP = 6
 MAX_ITERATIONS = 200
 
 
@@ -84,7 +85,9 @@ class Mixture:
     @cached_property
     def partitions(self) -> Partitions:
         """Draws of how the trials divide into strategies, over all those fits."""
-        return Partitions.sample(self.data, self.priors, self.fits)
+        is_root = len(self.node.members) == len(self.node.settings.study.first)
+        n_draws = _ROOT_DRAWS if is_root else _INNER_DRAWS
+        return Partitions.sample(self.data, self.priors, self.fits, n_draws)
 
     def division(self, n_strategies: int | None) -> "Division":
         """The most probable strategies, or that many with one component each."""
@@ -133,7 +136,7 @@ class Division:
     def sample(self, n_draws: int, rng: np.random.Generator) -> list[State]:
         """One Gibbs chain."""
         fit = self.fit
-        chain = gibbs(fit.data, fit.priors, fit.state, n_draws, _WARMUP, rng)
+        chain = gibbs(fit.data, fit.priors, fit.state, n_draws, n_draws // _DRAWS_PER_WARMUP, rng)
         return [self.aligned(state) for state, _ in chain]
 
     def aligned(self, state: State) -> State:

@@ -1,10 +1,12 @@
 """The groups of a result of `find_strategies`."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 from scipy.special import gammaln
 
-from bayesmotion.arrays import Floats, Integers
+from bayesmotion.arrays import Flags, Floats, Integers
 from bayesmotion.strategies.classifier import Classifier
 from bayesmotion.strategies.growth import Examined, Fork
 from bayesmotion.strategies.kernels.conditionals import SCALE_UNCERTAINTY, choose
@@ -130,27 +132,28 @@ def _mean_curves(root: Examined, rng: np.random.Generator) -> Floats:
     person's. A strategy that has no trial in a draw keeps its usual members.
     """
     data, means = root.mixture.data, root.mixture.node.described.state_means
-    usual, trials = labels_of(root.probability), np.arange(len(means))
-    weights = np.empty((len(root.states), root.division.n_strategies, len(means)))
-    for draw, state in zip(weights, root.states, strict=True):
-        labels = np.append(root.division.joined, -1)[choose(state.memberships, rng)]
-        for k, row in enumerate(draw):
-            member = labels == k if (labels == k).any() else usual == k
-            units = data.person if np.ptp(data.person[member]) else trials
-            row[:] = _mean_weights(units, member, rng if len(root.states) > 1 else None)
-    return np.tensordot(weights, means, 1)
+    joined, usual = np.append(root.division.joined, -1), labels_of(root.probability)
+    labels = np.array([joined[choose(state.memberships, rng)] for state in root.states])
+    curves = []
+    for k in range(root.division.n_strategies):
+        member = np.where((labels == k).any(axis=1, keepdims=True), labels == k, usual == k)
+        several = np.ptp(data.person[usual == k]) > 0
+        units = data.person if several else np.arange(len(means))
+        curves.append(np.tensordot(_mean_weights(units, member, rng), means, 1))
+    return np.stack(curves, axis=1)
 
 
-def _mean_weights(units: Integers, member: np.ndarray, rng: np.random.Generator | None) -> Floats:
-    """Weights of the trials whose sum is a draw of the mean over the members' units."""
-    sizes = np.bincount(units, member)
-    used, weights = sizes > 0, np.zeros(len(sizes))
-    n_units = used.sum()
-    weights[used] = 1 / n_units
-    if rng and n_units > 1:
-        noise = rng.standard_normal(n_units)
-        weights[used] += (noise - noise.mean()) / np.sqrt(n_units * rng.chisquare(n_units - 1))
-    return member * (weights / np.maximum(sizes, 1))[units]
+def _mean_weights(units: Integers, member: Flags, rng: np.random.Generator) -> Floats:
+    """`(draw, trial)` weights whose sums are draws of the mean over the members' units."""
+    sizes = np.array([np.bincount(units, own) for own in member])
+    used = sizes > 0
+    n_units = used.sum(axis=1, keepdims=True)
+    weights = used / n_units
+    if len(member) > 1:  # a point estimate has no noise
+        noise = used * rng.standard_normal(used.shape)
+        noise -= weights * noise.sum(axis=1, keepdims=True)
+        weights += noise / np.sqrt(n_units * rng.chisquare(np.maximum(n_units - 1, 1)))
+    return member * (weights / np.maximum(sizes, 1))[:, units]
 
 
 def _log_prior(root: Examined, posterior: xr.Dataset) -> xr.Dataset:
@@ -190,37 +193,37 @@ def classifier_group(examined: Examined) -> xr.Dataset:
 
 
 def _node_group(fork: Fork, forks: list[Fork]) -> xr.Dataset:
-    group = xr.Dataset(coords={"node_trial": fork.members})
+    variables: dict[str, Any] = {}
+    coords: dict[str, Any] = {"node_trial": fork.members}
+    parts = []
     if (fit := fork.split or fork.examined) is not None:
         fitted = fit.mixture.node
         rows = fitted.row_of[np.searchsorted(fitted.members, fork.members)]
-        group["outlier"] = "node_trial", fit.outlier[rows]
-    if fork.split is not None:
-        sides = np.zeros((fork.split.division.n_strategies, len(fork.children)))
-        for column, child in zip(sides.T, fork.children, strict=True):
-            column[list(forks[child].strategies)] = 1
-        chances = fork.split.probability[rows] @ sides + 1e-300
-        group = group.assign(
-            child_probability=(("node_trial", "child"), chances / chances.sum(axis=1)[:, None]),
-            child_strategy=(("outcome", "child"), sides > 0),
-        ).assign_coords(child=fork.children)
-        if fork.split is fork.examined and fork.supported and fork.depth:
-            group = group.merge(Classifier.of(fork.split.division, fork.split.states).to_dataset())
-    if (node := fork.node) is None:
-        return group
-
-    scores, axis = _main_variation(node)
-    study = node.settings.study
-    group = group.assign(
-        variation_score=("node_trial", scores[node.row_of]),
-        variation_axis=(("state", "channel"), axis[:, study.scaling.source] * study.scaling.scale),
-    ).assign_coords(channel=study.scaling.channel)
-    if (gpdm := node.gpdm) is None:
-        return group
-    order, shape = np.argsort(node.rows), (len(node.rows), -1, gpdm.latent.shape[1])
-    latent, latent_sd = (values.reshape(shape)[order] for values in (gpdm.latent, gpdm.latent_sd))
-    paths = latent_group(study.trials, node.rows[order], gpdm, latent=latent, latent_sd=latent_sd)
-    return group.merge(paths)
+        variables["outlier"] = "node_trial", fit.outlier[rows]
+    if (split := fork.split) is not None:
+        numbers = np.arange(split.division.n_strategies)
+        sides = np.array([np.isin(numbers, forks[child].strategies) for child in fork.children]).T
+        chances = split.probability[rows] @ sides + 1e-300
+        chances /= chances.sum(axis=1, keepdims=True)
+        variables["child_probability"] = ("node_trial", "child"), chances
+        variables["child_strategy"] = ("outcome", "child"), sides
+        coords["child"] = fork.children
+        if split is fork.examined and fork.supported and fork.depth:
+            parts.append(Classifier.of(split.division, split.states).to_dataset())
+    if (node := fork.node) is not None:
+        (scores, axis), study = _main_variation(node), node.settings.study
+        change = axis[:, study.scaling.source] * study.scaling.scale
+        variables["variation_score"] = "node_trial", scores[node.row_of]
+        variables["variation_axis"] = ("state", "channel"), change
+        coords["channel"] = study.scaling.channel
+        if (gpdm := node.gpdm) is not None:
+            order, shape = np.argsort(node.rows), (len(node.rows), -1, gpdm.latent.shape[1])
+            paths = {n: getattr(gpdm, n).reshape(shape)[order] for n in ("latent", "latent_sd")}
+            parts.append(latent_group(study.trials, node.rows[order], gpdm, **paths))
+    for part in parts:
+        variables |= {str(name): part.variables[name] for name in part.data_vars}
+        coords |= {str(name): part.variables[name] for name in part.coords}
+    return xr.Dataset(variables, coords)
 
 
 def _main_variation(node: Node) -> tuple[Floats, Floats]:

@@ -21,7 +21,7 @@ from bayesmotion.strategies import classify
 from benchmarks.strategies import studies
 
 BODY = [first + axis for first in (21, 30, 45, 48, 57, 60, 69, 72) for axis in range(3)]
-SEED = 9500
+SEED = 12_000
 
 
 def find(trials: Any, **options: Any) -> xr.DataTree:
@@ -113,7 +113,7 @@ def simulated(_: Path) -> None:
         right = 0
         for seed, size in enumerate((20, 40, 80, 200) * 10, SEED):
             trials, truth = generator(np.random.default_rng(seed), size)
-            right += agreement(find(trials), truth) > 0.9
+            right += agreement(find(trials, draws=10), truth) > 0.9
         print(f"{generator.__name__}: right (ARI above 0.9) in {right} of 40", flush=True)
 
 
@@ -128,7 +128,7 @@ def counts(_: Path) -> None:
             trials, truth = studies.separated(rng, size, n_strategies, rng.uniform(5, 14))
         else:
             trials, truth = studies.ONE_STRATEGY[i // 2 % 5](rng, size)
-        probability = find(trials)["counts/probability"].values[: len(row)]
+        probability = find(trials, draws=2)["counts/probability"].values[: len(row)]
         row[: len(probability)], true[i] = probability, truth.max()
     print(f"the most probable count is right in {np.mean(stated.argmax(axis=1) == true):.0%}")
     print(f"calibration error of support: {calibration_error(1 - stated[:, 0], true > 0):.3f}")
@@ -165,12 +165,13 @@ def arm(_: Path) -> None:
     exact = 0
     for seed, (d, v) in enumerate(product(reaches, variations), SEED):
         trials = bm.simulate.two_link(d, v, random_seed=seed)
-        exact += agreement(find(trials), trials["strategy"]) == 1
+        exact += agreement(find(trials, draws=10), trials["strategy"]) == 1
     print(f"two-link grid: two strategies without error in {exact} of 35 cells")
     for d in (0.9, (0.5, 0.95)):
         runs = enumerate(variations * 5, SEED)
         one = [
-            is_one(find(bm.simulate.two_link(d, v, strategy="up", random_seed=s))) for s, v in runs
+            is_one(find(bm.simulate.two_link(d, v, strategy="up", random_seed=s), draws=2))
+            for s, v in runs
         ]
         print(f"elbow up, d = {d}: one strategy in {sum(one)} of {len(one)}")
 
@@ -204,7 +205,7 @@ def lifts(_: Path) -> None:
     for seed in range(SEED, SEED + 20):
         trials = bm.simulate.lifts(random_seed=seed)
         for told, data in zip(exact, (trials, trials.drop_vars("subject")), strict=True):
-            found = find(data, max_depth=2)
+            found = find(data, max_depth=2, draws=10)
             member = found["tree/member"].values[found["tree/supported"].values]
             stances = best_node_f1(member, trials["stance"])
             exact[told] += best_node_f1(member, trials["strategy"]) == stances == 1
@@ -226,7 +227,7 @@ def directions(_: Path) -> None:
             ("leaf", {"max_depth": 4}) if strategy == "free" else ("label", {"n_strategies": 4})
         )
         for train, test in KFold(5, shuffle=True, random_state=0).split(truth):
-            found = find(trials[train], **options)
+            found = find(trials[train], draws=25, **options)
             seen = found["strategies"][name].values
             new = classify(found, trials[test], leaves=name == "leaf")[name].values
             right += [

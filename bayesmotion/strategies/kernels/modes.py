@@ -15,11 +15,11 @@ from bayesmotion.strategies.kernels.gibbs import gibbs
 from bayesmotion.strategies.kernels.variational import State, VariationalFit
 from bayesmotion.strategies.priors import StrategyPriors
 
-_DRAWS, _LEAST_DRAWS, _WARMUP = 120, 12, 10  # over all numbers of components; for each; for each
+_LEAST_DRAWS, _WARMUP = 4, 4  # for each number of components, whose chain starts at its mode
 # The discriminant's covariance is three parts sphere to one part estimate. Otherwise the bend of a
 # thin continuum would separate its parts.
 _SHRINKAGE = 3
-_NEGLIGIBLE = 0.005  # a number of components that is less probable than this is not sampled
+_NEGLIGIBLE = 0.01  # a number of components that is less probable than this is not sampled
 
 
 def gaps(
@@ -93,18 +93,18 @@ class Partitions:
 
     @classmethod
     def sample(
-        cls, data: Observations, priors: StrategyPriors, fits: list[VariationalFit]
+        cls, data: Observations, priors: StrategyPriors, fits: list[VariationalFit], n_draws: int
     ) -> "Partitions":
         """Sample each plausible number of components, in proportion to its evidence."""
         rng = np.random.default_rng(0)  # so that the number of strategies needs no seed
         probabilities = normalised(np.array([fit.log_evidence for fit in fits]))[0]
         rows = [(probabilities[0], 0, np.zeros(1, int), np.zeros(len(data.scores), int))]
         for number in (1 + np.flatnonzero(probabilities[1:] > _NEGLIGIBLE)).tolist():
-            n_draws = int(_DRAWS * probabilities[number]) + _LEAST_DRAWS
-            for state, labels in gibbs(data, priors, fits[number].state, n_draws, _WARMUP, rng):
+            own = max(round(n_draws * probabilities[number]), _LEAST_DRAWS)
+            for state, labels in gibbs(data, priors, fits[number].state, own, _WARMUP, rng):
                 least_gap = priors.gap * rng.lognormal(0, priors.gap_uncertainty)
                 joined = join_components(data, priors, state, labels, least_gap)
-                weight = probabilities[number] / n_draws
+                weight = probabilities[number] / own
                 rows.append((weight, number, joined, np.append(joined, -1)[labels]))
         weights, fit, joins, strategies = zip(*rows, strict=True)
         return cls(np.divide(weights, sum(weights)), np.array(fit), joins, np.array(strategies))
