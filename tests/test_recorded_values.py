@@ -34,6 +34,7 @@ ABOUT_PEOPLE = {
     "published": lambda trials, **k: bm.find_strategies(trials, method="published", **k, **QUIET),
     "PPCA": fit_of(bm.PPCA(1)),
     "NMF": fit_of(bm.NMF(1)),
+    "select_model": lambda trials, **k: bm.select_model(trials, "nmf", [1], **k, **QUIET)["best"],
     "regress": lambda trials, **k: bm.regress(trials, "`body side`", **k, **QUIET),
     "kinematic_synergies": lambda trials, **k: bm.kinematic_synergies(trials, **k, **QUIET),
 }

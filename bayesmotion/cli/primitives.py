@@ -8,6 +8,7 @@ from bayesmotion.cli.analysis import analyse_files
 from bayesmotion.cli.arguments import (
     add_file_arguments,
     add_run_arguments,
+    add_subject_argument,
     at_least,
     comma_list,
     given,
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.figure import Figure
 
-MODEL_OPTIONS = ("families", "orders", "smoothness", "noise", "folds")
+MODEL_OPTIONS = ("families", "orders", "smoothness", "noise", "folds", "subject")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,6 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--noise", choices=("signal_dependent", "constant"), help="(default: signal_dependent)")
     add("--folds", type=at_least(2), metavar="N", help="also cross-validate, with N folds")
+    add_subject_argument(parser)
     add_run_arguments(parser)
 
 
@@ -62,7 +64,7 @@ def draw(selection: "xr.DataTree") -> "Figure":
 
 def _orders(text: str) -> list[str | int]:
     orders = names_and_ranges(text)
-    if not all(isinstance(order, int) and 0 < order < 1000 for order in orders):
+    if not all(isinstance(order, int) and 0 <= order < 1000 for order in orders):
         raise argparse.ArgumentTypeError(f"{text!r} is not an order or a range such as 2-6")
     return orders
 

@@ -8,8 +8,10 @@ import xarray as xr
 
 from bayesmotion.inference.model import check_choice, check_count
 from bayesmotion.io.results import kind_of, settings_of
-from bayesmotion.primitives import models
-from bayesmotion.primitives.models.base import PrimitiveModel
+from bayesmotion.primitives.model.base import PrimitiveModel
+from bayesmotion.primitives.model.mixtures import AMM, ICA, PPCA, SIM
+from bayesmotion.primitives.model.synergies import NMF, SpaceByTime, TimeVaryingSynergies
+from bayesmotion.primitives.priors import PrimitivePriors
 
 type Family = str | PrimitiveModel
 type Families = Family | Iterable[Family] | Mapping[str, Family]
@@ -28,6 +30,9 @@ FAMILIES: dict[str, tuple[str, dict[str, Any]]] = {
     "time_varying": ("TimeVaryingSynergies", {}),
     "space_by_time": ("SpaceByTime", {}),
 }
+_CLASSES: dict[str, Any] = {
+    model.__name__: model for model in (PPCA, ICA, SIM, AMM, NMF, TimeVaryingSynergies, SpaceByTime)
+}
 MIXTURES = ("ppca", "ica", "sim", "amm")
 MAX_ORDER = 100  # far past any use; the cost of an order grows at least with its cube
 
@@ -41,7 +46,7 @@ def model_named(name: str, order: int = 1, **settings: Any) -> PrimitiveModel:
     class_name, own = FAMILIES[name.lower()]
     if class_name == "SpaceByTime":
         own = {"n_spatial": order}
-    return getattr(models, class_name)(order, **own | settings)
+    return _CLASSES[class_name](order, **own | settings)
 
 
 def named_models(families: Families, noise: str) -> dict[str, PrimitiveModel]:
@@ -80,13 +85,13 @@ def _label(family: Family) -> str:
     return label
 
 
-def checked_orders(orders: int | Iterable[int], name: str = "orders") -> list[int]:
+def checked_orders(orders: int | Iterable[int], name: str = "orders", least: int = 0) -> list[int]:
     """Ascending, each once."""
     found = set()
     for order in (
         orders if isinstance(orders, Iterable) and not isinstance(orders, str) else [orders]
     ):
-        check_count(f"each of {name}", order)
+        check_count(f"each of {name}", order, least=least)
         if order > MAX_ORDER:
             raise ValueError(f"{name} may go up to {MAX_ORDER}, not {order}")
         found.add(int(order))
@@ -112,5 +117,7 @@ def fit_in(result: xr.DataTree) -> xr.DataTree:
 def model_of(fit: xr.DataTree) -> PrimitiveModel:
     """The model that made a fit."""
     settings = settings_of(fit)
-    check_choice("the fit's model", settings["model"], sorted({c for c, _ in FAMILIES.values()}))
-    return getattr(models, settings["model"])(**settings["specification"])
+    check_choice("the fit's model", settings["model"], _CLASSES)
+    model, saved = _CLASSES[settings["model"]], settings["specification"]
+    known = {field.name: saved[field.name] for field in fields(model) if field.name in saved}
+    return model(**known | {"priors": PrimitivePriors(**saved.get("priors", {}))})

@@ -12,6 +12,8 @@ from bayesmotion.primitives.kernels import similarity
 
 type Primitives = xr.DataTree | xr.Dataset | xr.DataArray | ArrayLike
 
+_ROUNDING = 1e-6  # of the largest value: a non-negative source may be this far below zero
+_LABELLED = (xr.DataTree, xr.Dataset, xr.DataArray)
 _DIMS = ("source", "time", "channel")
 
 
@@ -24,7 +26,9 @@ def match_primitives(
     chance: float | None = None,
     random_seed: RandomSeed = 0,
 ) -> xr.Dataset:
-    """Pair two sets of primitives one to one, whatever their order, sign, scale and shift.
+    """Pair two sets of primitives one to one, whatever their order, scale and shift.
+
+    A source may also change its sign, unless either set is non-negative, as synergies are.
 
     Parameters
     ----------
@@ -35,7 +39,7 @@ def match_primitives(
     shifts
         Of sources over time: `"circular"`, `"linear"` (nothing wraps around) or `"none"`.
     centre
-        Similarity is the absolute correlation or, if false, the absolute cosine.
+        Similarity is the correlation or, if false, the cosine.
     chance
         The similarity of unrelated sets. By default it is estimated from random sets with the
         reference's values and smoothness.
@@ -51,6 +55,11 @@ def match_primitives(
     """
     check_choice("shifts", shifts, ("circular", "linear", "none"))
     first, second = _sources(reference), _sources(other)
+    if first.ndim == second.ndim == 2:  # a plain array lies over whatever the other set does
+        if not isinstance(reference, _LABELLED):
+            first = xr.DataArray(first.values, dims=second.dims)
+        elif not isinstance(other, _LABELLED):
+            second = xr.DataArray(second.values, dims=first.dims)
     if first.dims != second.dims:
         raise ValueError(f"sources over {first.dims[1:]} and {second.dims[1:]} cannot be compared")
     if "channel" in first.indexes and "channel" in second.indexes:
@@ -64,11 +73,18 @@ def match_primitives(
         second = second.assign_coords(time=np.linspace(0, 1, second.sizes["time"]))
         second = second.interp(time=np.linspace(0, 1, first.sizes["time"]))
     shifts = shifts if timed else "none"
-    found = similarity.match(first.values, second.values, shifts, centre=centre)
+    flips = all((sources < -_ROUNDING * abs(sources).max()).any() for sources in (first, second))
+    found = similarity.match(first.values, second.values, shifts, centre=centre, flips=flips)
     if chance is None:
         rng = np.random.default_rng(random_seed)
         chance = similarity.chance_level(
-            first.values, rng, shifts, centre=centre, ordered=timed, n_sources=len(second)
+            first.values,
+            rng,
+            shifts,
+            centre=centre,
+            flips=flips,
+            ordered=timed,
+            n_sources=len(second),
         )
     elif not 0 <= chance < 1:
         raise ValueError(f"chance must be at least 0 and below 1, not {chance}")
@@ -103,6 +119,8 @@ def _sources(primitives: Primitives) -> xr.DataArray:
     sources = primitives.mean([dim for dim in ("chain", "draw") if dim in primitives.dims])
     if "source" not in sources.dims or sources.ndim < 2 or set(sources.dims) - set(_DIMS):
         raise ValueError(f"sources lie over source and time, channel or both, not {sources.dims}")
+    if not sources.sizes["source"]:
+        raise ValueError("there are no primitives to match: the model has order 0")
     if not (sources.size and np.isfinite(sources).all()):
         raise ValueError("sources must have values, and all of them finite")
     return sources.transpose(*_DIMS, missing_dims="ignore")

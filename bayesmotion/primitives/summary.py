@@ -1,14 +1,31 @@
-"""A selection among models of primitives, or a study of such selections, in words."""
+"""Primitives, a selection among their models, or a study of such selections, in words."""
+
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesmotion.display.fit_summary import describe_data, diagnostics
+from bayesmotion.curves.summary.phrases import spans
+from bayesmotion.display import fit_summary
 from bayesmotion.display.labels import probability
-from bayesmotion.display.text import counted, frame_text
-from bayesmotion.io.results import group
+from bayesmotion.display.text import counted, first_few, frame_text, interval
+from bayesmotion.inference.intervals import CI_PROB, interval_quantiles
+from bayesmotion.io.results import group, kind_of, settings_of
+from bayesmotion.primitives.families import fit_in
+from bayesmotion.primitives.selection.tables import is_still_rising
 
+_MOST_NAMED = 4  # channels of a synergy
+_STRONG = 0.5  # of a synergy's largest loading
+_MODELS = {
+    "PPCA": "Gaussian sources (probabilistic PCA)",
+    "ICA": "independent heavy-tailed sources (ICA)",
+    "SIM": "smooth sources with a low-pass Gaussian process prior",
+    "AMM": "smooth sources, each with its own delay in each signal (an anechoic mixture)",
+    "NMF": "non-negative synergies with log-normal priors",
+    "TimeVaryingSynergies": "time-varying synergies, each with an amplitude and a delay per trial",
+    "SpaceByTime": "products of non-negative temporal and spatial modules",
+}
 _RULES = {
     "lap": "LAP",
     "aic": "AIC",
@@ -16,41 +33,218 @@ _RULES = {
     "held_out": "held-out",
     "vaf_threshold": "VAF 90%",
     "vaf_knee": "VAF knee",
+    "recommended": "recommended",
 }
 
 
 def describe(result: xr.DataTree | xr.Dataset) -> str:
-    """The best model, its nearest rival, and what every rule chooses in every family."""
+    """What was found, how sure that is, and the fit's diagnostics."""
     if isinstance(result, xr.Dataset):
         return _describe_study(result)
+    if kind_of(result) == "selection":
+        return _describe_selection(result)
+    if kind_of(result) == "primitive_comparison":
+        return _describe_comparison(result)
+    count, vaf = result["posterior"].sizes["source"], float(result["fit"]["vaf"])
+    finding = f"{counted(count, 'primitive').capitalize()}, with a VAF of {vaf:.1%}."
+    return "\n".join([finding, *_patterns(result), fit_summary.describe(result)])
+
+
+def _patterns(fit: xr.DataTree) -> list[str]:
+    """The strongest channels of sources over channels, and how much people differ in them."""
+    posterior, lines = group(fit, "posterior"), []
+    if posterior["sources"].dims[2:] == ("source", "channel"):
+        for number, sizes in enumerate(abs(posterior["sources"].mean(("chain", "draw")))):
+            strong = sizes[sizes > _STRONG * sizes.max()].to_series().sort_values(ascending=False)
+            lines.append(
+                f"  {number}: mostly {first_few(list(map(str, strong.index)), _MOST_NAMED)}"
+            )
+    if "between_people_sd" in posterior:
+        levels = [0.5, *interval_quantiles()]
+        middle, lower, upper = np.quantile(posterior["between_people_sd"], levels)
+        lines.append(
+            f"These are the population's. The loadings of its {posterior.sizes['person']} people "
+            f"differ from them by about {middle:.0%}"
+            + f" ({lower:.0%} to {upper:.0%})" * (posterior.sizes["draw"] > 1)
+            + "."
+        )
+    return lines
+
+
+def _describe_selection(result: xr.DataTree) -> str:
     table, best = group(result, "comparison"), result.children["best"]
+    lines = _findings(table)
+    if "prediction" in result and table.attrs["best_order"]:
+        lines.append(_recommendation(group(result, "prediction")))
+    lines += fit_summary.describe_data(best)
+
+    chosen = _by_rule(group(result, "choices")["order"])
+    shown = chosen.map(lambda value: "-" if np.isnan(value) else f"{value:.0f}")
+    gaps = float(table["lap"].max()) - table["lap"].max("order").values
+    shown.insert(0, "nats behind", ["-" if np.isnan(gap) else f"{gap:,.1f}" for gap in gaps])
+    shown.insert(0, "probability", list(map(probability, table["probability"].sum("order").values)))
+    lines += ["", "Each family, and the order that each rule chooses in it:", frame_text(shown), ""]
+    lines += fit_summary.diagnostics(group(best, "fit"))
+    lines += [f"Warning: {text}" for text in table.attrs.get("warnings", "").splitlines()]
+    return "\n".join(lines).rstrip()
+
+
+def _findings(table: xr.Dataset) -> list[str]:
     ranked = table.to_dataframe().dropna(subset="lap").sort_values("lap", ascending=False)
     (family, order), top = ranked.index[0], ranked.iloc[0]
-    cutoff = (
-        f", cutoff {top['smoothness']:g} cycles"
-        if np.isfinite(top.get("smoothness", np.nan))
-        else ""
-    )
+    if not order:
+        chance = probability(float(table["probability"].sel(order=0).sum()))
+        return [f"No primitives: noise alone explains these trials best (probability {chance})."]
+    model = f"{family} with {counted(order, 'primitive')}"
+    if np.isfinite(top.get("smoothness", np.nan)):
+        model += f", cutoff {top['smoothness']:g} cycles"
+    if is_still_rising(table):
+        return [
+            f"The evidence is still rising at the highest order tried: {model}.",
+            "So these trials show no true number of primitives in this range, as is usual for "
+            "joint angles, and the probabilities say only that more primitives fit better.",
+        ]
     lines = [
-        f"Best of {counted(len(ranked), 'model')}: {family} with {counted(order, 'primitive')}"
-        f"{cutoff} (probability {probability(top['probability'])}, VAF {top['vaf']:.1%})."
+        f"Best of {counted(len(ranked), 'model')}: {model} "
+        f"(probability {probability(top['probability'])}, VAF {top['vaf']:.1%})."
     ]
     if len(ranked) > 1:
         behind = top["lap"] - ranked["lap"].iloc[1]
         lines.append("Next is {} with {}, {:,.1f} nats behind.".format(*ranked.index[1], behind))
-    lines += describe_data(best)
+    return lines
 
-    chosen = _by_rule(group(result, "choices")["order"])
-    shown = chosen.map(lambda value: "-" if np.isnan(value) else f"{value:.0f}")
-    gaps = top["lap"] - table["lap"].max("order").values
-    shown.insert(0, "nats behind", ["-" if np.isnan(gap) else f"{gap:,.1f}" for gap in gaps])
-    shown.insert(
-        0, "probability", [probability(p) for p in table["probability"].sum("order").values]
+
+def _recommendation(prediction: xr.Dataset) -> str:
+    order, held_out = prediction.attrs["recommended_order"], prediction.attrs["held_out"]
+    explained, shares = prediction["explained"], prediction["share_recommended"].cumsum()
+    spread, target = "", "this one trial"
+    if held_out != "nothing":
+        lower, upper = (int(shares["order"][shares >= q][0]) for q in interval_quantiles())
+        spread = f" ({CI_PROB:.0%} range over resampled {held_out}: {lower} to {upper})"
+        target = f"new {held_out}"
+    return (
+        f"Recommended: {counted(order, 'primitive')}{spread}. That explains "
+        f"{float(explained.sel(order=order)):.1%} of the variance of {target}, and no order up to "
+        f"{int(explained['order'][-1])} explains more than {float(explained.max()):.1%}."
     )
-    lines += ["", "Each family, and the order that each rule chooses in it:", frame_text(shown), ""]
-    lines += diagnostics(group(best, "fit"))
-    lines += [f"Warning: {text}" for text in table.attrs.get("warnings", "").splitlines()]
-    return "\n".join(lines).rstrip()
+
+
+def _describe_comparison(result: xr.DataTree) -> str:
+    lines, settings = [], settings_of(result)
+    if "weightings" in result:
+        weightings, activations = group(result, "weightings"), group(result, "activations")
+        for level in weightings["level"].values:
+            found = [
+                *_weightings(weightings.sel(level=level)),
+                *_activations(activations.sel(level=level)),
+            ]
+            pair = f"{settings['by']} {level} and {weightings.attrs['reference']}"
+            lines += (
+                [f"Differences between {pair}, the first less the second:", *found]
+                if found
+                else [f"No clear difference between {pair}, in weightings or activations."]
+            )
+        lines.append(f"All bands together hold with probability {settings['ci_prob']:.0%}.")
+    if "people" in result:
+        people = group(result, "people")
+        unusual = [
+            f"{name}, at {interval(people.sel(person=name), 'angle')}"
+            for name in people["person"].values[people["unusual"].values]
+        ]
+        lines.append(
+            f"People's synergies are typically {float(people['angle'].median()):.1f} degrees from "
+            "the population's. "
+            + (f"Unusual: {'; '.join(unusual)}." if unusual else "Nobody is unusual.")
+        )
+    return "\n".join(lines + fit_summary.describe_data(result))
+
+
+def _with_band(point: xr.Dataset) -> str:
+    return interval(point[["estimate", "band_lower", "band_upper"]].rename(estimate="band"), "band")
+
+
+def _weightings(level: xr.Dataset) -> Iterator[str]:
+    for source, channel in np.argwhere(level["differs"].values):
+        point = level.isel(source=source, channel=channel)
+        way = "more" if point["estimate"] > 0 else "less"
+        yield f"  Synergy {source} weights {point['channel'].item()} {way}: {_with_band(point)}."
+
+
+def _activations(level: xr.Dataset) -> Iterator[str]:
+    for source in np.flatnonzero(level["differs"].any("phase")):
+        curve = level.isel(source=source)
+        peak = curve.isel(abs(curve["estimate"]).where(curve["differs"]).argmax(...))  # type: ignore[arg-type]
+        yield (
+            f"  Synergy {source}'s activation differs in {spans(curve['differs'])} of the "
+            f"movement, most at {float(peak['phase']):.0%}: {_with_band(peak)}."
+        )
+
+
+def methods(result: xr.DataTree | xr.Dataset) -> str:
+    """A paragraph for a paper: the model, its noise, its fit and any choice of order."""
+    if isinstance(result, xr.Dataset):
+        return (
+            "Mixtures of known sources were simulated, and each family was fitted at each order. "
+            "Models were chosen by Laplace's approximation of the evidence, by AIC and by BIC."
+        )
+    if kind_of(result) == "primitive_comparison":
+        return _comparison_methods(result)
+    fit = fit_in(result)
+    settings, posterior = settings_of(fit), group(fit, "posterior")
+    model = f"{counted(posterior.sizes['source'], 'primitive')}: {_MODELS[settings['model']]}"
+    if "priors" not in settings["specification"]:  # the model of a saved result of format 1
+        return " ".join(
+            [f"Signals were modelled by {model}.", *fit_summary.inference_sentences(fit)]
+        )
+    if "mode" not in fit:
+        starts = counted(settings["specification"]["n_restarts"], "start")
+        kind = _MODELS[settings["model"]].removesuffix(" with log-normal priors")
+        sentences = [
+            f"Time-normalised signals were fitted with {kind}, by least squares from {starts}."
+        ]
+    else:
+        is_white = settings["specification"]["noise"] == "constant"
+        noise = (
+            "white Gaussian"
+            if is_white
+            else "heavy-tailed and smooth in time, with its spectrum and its levels inferred"
+        )
+        sentences = [
+            f"Time-normalised, standardised signals were modelled by {model}.",
+            f"Noise was {noise}, and each trial's weights were integrated out.",
+            "Each trial's likelihood was tempered by the design effect of repeating a movement.",
+        ]
+    if "person_sources" in posterior:
+        sentences.append("Each person's log loadings were normal around the population's.")
+    if "prediction" in result:
+        table, prediction = group(result, "comparison"), group(result, "prediction")
+        sentences += [
+            f"The families {', '.join(table['family'].values)} were compared at orders 0 to "
+            f"{int(table['order'].max())} by Laplace's approximation of the evidence, with equal "
+            "prior probabilities.",
+            "The recommended order was the smallest whose cross-validated explained variance was "
+            f"within {prediction.attrs['tolerance']:.0%} of the highest.",
+        ]
+    return " ".join(sentences + fit_summary.inference_sentences(fit))
+
+
+def _comparison_methods(result: xr.DataTree) -> str:
+    sentences, level = [], f"{settings_of(result)['ci_prob']:.0%}"
+    if "weightings" in result:
+        sentences += [
+            "Each trial's weightings and activations were fitted by least squares, starting from "
+            "the fitted synergies, with each weighting scaled to a root mean square of 1.",
+            f"Both were regressed on {result['weightings'].attrs['formula']} in a Bayesian linear "
+            f"mixed model, with {level} bands that hold jointly over all comparisons.",
+        ]
+    if "people" in result:
+        sentences.append(
+            "A person was called unusual if their synergies were probably farther from the "
+            f"population's than the farthest of as many new people would be in {level} of samples."
+        )
+    return " ".join(
+        [*sentences, f"The analysis used bayesmotion {result.attrs['bayesmotion_version']}."]
+    )
 
 
 def _describe_study(study: xr.Dataset) -> str:

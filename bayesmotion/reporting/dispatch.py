@@ -89,7 +89,10 @@ _PRESENTATIONS = {
         "Segments of a recording", "segmentation.summary", "segmentation.plots.figures"
     ),
     "primitives": Presentation(
-        "Movement primitives", "display.fit_summary", "primitives.plots.figures"
+        "Movement primitives", "primitives.summary", "primitives.plots.figures"
+    ),
+    "primitive_comparison": Presentation(
+        "How synergies differ", "primitives.summary", "primitives.plots.figures"
     ),
     "selection": Presentation(
         "Movement primitives", "primitives.summary", "primitives.plots.figures"

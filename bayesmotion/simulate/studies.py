@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -21,9 +22,10 @@ from bayesmotion.primitives.families import (
     named_models,
 )
 from bayesmotion.primitives.kernels.similarity import normalised, similarity
-from bayesmotion.primitives.ladders import CRITERIA, climb, point_fit, scores, seed_for
-from bayesmotion.primitives.models.base import PrimitiveModel
-from bayesmotion.primitives.tasks import run_tasks
+from bayesmotion.primitives.model.base import PrimitiveModel
+from bayesmotion.primitives.selection.candidates import CRITERIA, fit_orders, seed_for
+from bayesmotion.primitives.selection.tasks import run_tasks
+from bayesmotion.primitives.signals import Signals
 from bayesmotion.simulate.mixtures import mixture
 
 if TYPE_CHECKING:
@@ -89,7 +91,7 @@ def order_study(
     models, orders = named_models(families, "signal_dependent"), checked_orders(orders)
     axes: dict[str, list[Any]] = {
         "generator": list(dict.fromkeys(np.atleast_1d(generators).tolist())),
-        "n_sources": checked_orders(n_sources, "n_sources"),
+        "n_sources": checked_orders(n_sources, "n_sources", least=1),
         "noise": list(dict.fromkeys(np.atleast_1d(noise).astype(float).tolist())),
         "repetition": list(range(repetitions)),
     }
@@ -167,19 +169,17 @@ def _run(cell: _Cell) -> dict[str, Any]:
     )
     chance = float(np.mean([similarity(sources, other["sources"].values) for other in unrelated]))
     outcome: dict[str, list[Any]] = {name: [] for name in (*_BY_ORDER, "similarity", "failure")}
+    signals = Signals.of(trials)
     for label, model in cell.models.items():
         seed = seed_for(cell.seed, label)
-        ladder = dict(zip(cell.orders, climb(model, trials, cell.orders, seed), strict=True))
-        rows = [scores(candidate) for candidate in ladder.values()]
+        fitted = dict(zip(cell.orders, fit_orders(model, signals, cell.orders, seed), strict=True))
         for name in _BY_ORDER:
-            outcome[name].append([row[name] for row in rows])
-        outcome["failure"].append(next((c.failure for c in ladder.values() if c.failure), ""))
-        score, at_truth = np.nan, ladder.get(len(sources))
-        if at_truth is not None and at_truth.mode is not None:
-            if getattr(model, "fitter", "annealed") == "annealed":
-                fit = point_fit(at_truth, trials, seed)
-            else:  # a ladder goes on from least squares to the mode, which the evidence needs
-                fit = at_truth.model.fit(trials, random_seed=seed, progressbar=False)
+            outcome[name].append([candidate.scores[name] for candidate in fitted.values()])
+        outcome["failure"].append(next((c.failure for c in fitted.values() if c.failure), ""))
+        score, at_truth = np.nan, fitted.get(len(sources))
+        if at_truth is not None and at_truth.solution is not None:
+            solved = at_truth.model.solved(signals, replace(at_truth.solution, converged=True))
+            fit = solved.fit(trials, random_seed=seed, progressbar=False)
             found = group(fit, "posterior")["sources"]
             if found.dims[2:] == ("source", "time"):
                 score = normalised(similarity(sources, found.values[0, 0]), chance)

@@ -34,3 +34,6 @@ if __name__ == "__main__":
             timing.peer(partial(peer, trials)),
             "1/30",
         )
+    squats = bm.datasets.uiprmd(subject=1, technique="correct", progressbar=False)[:5]
+    real = partial(bm.select_model, squats, random_seed=0, progressbar=False)
+    timing.row("The default `select_model`, 5 real repetitions x 24 channels", timing.own(real))

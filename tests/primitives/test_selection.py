@@ -1,6 +1,5 @@
 import os
 import warnings
-from dataclasses import dataclass
 
 import arviz as az
 import matplotlib.pyplot as plt
@@ -8,8 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from scipy.ndimage import gaussian_filter1d
 
 import bayesmotion as bm
+from bayesmotion import NMF, SpaceByTime
 from bayesmotion.cli import main
 from bayesmotion.primitives import (
     extract_primitives,
@@ -20,7 +21,6 @@ from bayesmotion.primitives import (
     vaf_knee,
     vaf_threshold,
 )
-from bayesmotion.primitives.models import NMF, SpaceByTime
 
 QUIET = {"random_seed": 0, "progressbar": False}
 BURSTS = np.exp(-0.5 * ((np.linspace(0, 1, 24)[:, None] - [0.3, 0.7]) / 0.12) ** 2)
@@ -73,21 +73,91 @@ def test_a_best_order_at_the_edge_is_warned_about(orders, advice):
     assert "edge" in bm.summary(found)
 
 
-@dataclass(frozen=True)
-class Fragile(NMF):
-    def ladder(self, signals, orders, rng):
-        yield from super().ladder(signals, orders[:1], rng)
-        raise np.linalg.LinAlgError("singular")
-
-
 def test_failed_fits_are_marked_and_the_rest_kept():
-    with pytest.warns(bm.FitWarning) as caught:
-        found = select_model(emg(), ["nmf", Fragile(1)], [1, 2, 6], method="map", **QUIET)
-    table = found["comparison"]
-    assert table["valid"].values.tolist() == [[True, True, False], [True, False, False]]
-    assert (table["probability"].values[~table["valid"].values] == 0).all()
-    assert "number of channels" in table["failure"].values[0, 2]
-    assert any("Fragile failed at orders 2, 6" in str(w.message) for w in caught)
+    with pytest.warns(bm.FitWarning, match="nmf failed at order 6"):
+        table = select_model(emg(), "nmf", [1, 2, 6], method="map", **QUIET)["comparison"]
+    assert table["valid"].values.tolist() == [[True, True, True, False]]
+    assert table["probability"].values[0, 3] == 0
+    assert "number of channels" in table["failure"].values[0, 3]
+
+
+@pytest.mark.parametrize("width", [0.01, 2.0])
+def test_noise_has_no_primitives(width, tmp_path):
+    noise = gaussian_filter1d(np.random.default_rng(0).normal(size=(10, 90, 6)), width, axis=1)
+    families = ["ppca", "ica", "sim", "amm", "synchronous_ppca"]
+    found = select_model(noise[:, 20:70], families, [1, 2], draws=10, **QUIET)
+    assert found["comparison"].attrs["best_order"] == found["posterior"].sizes["source"] == 0
+    bm.save(found, tmp_path / "noise.nc")
+    assert bm.summary(loaded := bm.load(tmp_path / "noise.nc")).startswith("No primitives")
+    assert (
+        not bm.plot_sources(loaded)[0].lines and (bm.project_primitives(loaded)["vaf"] < 0.5).all()
+    )
+    plt.close("all")
+
+
+def test_synergies_are_counted_through_smooth_noise_that_differs_by_muscle():
+    rng = np.random.default_rng(0)
+    bursts = np.exp(
+        -0.5
+        * ((np.linspace(0, 1, 60)[:, None] - rng.normal([0.2, 0.5, 0.8], 0.03, (8, 1, 3))) / 0.08)
+        ** 2
+    )
+    noise = gaussian_filter1d(rng.normal(size=(8, 60, 10)), 1.5, axis=1) * rng.uniform(
+        0.03, 0.2, 10
+    )
+    found = select_model(
+        bursts @ rng.random((3, 10)) ** 2 + noise, "nmf", range(1, 6), method="map", **QUIET
+    )
+    assert (
+        found["comparison"].attrs["best_order"]
+        == found["comparison"].attrs["recommended_order"]
+        == 3
+    )
+    vaf = found["comparison/vaf"].sel(family="nmf", order=3)
+    assert float(vaf) == pytest.approx(float(found["best/fit/vaf"]), abs=1e-3)
+
+
+def test_where_the_evidence_keeps_rising_a_small_order_is_recommended():
+    rng, sizes = np.random.default_rng(0), np.array([1, 0.7, 0.08, 0.06, 0.04, 0.03])
+    values = (rng.normal(size=(40, 6)) * sizes) @ rng.normal(size=(8, 6, 12))
+    with pytest.warns(bm.FitWarning, match="edge"):
+        found = select_model(
+            values + 1e-3 * rng.normal(size=values.shape),
+            "ppca",
+            range(1, 5),
+            method="map",
+            **QUIET,
+        )
+    assert found["choices/order"].sel(
+        family="ppca", rule=["lap", "recommended"]
+    ).values.tolist() == [4, 2]
+    text = bm.summary(found)
+    assert "still rising" in text and "Recommended: 2 primitives" in text and "1.00" not in text
+    np.testing.assert_array_equal(
+        bm.plot_prediction(found).lines[0].get_ydata(), found["prediction/explained"]
+    )
+    plt.close("all")
+
+
+def test_a_nonnegative_synergy_is_never_flipped():
+    synergies = np.array([[1, 1, 0, 0, 0.2], [0, 0.5, 1, 0.5, 0]])
+    found = match_primitives(
+        synergies[:1], np.array([1 - synergies[0], [1, 0.3, 0.3, 0, 0]]), shifts="none"
+    )
+    assert found["match"].item() == found["sign"].item() == 1
+
+
+@pytest.mark.parametrize("family", ["sim", "synchronous_ppca", "nmf"])
+def test_arviz_summarises_a_selection_by_its_best_sources(family):
+    found = select_model(emg(), family, [2], draws=20, **QUIET)
+    assert az.summary(found).index.str.startswith("sources").any()
+    assert found["posterior/sources"].equals(found["best/posterior/sources"])
+
+
+def test_a_study_scores_fadas_own_solution():
+    sizes = {"n_sources": 3, "orders": [3], "n_trials": 8, "n_frames": 40}
+    study = bm.order_study("amm", 0.05, 1, families=["fada", "amm"], **sizes, **QUIET)
+    assert study["similarity"].sel(family="fada") < 0.7 < study["similarity"].sel(family="amm")
 
 
 def test_mixtures_are_compared_over_smoothness_beside_a_family_that_cannot_fit():
@@ -142,7 +212,7 @@ def test_matching_goes_by_channel_names_and_reports_the_unmatched():
         (lambda: select_model(emg(), "nmf", "1-3"), "not '1-3'"),
         (lambda: select_model(emg(), "nmf", folds=2.5), "folds must be a whole number"),
         (lambda: match_primitives(BURSTS.T, xr.Dataset()), "needs the variable sources"),
-        (lambda: select_model(emg(), "nmf", [0, 1]), "each of orders"),
+        (lambda: select_model(emg(), "nmf", [-1, 1]), "each of orders"),
         (lambda: select_model(emg(), "nmf", range(1, 10**12)), "up to 100"),
         (lambda: select_model(emg(), "nmf", smoothness=3), "none of the families"),
         (lambda: select_model(emg(), "nmf", folds=7), "at least 7 trials"),
@@ -160,7 +230,7 @@ def test_plots_show_the_results_numbers(selection):
     np.testing.assert_allclose(
         bm.plot_criteria(selection).lines[0].get_ydata(), evidence[0] - evidence.max()
     )
-    assert "1.00" in [text.get_text() for text in bm.plot_probabilities(selection).texts]
+    assert ">.99" in [text.get_text() for text in bm.plot_probabilities(selection).texts]
     mean = selection["best/posterior/sources"].mean(("chain", "draw"))
     np.testing.assert_allclose(bm.plot_sources(selection)[1].lines[0].get_ydata(), mean[1])
     given = plt.subplots(len(mean))[1]

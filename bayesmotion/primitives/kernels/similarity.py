@@ -27,27 +27,38 @@ class Matching(NamedTuple):
 
 
 def match(
-    reference: Floats, other: Floats, shifts: Shifts = "circular", *, centre: bool = True
+    reference: Floats,
+    other: Floats,
+    shifts: Shifts = "circular",
+    *,
+    centre: bool = True,
+    flips: bool = True,
 ) -> Matching:
     """Pair the sources so that their similarities have the largest sum.
 
     Similarity is the absolute correlation at the best shift or, without `centre`, the absolute
-    cosine. The larger set's spare sources stay unmatched. A flat source resembles nothing.
+    cosine. Without `flips` no source changes sign, and the similarity can be negative. The larger
+    set's spare sources stay unmatched. A flat source resembles nothing.
     """
     products, lags = _products(_unit(reference, centre), _unit(other, centre), shifts)
-    best = np.abs(products).argmax(axis=-1)
-    signed = np.take_along_axis(products, best[..., None], axis=-1)[..., 0]
-    first, second = pairs = linear_sum_assignment(np.abs(signed), maximize=True)
-    similarity = np.minimum(np.abs(signed[pairs]), 1.0)
-    sign = np.where(signed[pairs] < 0, -1.0, 1.0)
-    return Matching(first, second, similarity, lags[best[pairs]], sign)
+    sizes = np.abs(products) if flips else products
+    first, second = pairs = linear_sum_assignment(sizes.max(axis=-1), maximize=True)
+    best = first, second, sizes[pairs].argmax(axis=-1)
+    sign = np.where(products[best] < sizes[best], -1.0, 1.0)
+    return Matching(first, second, np.clip(sizes[best], -1, 1), lags[best[2]], sign)
 
 
 def similarity(
-    reference: Floats, other: Floats, shifts: Shifts = "circular", *, centre: bool = True
+    reference: Floats,
+    other: Floats,
+    shifts: Shifts = "circular",
+    *,
+    centre: bool = True,
+    flips: bool = True,
 ) -> float:
     """S: the mean similarity over the reference's sources, of which an unmatched one scores 0."""
-    return float(match(reference, other, shifts, centre=centre).similarity.sum() / len(reference))
+    found = match(reference, other, shifts, centre=centre, flips=flips)
+    return float(found.similarity.sum() / len(reference))
 
 
 def normalised(score: float, chance: float) -> float:
@@ -61,6 +72,7 @@ def chance_level(
     shifts: Shifts = "circular",
     *,
     centre: bool = True,
+    flips: bool = True,
     ordered: bool = True,
     n_sources: int | None = None,
 ) -> float:
@@ -85,7 +97,7 @@ def chance_level(
             source[:, rng.permutation(units.shape[2])]
             for source in np.take_along_axis(units[donors], order, axis=1)
         ]
-        scores.append(similarity(units, np.array(unrelated), shifts, centre=centre))
+        scores.append(similarity(units, np.array(unrelated), shifts, centre=centre, flips=flips))
     return float(np.mean(scores))
 
 

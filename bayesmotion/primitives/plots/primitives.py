@@ -21,7 +21,8 @@ def plot_sources(
     """Each primitive's shape, with a pointwise interval if the fit has draws.
 
     Sources over time are curves, and over channels bars. Those over both are images of their
-    posterior mean. A space-by-time fit shows its two sets of modules.
+    posterior mean. A space-by-time fit shows its two sets of modules, and a hierarchical one a dot
+    for each person beside the population's bars.
 
     Parameters
     ----------
@@ -42,6 +43,8 @@ def plot_sources(
         ["temporal_modules", "spatial_modules"] if "spatial_modules" in posterior else ["sources"]
     )
     title = _title("Primitives", posterior, prob)
+    if not posterior.sizes["source"]:
+        return _nothing(result, axes)
     bands = [_band(posterior[name], prob) for name in names]
     parts = [(band.dims[1], i, band[:, i]) for band in bands for i in range(band.shape[1])]
     is_image = bands[0].ndim == 4
@@ -64,6 +67,10 @@ def plot_sources(
         else:
             ax.bar(range(band.shape[1]), band[1], color=style.color(i), alpha=0.8)
             ax.vlines(range(band.shape[1]), band[0], band[2], color=style.INK, lw=1)
+            if "person_sources" in posterior:
+                own = posterior["person_sources"].isel(source=i).mean(("chain", "draw")).values
+                beside = np.arange(own.shape[1]) + np.linspace(0.1, 0.35, len(own))[:, None]
+                ax.plot(beside.ravel(), own.ravel(), ".", ms=2.5, color=style.INK, alpha=0.6)
             style.name_ticks(ax.xaxis, band["channel"].values, _MOST_BELOW)
         _label_x(ax, band)
     if is_image:
@@ -96,6 +103,8 @@ def _plot_own(
     result: xr.DataTree, name: str, title: str, prob: float, axes: style.Panels
 ) -> np.ndarray:
     posterior = group(fit_in(result), "posterior")
+    if not posterior.sizes["source"]:
+        return _nothing(result, axes)
     values = posterior[name].transpose("chain", "draw", "source", "trial", ...)
     by_channel = "channel" in values.dims
     crowded = by_channel and values[0, 0, 0].size > _MOST_POINTS
@@ -121,6 +130,12 @@ def _plot_own(
             ax.xaxis.get_major_locator().set_params(integer=True)
         ax.set_ylabel(f"source {i}")
         _label_x(ax, own)
+    return axes
+
+
+def _nothing(result: xr.DataTree, axes: style.Panels) -> np.ndarray:
+    axes = _panels(result, "No primitives: the model is noise alone", 1, axes)
+    axes[0].set_axis_off()
     return axes
 
 

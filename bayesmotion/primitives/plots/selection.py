@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from bayesmotion.display import style
 from bayesmotion.inference.model import check_choice
 from bayesmotion.io.results import group, kind_of
+from bayesmotion.primitives.selection.tables import is_still_rising
 
 _NAMES = {
     "lap": "log evidence (LAP)",
@@ -65,17 +66,47 @@ def plot_probabilities(selection: xr.DataTree, *, ax: Axes | None = None) -> Axe
     kind_of(selection, "selection")
     table = group(selection, "comparison")
     ax = style.styled_axes(ax, (6.4, 1.4 + 0.45 * table.sizes["family"]))
-    draw_shares(ax, table["probability"].where(table["valid"]))
-    ax.set_xlabel("number of primitives")
+    draw_shares(ax, table["probability"].where(table["valid"]), uncertain=True)
+    rising = " (the evidence is still rising at the last)" * is_still_rising(table)
+    ax.set_xlabel(f"number of primitives{rising}")
     style.set_title(ax, "Model probabilities", selection)
     return ax
 
 
-def draw_shares(ax: Axes, shares: xr.DataArray) -> None:
-    """A labelled matrix of numbers from 0 to 1."""
+def plot_prediction(selection: xr.DataTree, *, ax: Axes | None = None) -> Axes:
+    """How much of new trials each order of the best family explains, and the recommended order."""
+    kind_of(selection, "selection")
+    table, ax = group(selection, "prediction"), style.styled_axes(ax)
+    orders, explained, color = table["order"].values, table["explained"], style.color(0)
+    ax.fill_between(
+        orders, table["explained_lower"], table["explained_upper"], color=color, alpha=0.3, lw=0
+    )
+    ax.plot(orders, explained, marker="o", ms=4, color=color)
+    enough, order = (
+        float(explained.max()) - table.attrs["tolerance"],
+        table.attrs["recommended_order"],
+    )
+    ax.axhline(enough, color=style.MUTED, lw=0.8, ls="dashed", label="about as good as any")
+    ax.plot(
+        order, explained.sel(order=order), "o", ms=11, mfc="none", color=color, label="recommended"
+    )
+    ax.set(xlabel="number of primitives", xticks=orders, ylabel="share of variance explained")
+    ax.legend(**style.LEGEND)
+    held_out = table.attrs["held_out"]
+    style.set_title(
+        ax,
+        "Fit of the one trial" if held_out == "nothing" else f"Prediction of new {held_out}",
+        selection,
+    )
+    return ax
+
+
+def draw_shares(ax: Axes, shares: xr.DataArray, *, uncertain: bool = False) -> None:
+    """A labelled matrix of numbers from 0 to 1. If they are `uncertain`, none is shown as 1."""
     ax.imshow(shares.fillna(0), cmap="Blues", vmin=0, vmax=1, aspect="auto")
     for (row, column), share in np.ndenumerate(shares.values):
         text = f"{share:.2f}" if share >= 0.005 else "·"
+        text = ">.99" if share > 0.99 and uncertain else text
         text = "\N{MULTIPLICATION SIGN}" if np.isnan(share) else text
         ink = "white" if share > 0.6 else style.INK
         ax.text(column, row, text, ha="center", va="center", color=ink, fontsize=style.SMALL)

@@ -65,6 +65,7 @@ RESULTS = {
     "kinematic_synergies": lambda: bm.kinematic_synergies(arm(), n_strategies=2, **QUIET),
     "segments": lambda: bm.segment(moves(), draws=20, **QUIET),
     "selection": lambda: bm.select_model(mixed(), ["ppca"], [1, 2], draws=10, **QUIET),
+    "primitive_comparison": lambda: bm.compare_primitives(fit(bm.NMF(2), abs(arm())), "hand"),
     "study": lambda: order_study(
         "ppca",
         0.1,

@@ -1,0 +1,1 @@
+"""Finding the posterior of a model of primitives, and its evidence."""

@@ -1,0 +1,1 @@
+"""How each family's parameters become rows and sources for the one likelihood."""

@@ -1,0 +1,117 @@
+"""The densities in models of primitives that are not Gaussian: of sparse values and of delays."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import betaln, polygamma
+
+from bayesmotion.arrays import Floats
+
+DELAY_SHAPE = 4  # the density exp(-|delay / spread|^4) is nearly flat, like a range, but smooth
+
+# A sparse value of SD 1 has the density sech(rate * x) ** power, which is Laplace's with a smooth
+# peak. At a power of 1 it is so like a Gaussian that 200 Gaussian values prefer it one time in 16.
+_POWER = 0.5
+_RATE = math.sqrt(polygamma(1, _POWER / 2) / 2)
+_CONSTANT = float(math.log(2 * _RATE) - betaln(_POWER / 2, _POWER / 2))
+SPARSE_INFORMATION = (_POWER * _RATE) ** 2 / (_POWER + 1)  # about its location; a Gaussian's is 1
+
+
+def delay_log_density(delays: Any, spread: Any, xp: Any = np) -> Any:
+    """The prior of a delay. `xp` is NumPy or `pytensor.tensor`."""
+    normaliser = 2 * math.gamma(1 + 1 / DELAY_SHAPE)
+    return -((delays / spread) ** DELAY_SHAPE) - xp.log(normaliser * spread)
+
+
+def draw_delays(spread: Any, rng: np.random.Generator, size: Any = None) -> Floats:
+    """Draws from `delay_log_density`."""
+    reach = rng.gamma(1 + 1 / DELAY_SHAPE, size=size) ** (1 / DELAY_SHAPE)
+    return spread * reach * rng.uniform(-1, 1, size)
+
+
+def sparse_log_density(values: Any, sd: Any, xp: Any = np) -> Any:
+    """The prior of a sparse value. `xp` is NumPy or `pytensor.tensor`."""
+    size = _RATE * values / sd
+    return _CONSTANT - _POWER * xp.logaddexp(size, -size) - xp.log(sd)
+
+
+def sparse_slope(values: Floats, sd: Floats | float) -> Floats:
+    """The derivative of `sparse_log_density`."""
+    return -_POWER * _RATE / sd * np.tanh(_RATE * values / sd)
+
+
+def draw_sparse(sd: Any, rng: np.random.Generator, size: Any = None) -> Floats:
+    """Draws from `sparse_log_density`."""
+    odds = rng.standard_gamma(_POWER / 2, size) / rng.standard_gamma(_POWER / 2, size)
+    return sd * np.log(odds) / (2 * _RATE)
+
+
+def sparsest_rotation(values: Floats, rng: np.random.Generator, n_restarts: int) -> Floats:
+    """The rotation `R` that makes `R @ values` most probable under `sparse_log_density`."""
+    variances, axes = np.linalg.eigh(values @ values.T / values.shape[1])
+    white = (axes / np.sqrt(np.maximum(variances, 1e-12))) @ axes.T @ values
+    rotations = np.linalg.qr(rng.standard_normal((n_restarts, len(values), len(values))))[0]
+    for _ in range(60):  # FastICA's fixed-point iteration, at half steps so that it cannot cycle
+        tanh = np.tanh(_RATE * rotations @ white)
+        pull = _RATE * (1 - tanh**2).mean(axis=-1, keepdims=True) * rotations
+        left, _, right = np.linalg.svd(pull - tanh @ white.T / white.shape[1] + 0.3 * rotations)
+        rotations = left @ right
+    return rotations[sparse_log_density(rotations @ white, 1.0).sum(axis=(1, 2)).argmax()]
+
+
+class WeightShape(NamedTuple):
+    """A log density of the shape of the weights, with its gradient and information."""
+
+    value: float
+    gradient: Floats  # (person, source, column)
+    curvatures: Floats  # (person, source, source, source)
+    projectors: Floats  # (person, source, column)
+
+    def information(self, person: int) -> Floats:
+        """Gauss and Newton's curvature in one person's `(source, column)` values."""
+        curvatures, projectors = self.curvatures[person], self.projectors[person]
+        outer = projectors[:, :, None] * projectors[:, None, :]
+        matrix = np.tensordot(curvatures, outer, (0, 0)).swapaxes(1, 2)
+        return matrix.reshape(projectors.size, -1)
+
+
+def weight_shape(
+    sources: Floats,
+    rows: Floats,
+    *,
+    tolerance: float = 0.0,
+    noise_sd: float = 0.0,
+    count: float = 0,
+) -> WeightShape:
+    """How well the least-squares weights of `(person, row, column)` values suit their prior.
+
+    Each source's weights are divided by their root mean square. With a `tolerance` they should be
+    non-negative: the root mean square of what lies more than a standard error below zero has a
+    half-normal density with that scale. Otherwise `count` of them are sparse in place of Gaussian.
+    """
+    gram = sources @ sources.mT
+    diagonal = np.eye(gram.shape[-1])
+    inverse = np.linalg.inv(gram + 1e-6 * diagonal)
+    projectors = inverse @ sources
+    weights = projectors @ rows.mT  # (person, source, row)
+    n_rows = weights.shape[-1]
+    size = np.sqrt(np.mean(weights**2, axis=-1, keepdims=True)) + 1e-12
+    variances = np.diagonal(inverse, axis1=1, axis2=2)[..., None]
+    scaled = (weights + noise_sd * np.sqrt(variances)) / size
+    if tolerance:
+        curvature = (scaled < 0) / (n_rows * tolerance**2)
+        slope = -curvature * scaled
+        value = float(np.vdot(slope, scaled)) / 2
+    else:
+        ratio = sparse_log_density(scaled, 1.0) + (scaled**2 + math.log(math.tau)) / 2
+        value = count / n_rows * float(ratio.sum())
+        slope = count / n_rows * (sparse_slope(scaled, 1.0) + scaled)
+        curvature = np.full_like(scaled, count / n_rows * (SPARSE_INFORMATION - 1) / 2)
+    by_weights = (slope - np.vecdot(slope, scaled)[..., None] * weights / (n_rows * size)) / size
+    by_variances = slope.sum(axis=-1, keepdims=True) * noise_sd / (2 * size * np.sqrt(variances))
+    pulled = by_weights @ rows
+    by_gram = inverse @ (sources @ pulled.mT + by_variances * diagonal) @ inverse
+    gradient = inverse @ pulled - (by_gram + by_gram.mT) @ sources
+    curvatures = ((curvature / size**2)[:, :, None] * weights[:, None]) @ weights.mT[:, None]
+    return WeightShape(value, gradient, curvatures, projectors)

@@ -1,1 +1,0 @@
-"""Mixtures of sources with weights and delays: likelihood, fitters and evidence."""

@@ -1,1 +1,0 @@
-"""Fitting non-negative synergies, and integrating over them."""

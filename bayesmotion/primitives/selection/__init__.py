@@ -1,0 +1,1 @@
+"""Choosing the family of primitives and their number."""
