@@ -91,6 +91,7 @@ from .strategies.comparisons import exemplars as exemplars
 from .strategies.comparisons import strategy_effects as strategy_effects
 from .strategies.model import StrategyMixture as StrategyMixture
 from .strategies.plots.comparisons import plot_correlations as plot_correlations
+from .strategies.plots.counts import plot_strategy_count as plot_strategy_count
 from .strategies.plots.effects import plot_effects as plot_effects
 from .strategies.plots.embedding import plot_embedding as plot_embedding
 from .strategies.plots.exemplars import plot_exemplars as plot_exemplars

@@ -1,6 +1,7 @@
 """Reading the motion tree: who is in each node, and where they lie in its latent space."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import xarray as xr
@@ -8,7 +9,7 @@ import xarray as xr
 from bayesmotion.arrays import Flags, Floats, Integers
 from bayesmotion.io.results import group, kind_of, settings_of
 from bayesmotion.strategies.description import without_offsets
-from bayesmotion.trials.subjects import subjects_of
+from bayesmotion.trials.subjects import subject_name, subjects_of
 
 
 @dataclass(frozen=True)
@@ -41,9 +42,31 @@ class Tree:
         return np.flatnonzero(self.parent == self.check(node)).tolist() or [node]
 
     def name(self, node: int) -> str:
-        """``strategy 1`` for a node at the top level, and ``node 5`` for any other."""
-        top = self.strategies(None)
-        return f"strategy {top.index(node)}" if node in top else f"node {node}"
+        """``strategy 1`` at the top level, ``node 5, subject 2`` for a person, or ``node 5``."""
+        if node in (top := self.strategies(None)):
+            return f"strategy {top.index(node)}"
+        return f"node {node}, {self.people[node]}" if node in self.people else f"node {node}"
+
+    @cached_property
+    def people(self) -> dict[int, str]:
+        """The nodes into which undivided strategies fall, one for each person, and who that is."""
+        trials = group(self.found, "observed_data")["trials"]
+        name, subjects = subject_name(trials), subjects_of(trials)
+        if subjects is None or not subjects.any():
+            return {}
+        unsupported, people = ~group(self.found, "tree")["supported"].values, dict[int, str]()
+        for parent in np.unique(self.parent[unsupported]).tolist():
+            children = self.strategies(parent)
+            own = [set(subjects[self.member[child]]) for child in children]
+            if sum(map(len, own)) == len(set.union(*own)) == len(children):
+                values = trials[name].values[self.member[children].argmax(axis=1)]
+                people |= {c: f"{name} {v}" for c, v in zip(children, values, strict=True)}
+        return people
+
+    def is_grouping(self, node: int) -> bool:
+        """Whether the node holds several of the strategies that one fit above it found."""
+        above = self.fitted(int(self.parent[node]))
+        return "child_strategy" in above and int(above["child_strategy"].sel(child=node).sum()) > 1
 
     def fitted(self, node: int) -> xr.Dataset:
         """What was fitted in a node: nothing, if it was too small."""

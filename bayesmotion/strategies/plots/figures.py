@@ -7,6 +7,7 @@ from bayesmotion.curves.plots.figures import difference_figures
 from bayesmotion.display.style import Figures
 from bayesmotion.io.results import group, kind_of
 from bayesmotion.strategies.comparisons import compare_strategies
+from bayesmotion.strategies.plots.counts import plot_strategy_count
 from bayesmotion.strategies.plots.embedding import plot_embedding
 from bayesmotion.strategies.plots.exemplars import plot_exemplars
 from bayesmotion.strategies.plots.latent import plot_latent
@@ -25,6 +26,8 @@ def figures(result: xr.DataTree) -> Figures:
 
 
 def _strategy_figures(found: xr.DataTree) -> Figures:
+    if "counts" in found:
+        yield "The probability of each number of strategies.", plot_strategy_count(found)
     yield "The motion tree, with the probability that each split is real.", plot_tree(found)
     if "latent" in found["nodes/0"]:
         yield "Each trial's path through the latent space.", plot_latent(found)

@@ -1,5 +1,6 @@
 """Trials as paths through a GPDM's latent space."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -45,7 +46,7 @@ def plot_latent(
         dimension is drawn against time.
     by
         A coordinate of the trials to colour by, such as ``"subject"``. By default, trials are
-        coloured by the node's children, if its split is supported.
+        coloured by the strategies that the node holds, if its split is supported.
     boundaries
         Whether to shade each strategy's region, when trials are coloured by strategy.
     poses
@@ -109,7 +110,9 @@ def plot_latent(
         labels[1] += "\nwithout each subject's mean posture"  # in which strategies may differ
     ax.set(xlabel=labels[0], ylabel=labels[1])
     style.set_title(
-        ax, "Latent space" + (f" of {tree.name(node)}" if tree and node else ""), result
+        ax,
+        "Latent space" + (f" of {style.literal(tree.name(node))}" if tree and node else ""),
+        result,
     )
     return ax
 
@@ -119,9 +122,15 @@ def _fitted_latent(fit: xr.DataTree) -> xr.DataArray:
 
 
 def _children(tree: Tree, node: int, positions: np.ndarray) -> dict[str, np.ndarray]:
-    """Which of the trials at `positions` each supported child of `node` holds."""
-    children = np.flatnonzero((tree.parent == node) & group(tree.found, "tree")["supported"].values)
-    return {tree.name(child): tree.member[child, positions] for child in children.tolist()}
+    """Which of the trials at `positions` each supported strategy within `node` holds."""
+    supported, top = group(tree.found, "tree")["supported"].values, tree.strategies(None)
+
+    def within(parent: int) -> Iterator[int]:
+        for child in np.flatnonzero((tree.parent == parent) & supported).tolist():
+            yield from within(child) if tree.is_grouping(child) else [child]
+
+    held = sorted(within(node), key=lambda child: top.index(child) if child in top else child)
+    return {tree.name(child): tree.member[child, positions] for child in held}
 
 
 def _draw_groups(

@@ -84,7 +84,7 @@ def draw_regions(ax: Axes, paths: list[Floats], strategy: Integers) -> None:
     for k, margin in enumerate(sure):
         ax.contourf(x, y, margin, [0, 1], colors=[style.color(k)], alpha=0.09, zorder=0)
         ax.plot(*means[k].T, color="white", lw=4.5, zorder=3)
-        ax.plot(*means[k].T, color=style.color(k), lw=2.5, zorder=3)
+        ax.plot(*means[k].T, color=style.color(k), ls=style.line_style(k), lw=2.5, zorder=3)
     ax.set(xlim=limits[0], ylim=limits[1])
 
 
