@@ -117,7 +117,9 @@ class StrategyProblem(Problem):
 
     def observed_data(self) -> xr.Dataset:
         scores = self._descriptions(self.mixture.data.scores)
-        return self.recorded.to_dataset(name="trials").assign(scores)
+        taken = {"trials", "description", "axis"} & set(self.recorded.coords)
+        recorded = self.recorded.rename({name: f"given_{name}" for name in taken})
+        return recorded.to_dataset(name="trials").assign(scores)
 
     def replicates(self, simulated: Point) -> xr.Dataset:
         """A replicated trial is the recorded one, moved linearly to its new description."""

@@ -117,8 +117,10 @@ def order_of(trials: xr.DataArray, name: str | None) -> Floats | None:
     values = pd.Series(trials[name].values)
     if values.isna().any():
         raise ValueError(f"{name!r} is missing for some trials, so their order is unknown")
-    numbers = pd.to_numeric(values, errors="coerce")  # so that "10" comes after "9"
-    return pd.factorize(values if numbers.isna().any() else numbers, sort=True)[0].astype(float)
+    keys = pd.to_numeric(values, errors="coerce")  # so that "10" comes after "9"
+    if keys.isna().any():  # and "take10" after "take9"
+        keys = values.astype(str).str.replace(r"\d+", lambda run: run[0].zfill(20), regex=True)
+    return pd.factorize(keys, sort=True)[0].astype(float)
 
 
 def indivisible(n_strategies: int) -> ValueError:

@@ -13,7 +13,7 @@ from bayesmotion.strategies.kernels.conditionals import SCALE_UNCERTAINTY, choos
 from bayesmotion.strategies.mixture import Division, Node, labels_of
 from bayesmotion.strategies.novelty import Novelty
 from bayesmotion.strategies.tree import latent_group, leaves_of, tree_group
-from bayesmotion.trials.container import trial_coords, with_trial_coords
+from bayesmotion.trials.container import with_trial_coords
 
 COMPONENT = "mixture_component"  # ArviZ's sensitivity analysis uses the name "component" itself
 _MOST_CURVE_VALUES = 25_000_000  # in the draws of the mean curves, which are 200 MB
@@ -54,14 +54,12 @@ def result_groups(
                 log_likelihoods[:, by_trial].reshape(*shape, -1),
             )
         },
-        trial_coords(study.trials[node.rows[by_trial]]),
+        {"chain": posterior["chain"], "draw": posterior["draw"]},
     )
     strategies = _strategies(root, forks).assign(leaf=("trial", leaves_of(tree)))
     groups = {
         "posterior": posterior,
-        "log_likelihood": likelihood.assign_coords(
-            chain=posterior["chain"], draw=posterior["draw"]
-        ),
+        "log_likelihood": with_trial_coords(likelihood, study.trials[node.rows[by_trial]]),
         "log_prior": _log_prior(root, posterior),
         "counts": _counts(root),
         "strategies": with_trial_coords(strategies, study.trials).assign_attrs(

@@ -49,6 +49,32 @@ def test_it_says_when_they_are_a_batch_or_early_against_late(arm):
     assert "early against late trials, by take" in summary(by_take, order="take")
 
 
+def test_takes_with_names_are_in_their_natural_order(arm):
+    values, up = arm
+    takes = [f"take{i}" for i in np.argsort(np.argsort(up))]
+    assert "late trials, by take" in summary(bm.as_trials(values, take=takes), order="take")
+
+
+def test_trials_sorted_by_their_condition_are_not_called_early_and_late(arm):
+    values, up = arm
+    text = summary(bm.as_trials(values[np.argsort(up)], elbow=np.sort(up)))
+    assert "follow 'elbow'" in text and "early against late" not in text
+
+
+def test_too_few_trials_give_no_probability_of_one_strategy(arm):
+    assert "was not weighed" in (text := summary(arm[0][:5])) and "Probability" not in text
+    assert "Probability of more than one" in summary(arm[0][:6])
+
+
+@pytest.mark.parametrize("name", ["description", "axis", "trials", "chain"])
+def test_metadata_with_a_name_of_the_results_own_is_kept(arm, name):
+    values, up = arm
+    trials = bm.as_trials(values).assign_coords({name: ("trial", up)})
+    found = bm.find_strategies(trials, max_depth=1, draws=10, progressbar=False)
+    assert f"{name}': " in bm.summary(found)
+    assert found["log_likelihood/description"].dims == ("chain", "draw", "trial")
+
+
 def test_many_small_groups_prompt_the_advice_to_name_the_people():
     lifts = bm.simulate.lifts(6, 8, strategy="stoop", random_seed=0)
     assert "may be people" in summary(lifts.drop_vars("subject"))

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesmotion.arrays import Integers
+from bayesmotion.arrays import Floats, Integers
 from bayesmotion.display.text import first_few, frame_text
+from bayesmotion.strategies.preparation import order_of
 from bayesmotion.trials.subjects import subject_name
 
 # These choose which sentences are written. They change no result.
@@ -23,27 +24,32 @@ def crossed(trials: xr.DataArray, labels: Integers, order: str | None) -> Iterat
     """Sentences on what the strategies follow, and then tables of counts."""
     if not labels.any():
         return
-    subject, tables = subject_name(trials), []
+    subject, tables, followed = subject_name(trials), [], {}
     columns = {
         str(name): pd.Series(coord.values)
         for name, coord in trials.coords.items()
         if coord.dims == ("trial",) and name not in _NOT_METADATA
     }
     for name, values in columns.items():
-        sides = sides_of(values.to_numpy(), labels)
-        if sides and name == subject:
-            yield f"The strategies are different people's: {sides}."
-        elif sides and name != order:
-            yield (
-                f"The strategies follow {name!r}: {sides}. If that marks a session or a batch of "
-                "recordings, they may differ in the recording and not in the movement."
-            )
+        if name != order and (sides := sides_of(values.to_numpy(), labels)):
+            followed[name] = sides
         if 1 < values.nunique() <= min(_MOST_LEVELS, len(values) // 2) and name != order:
             tables.append(pd.crosstab(labels, values).rename(index="strategy {}".format))
-            tables[-1].columns = [f"{name} {value}" for value in tables[-1].columns]
+            tables[-1].columns = [f"{name} {value}" for value in tables[-1].columns.astype(str)]
+    for name, sides in followed.items():
+        how = "are different people's" if name == subject else f"follow {name!r}"
+        yield f"The strategies {how}: {sides}."
+    if set(followed) - {subject}:
+        yield (
+            "If such a label marks a session or a batch of recordings, they may differ in the "
+            "recording and not in the movement."
+        )
     by = order if order in columns else None
-    time = pd.factorize(columns[by], sort=True)[0] if by else np.arange(len(labels))
-    if _follow_each_other(labels, time):
+    time = order_of(trials, by) if by and columns[by].notna().all() else None
+    # Trials that are sorted by a label which the strategies follow say nothing of their order.
+    if time is None and not followed:
+        by, time = None, np.arange(len(labels), dtype=float)
+    if time is not None and _follow_each_other(labels, time):
         yield (
             f"The strategies are early against late trials, by {by or 'their place in the data'}. "
             "Learning, fatigue or a moved sensor would look like this."
@@ -69,7 +75,7 @@ def sides_of(values: np.ndarray, labels: Integers) -> str:
     return " | ".join(first_few(list(side), _MOST_NAMED) for _, side in sorted(sides.items()))
 
 
-def _follow_each_other(labels: Integers, time: Integers) -> bool:
+def _follow_each_other(labels: Integers, time: Floats) -> bool:
     """Whether nearly all of each strategy's trials come before those of the next."""
     spans = sorted(
         np.quantile(time[labels == k], [1 - _AGREEMENT, _AGREEMENT]).tolist() for k in set(labels)

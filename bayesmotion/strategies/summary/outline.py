@@ -6,12 +6,13 @@ import numpy as np
 import xarray as xr
 
 from bayesmotion.display.labels import probability
-from bayesmotion.display.text import first_few
+from bayesmotion.display.text import counted, first_few
 from bayesmotion.strategies.summary.crossing import sides_of
 from bayesmotion.strategies.tree import SUPPORTED
 from bayesmotion.trials.subjects import subject_name
 
-_MOST_LEVELS, _MOST_NAMED = 4, 5
+_MOST_LEVELS = 3  # within a strategy; the strategies themselves are always shown
+_MOST_NAMED = 5
 
 
 def outline(
@@ -20,7 +21,7 @@ def outline(
     """A line for `node` and for each supported node under it. `top` are the strategies' nodes."""
     children = np.flatnonzero((tree["parent_node"].values == node) & tree["supported"].values)
     name = f"strategy {top.index(node)} (node {node})" if node in top else f"node {node}"
-    text = f"{own}{name}: {tree['n_trials'].values[node]} trials"
+    text = f"{own}{name}: {counted(tree['n_trials'].values[node], 'trial')}"
     support, gap, one = (tree[name].values[node] for name in ("support", "gap", "one_strategy"))
     if len(children):
         text += f", split with probability {probability(support)}"
@@ -31,7 +32,9 @@ def outline(
         text += f", would split with probability {probability(support)}"
     elif not np.isnan(one):
         text += f", one strategy with probability {probability(one)}"
-    if len(children) and tree["depth"].values[node] == _MOST_LEVELS:
+    member, depth = tree["member"].values, tree["depth"].values
+    holding = [k for k in top if member[k, member[node]].all()]
+    if len(children) and holding and depth[node] - depth[holding[0]] == _MOST_LEVELS:
         yield f"{text} ..."
         return
     yield text

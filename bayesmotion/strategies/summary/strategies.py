@@ -100,6 +100,12 @@ def _counts(result: xr.DataTree) -> Iterator[str]:
         support = group(result, "tree")["support"].values[0]
         yield f"Probability of distinct strategies: {probability(support)}"
         return
+    if result["counts"].sizes["n_components"] == 1:
+        yield (
+            "The number of strategies was not weighed: the prior allows one component only, as it "
+            "does with fewer than six distinct trials."
+        )
+        return
     counts = group(result, "counts")["probability"].to_series()
     likely = counts[counts >= _WORTH_LISTING].nlargest(_MOST_NAMED).sort_index()
     each = ", ".join(f"{count}: {probability(value)}" for count, value in likely.items())
