@@ -11,8 +11,9 @@ class StrategyPriors:
 
     Parameters
     ----------
-    max_components
-        The number of components is uniform from 1 to this, or to a third of the trials.
+    max_components, further_component
+        The number of components is geometric, up to `max_components` or a third of the trials. Each
+        further one has these prior odds, which are small so that a tail or a bend gets none.
     concentration
         Of the Dirichlet prior on the shares. Larger values make very small components less likely.
     spread, spread_uncertainty
@@ -48,6 +49,7 @@ class StrategyPriors:
     """
 
     max_components: int = 24
+    further_component: float = 1e-4
     concentration: float = 3.0
     spread: float = 0.17
     spread_uncertainty: float = 0.5
@@ -59,7 +61,7 @@ class StrategyPriors:
     flexibility: float = 2.0
     interaction: float = 0.04
     drift: float = 0.17
-    gap: float = 4.7
+    gap: float = 4.8
     gap_uncertainty: float = 0.1
     gap_caution: float = 0.35
     valley: float = 1.4

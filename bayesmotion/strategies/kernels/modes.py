@@ -95,9 +95,9 @@ class Partitions:
     def sample(
         cls, data: Observations, priors: StrategyPriors, fits: list[VariationalFit], n_draws: int
     ) -> "Partitions":
-        """Sample each plausible number of components, in proportion to its evidence."""
+        """Sample each plausible number of components, in proportion to its probability."""
         rng = np.random.default_rng(0)  # so that the number of strategies needs no seed
-        probabilities = normalised(np.array([fit.log_evidence for fit in fits]))[0]
+        probabilities = normalised(np.array([fit.log_posterior for fit in fits]))[0]
         rows = [(probabilities[0], 0, np.zeros(1, int), np.zeros(len(data.scores), int))]
         for number in (1 + np.flatnonzero(probabilities[1:] > _NEGLIGIBLE)).tolist():
             own = max(round(n_draws * probabilities[number]), _LEAST_DRAWS)

@@ -3,6 +3,7 @@
 Clusterings of the scores only propose starts. The model's evidence lower bound chooses among them.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -129,6 +130,11 @@ class VariationalFit:
     def log_evidence(self) -> float:
         """The bound covers one numbering of the components, and every numbering is as good."""
         return self.bound + float(gammaln(len(self.state.share) + 1))
+
+    @property
+    def log_posterior(self) -> float:
+        """Of this number of components, up to a constant."""
+        return self.log_evidence + len(self.state.share) * math.log(self.priors.further_component)
 
     def run(self, max_iterations: int, tolerance: float = _TOLERANCE) -> "VariationalFit":
         """Iterate until the bound changes by less than `tolerance` nats."""
@@ -268,13 +274,13 @@ class ComponentSearch:
 
     @cached_property
     def fits(self) -> list[VariationalFit]:
-        """From one component upwards, until several in a row have not raised the evidence."""
+        """From one component upwards, until several in a row have been less probable."""
         most = min(self.priors.max_components, len(self.data.scores) // _TRIALS_PER_COMPONENT)
         fits = [self._best([np.zeros(len(self.data.scores), dtype=np.int64)], 1)]
         for n_components in range(2, int(most) + 1):
             starts = [*self._clusterings(n_components, 1), *self._splits(fits[-1].state)]
             fits.append(self._best(starts, n_components))
-            best = 1 + int(np.argmax([fit.log_evidence for fit in fits]))
+            best = 1 + int(np.argmax([fit.log_posterior for fit in fits]))
             if n_components - best >= 2 + n_components // 8:
                 break
         return fits
