@@ -1,6 +1,7 @@
 """The parameters of the strategy model's priors, which `model.py` declares."""
 
 from dataclasses import dataclass, fields
+from numbers import Real
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,9 +70,9 @@ class StrategyPriors:
     def __post_init__(self) -> None:
         for field in fields(self):
             value = getattr(self, field.name)
-            if not (isinstance(value, int | float) and 0 < value < float("inf")):
+            if not (isinstance(value, Real) and 0 < float(value) < float("inf")):
                 raise ValueError(f"{field.name} must be a positive number, not {value!r}")
-            if field.type is int and value % 1:
+            if field.type is int and float(value) % 1:
                 raise ValueError(f"{field.name} must be a whole number, not {value!r}")
         if self.outlier_share >= 1:
             raise ValueError(f"outlier_share must be below 1, not {self.outlier_share}")

@@ -20,7 +20,9 @@ from bayesmotion.strategies.kernels.conditionals import (
     effect_sd,
     flexibility_given,
     log_joint,
+    log_normal_grid,
     log_outlier,
+    on_grid,
     residuals_of,
     squared_distances,
     update_drift,
@@ -60,6 +62,7 @@ def gibbs(
         state.weights = members * tails[:, None]
 
         _draw_means(data, priors, between, state, scores, rng)
+        _rescale_effects(data, priors, state, rng)
         _draw_shares(data, priors, state, data.by_person(members), rng)
         residuals = residuals_of(data, state.cells, state.drift)
         scatter = (residuals * state.weights.T[:, :, None]).mT @ residuals
@@ -118,6 +121,31 @@ def _draw_means(
         )
         squares = float((state.drift**2 / data.variances).sum())
         state.drift_sd = effect_sd(squares, state.drift.size, priors.drift, rng)[0]
+
+
+def _rescale_effects(
+    data: Observations, priors: StrategyPriors, state: State, rng: np.random.Generator
+) -> None:
+    """Draw the SDs of the interactions and the drift again, given their standardised values.
+
+    Given the effects themselves, a small SD can hardly move (Yu and Meng 2011).
+    """
+
+    def next_sd(effects: Floats, sd: float, median: float) -> float:
+        pulled = effects @ state.precision * state.weights.T[:, :, None]
+        curvature = (pulled * effects).sum()
+        slope = (pulled * residuals_of(data, state.cells, state.drift)).sum()
+        sds, log_prior = log_normal_grid(median)
+        change = sds / sd - 1
+        return on_grid(sds, log_prior + change * slope - change**2 * curvature / 2, rng)[0]
+
+    if data.has_people:
+        effects = state.interaction[data.person].transpose(1, 0, 2)
+        sd = next_sd(effects, state.interaction_sd, priors.interaction)
+        state.interaction, state.interaction_sd = state.interaction * sd / state.interaction_sd, sd
+    if len(state.drift):
+        sd = next_sd(drift_of(data, state.drift), state.drift_sd, priors.drift)
+        state.drift, state.drift_sd = state.drift * sd / state.drift_sd, sd
 
 
 def _draw_shares(
