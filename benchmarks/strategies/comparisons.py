@@ -20,6 +20,12 @@ def find(trials: xr.DataArray, **options: int) -> xr.DataTree:
     return bm.find_strategies(trials, max_depth=1, random_seed=0, progressbar=False, **options)
 
 
+def too_small(found: xr.DataTree) -> bool:
+    """Whether a strategy has fewer than the two trials that a comparison takes."""
+    labels = found["strategies/label"].values[~found["strategies/outlier"].values]
+    return bool(np.bincount(labels, minlength=2).min() < 2)
+
+
 def squats(seed: int, n_subjects: int = 10) -> xr.DataArray:
     return bm.simulate.lifts(n_subjects, 6, strategy="squat", stance="narrow", random_seed=seed)
 
@@ -57,15 +63,15 @@ def planted(seeds: range) -> dict[str, list]:
             "found, 30 degrees in one channel": plant(trials, which, channel, 30),
         }.items():
             found = find(changed, n_strategies=2)
-            cases[name] = compare_strategies(found)
+            cases[name] = None if too_small(found) else compare_strategies(found)
             agreement = np.mean(found["strategies/label"].values == which)
             rows.setdefault(f"{name}: the search finds it", []).append(abs(agreement - 0.5) > 0.4)
         for name, result in cases.items():
             rows.setdefault(f"{name}: largest included", []).append(
-                result["included"].idxmax().item() == joint
+                result is not None and result["included"].idxmax().item() == joint
             )
             rows.setdefault(f"{name}: smallest excluded", []).append(
-                result["excluded"].idxmin().item() == joint
+                result is not None and result["excluded"].idxmin().item() == joint
             )
     return rows
 
@@ -93,13 +99,14 @@ def selection(seeds: range) -> dict[str, list]:
     for seed in seeds:
         for name, simulate in cases.items():
             found = find(simulate(seed), n_strategies=2)
-            claimed = (compare_strategies(found)["included_lower"] > 0).any()
-            known = found["observed_data/trials"].assign_coords(label=found["strategies/label"])
-            naive = (compare_groups(known, "label")["included_lower"] > 0).any()
-            rows.setdefault(f"{name}: a difference is claimed", []).append(bool(claimed))
-            rows.setdefault("    if the labels were taken as known: " + name, []).append(
-                bool(naive)
-            )
+            refused, claimed, naive = too_small(found), False, False
+            if not refused:
+                claimed = bool(compare_strategies(found)["differs"].any())
+                known = found["observed_data/trials"].assign_coords(label=found["strategies/label"])
+                naive = bool(compare_groups(known, "label")["differs"].any())
+            rows.setdefault(f"{name}: a difference is claimed", []).append(claimed)
+            rows.setdefault(f"    with the labels taken as known: {name}", []).append(naive)
+            rows.setdefault(f"    too small to compare: {name}", []).append(refused)
     return rows
 
 
