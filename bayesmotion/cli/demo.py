@@ -14,8 +14,6 @@ from bayesmotion.cli.strategies import draw
 if TYPE_CHECKING:
     import xarray as xr
 
-MAX_DEPTH = 2  # techniques, then stances; below these the tree tells people apart
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's arguments."""
@@ -40,13 +38,11 @@ def run(arguments: argparse.Namespace) -> None:
     trials = bm.simulate.lifts(random_seed=arguments.seed)
     truth = zip(trials["strategy"].values, trials["stance"].values, strict=True)
     techniques = [name if name == "stoop" else f"{stance} {name}" for name, stance in truth]
-    trials = bm.as_trials(trials, technique=techniques)
+    trials = bm.as_trials(trials.drop_vars(["strategy", "stance"]), technique=techniques)
     if not arguments.quiet:
         print(f"Simulated {len(trials)} lifts: stoops, narrow and wide squats.\n", flush=True)
 
-    found = bm.find_strategies(
-        trials, max_depth=MAX_DEPTH, random_seed=arguments.seed, progressbar=not arguments.quiet
-    )
+    found = bm.find_strategies(trials, random_seed=arguments.seed, progressbar=not arguments.quiet)
     outputs.write(found, partial(draw, by="technique"))
     if arguments.quiet:
         return

@@ -131,11 +131,11 @@ def test_the_demo_finds_squat_and_stoop_with_the_stances_beneath_squat(tmp_path,
     assert "Simulated" in capsys.readouterr().out and (tmp_path / "new/lifts.png").exists()
     found = bm.load(tmp_path / "new/lifts.nc")
     top, tree = found["strategies"], found["tree"]
-    assert same_partition(top["label"].values, top["given_strategy"].values)
-    is_squat = top["given_strategy"].values == "squat"
+    is_squat = top["technique"].values != "stoop"
+    assert same_partition(top["label"].values, is_squat)
     squat = top["strategy_node"].values[top["label"].values[is_squat][0]]
     children = tree["member"].values[(tree["parent_node"] == squat) & tree["supported"]]
-    assert same_partition(children.argmax(axis=0)[is_squat], top["stance"].values[is_squat])
+    assert same_partition(children.argmax(axis=0)[is_squat], top["technique"].values[is_squat])
 
 
 def test_real_squats_separate_by_technique(data_dir, tmp_path):

@@ -19,7 +19,7 @@ from bayesmotion.strategies.tree import SUPPORTED
 ROW = 0.3
 COLUMN = 1.65
 NOTES = 1.9  # right of the leaves, for the counts of `by`
-FOLDED = 1.1  # right of the leaves, for what is folded away
+PEOPLE = 1.1  # right of the leaves, for the number of people alone
 MARGIN = 0.9  # for the title and the key
 LARGEST_FIGURE = (13.0, 13.0)
 NOTE_LENGTH = 34  # characters
@@ -67,7 +67,9 @@ def plot_tree(
     if node not in range(tree.sizes["node"]):
         raise ValueError(f"there is no node {node!r}: the tree has 0 to {tree.sizes['node'] - 1}")
     values = None if by is None else trial_values(group(found, "strategies"), by)
-    notes = (FOLDED if nodes.people else 0.3) + (0 if by is None else NOTES - 0.3)
+    notes = 0.3 if by is None else NOTES
+    if nodes.people:
+        notes = max(notes + 0.35, PEOPLE)  # the note then starts after a probability
 
     width, height = LARGEST_FIGURE if ax is None else _inches(ax)
     ends, depth = _ends(nodes, node), tree["depth"].values - tree["depth"].values[node]
@@ -112,7 +114,8 @@ def plot_tree(
         if branch in children:
             continue
         parts = [f"{n_people} people"] if n_people else []
-        parts += [] if values is None else [_composition(values[member[branch]])]
+        if values is not None:
+            parts.append(_composition(values[member[branch]], NOTE_LENGTH - len("".join(parts))))
         if note := ("+ " if branch in folded else "") + ": ".join(parts):
             _write(ax, style.literal(note), (end, y), (19 if n_people else 4, 0), ink, va="center")
 
@@ -194,14 +197,14 @@ def _color(found: xr.DataTree, node: int) -> str:
     return style.color(labels[0]) if len(labels) == 1 else style.INK
 
 
-def _composition(values: np.ndarray) -> str:
+def _composition(values: np.ndarray, length: int) -> str:
     counts = Counter(f"{v:.3g}" if isinstance(v, float) else str(v) for v in values.tolist())
     text = ", ".join(f"{name} ({n})" for name, n in counts.most_common())
-    if len(text) <= NOTE_LENGTH:
+    if len(text) <= length:
         return text
     (name, n), *others = counts.most_common()
     rest = f" ({n})" + (f" and {len(others)} more" if others else "")
-    room = NOTE_LENGTH - len(rest)
+    room = max(length - len(rest), 4)
     return (name if len(name) <= room else "…" + name[1 - room :]) + rest
 
 
