@@ -5,7 +5,6 @@ both use one set of formulas. Axes: `n` trials, `K` components, `P` people, `d` 
 description and `Q` cosines of the drift.
 """
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -377,16 +376,21 @@ def update_drift(
     precision: Floats,
     drift_sd: float,
     rng: Random,
-) -> Sequence[Floats]:
-    """Update `drift` in place, a cosine at a time, and return each one's `(P, d, d)` covariance."""
+) -> Floats:
+    """Update `drift` in place, a cosine at a time, and return the `(Q, P, d, d)` covariances."""
+    (n_cosines, n_people, n_axes), cosines = drift.shape, data.cosines
     pull = np.einsum("nk,knd->nd", weights, residuals_of(data, cells, drift) @ precision)
-    stiffness = np.tensordot(weights, precision, 1)  # (n, d, d)
-    prior, covariances = np.diag(1 / (drift_sd**2 * data.variances)), []
-    for coefficients, cosine in zip(drift, data.cosines.T, strict=True):
-        likelihood = data.by_person(cosine[:, None, None] ** 2 * stiffness)
-        shift = data.by_person(cosine[:, None] * pull) + _gaussian(likelihood, coefficients, None)
-        covariances.append(np.linalg.inv(likelihood + prior))
-        change = _gaussian(covariances[-1], shift, rng) - coefficients
-        coefficients += change
-        pull -= cosine[:, None] * _gaussian(stiffness, change[data.person], None)
+    slopes = data.by_person(cosines[:, :, None] * pull[:, None])  # (P, Q, d)
+    overlap = data.by_person(
+        (cosines[:, :, None] * cosines[:, None])[..., None] * weights[:, None, None]
+    )
+    curvature = overlap @ precision.reshape(len(precision), -1)
+    curvature = curvature.reshape(n_people, n_cosines, n_cosines, n_axes, n_axes)
+    prior = 1 / (drift_sd**2 * data.variances)
+    covariances = np.linalg.inv(np.einsum("pqqab->qpab", curvature) + np.diag(prior))
+    noise = _gaussian(covariances, np.zeros(drift.shape), rng)
+    for q in range(n_cosines):
+        change = _gaussian(covariances[q], slopes[:, q] - prior * drift[q], None) + noise[q]
+        drift[q] += change
+        slopes -= _gaussian(curvature[:, :, q], change[:, None], None)
     return covariances

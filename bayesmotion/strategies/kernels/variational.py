@@ -212,10 +212,8 @@ class VariationalFit:
     def _update_drift(self) -> tuple[float, Floats]:
         """Returns minus its divergence from the prior, and its `(Q, P, d, d)` covariances."""
         data, state, sds = self.data, self.state, np.sqrt(self.data.variances)
-        covariances = np.array(
-            update_drift(
-                data, state.drift, state.cells, state.weights, state.precision, state.drift_sd, None
-            )
+        covariances = update_drift(
+            data, state.drift, state.cells, state.weights, state.precision, state.drift_sd, None
         )
         relative = covariances / np.outer(sds, sds)
         bound, state.drift_sd = _update_sd(

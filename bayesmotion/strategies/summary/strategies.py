@@ -83,7 +83,7 @@ def methods(result: xr.DataTree) -> str:
         sentences.append(f"The number of strategies was fixed at {settings['n_strategies']}.")
     else:
         sentences.append(
-            "The number of components had a uniform prior and was weighed by the variational "
+            "The number of components had a geometric prior and was weighed by the variational "
             "evidence. In each posterior draw, components that lay less than about "
             f"{priors['gap']:g} SDs apart formed one strategy."
         )
