@@ -11,6 +11,14 @@ import bayesmotion as bm
 QUICK = {"draws": 10, "random_seed": 0, "progressbar": False}
 
 
+def movements(n_strategies, n_each):
+    rng, n_trials = np.random.default_rng(0), n_strategies * n_each
+    waves = np.sin(np.linspace(0, np.pi, 20)[:, None] * np.arange(1, 5))
+    weights = rng.normal(size=(n_strategies, 4, 4)).repeat(n_each, axis=0)
+    weights += rng.normal(0, 0.1, weights.shape)
+    return waves @ weights + rng.normal(0, 0.1, (n_trials, 20, 4))
+
+
 @pytest.fixture(autouse=True)
 def close_figures():
     yield
@@ -20,20 +28,14 @@ def close_figures():
 @pytest.fixture(scope="module")
 def people():
     """Two strategies, each of which is used by 12 people."""
-    reaches = bm.simulate.two_link(0.9, 0.05, n_trials=48, random_seed=0)
-    names = np.empty(48, dtype=object)
-    names[np.argsort(reaches["strategy"].values)] = [f"$P{i % 12}^$" for i in range(48)]
-    return bm.find_strategies(bm.as_trials(reaches.values, subject=list(names)), **QUICK)
+    names = [f"$P{i % 12}^$" for i in range(48)]
+    return bm.find_strategies(bm.as_trials(movements(2, 24), subject=names), **QUICK)
 
 
 @pytest.fixture(scope="module")
 def many():
     """Nine strategies."""
-    rng = np.random.default_rng(0)
-    waves = np.sin(np.linspace(0, np.pi, 20)[:, None] * np.arange(1, 5))
-    weights = rng.normal(size=(9, 4, 4)).repeat(5, axis=0) + rng.normal(0, 0.1, (45, 4, 4))
-    trials = waves @ weights + rng.normal(0, 0.1, (45, 20, 4))
-    return bm.find_strategies(trials, n_strategies=9, max_depth=1, **QUICK)
+    return bm.find_strategies(movements(9, 5), n_strategies=9, max_depth=1, **QUICK)
 
 
 def texts(ax):
