@@ -73,8 +73,11 @@ def real(n, rng):
 
 def left_out(n, rng):
     """Choose three priors by their mean F1 on the other kinds, and score the kind left out."""
-    grid = {"sensitivity": (2.4, 3, 3.6), "n_regressors": (6, 10), "pose_resolution": (0.25, 0.4)}
+    grid = {"sensitivity": (2.7, 3.2, 3.7), "n_regressors": (6, 9), "pose_weight": (0.3, 0.45)}
     data, rows = list(recordings()), []
+    for change, length in product(CHANGES.values(), (300, 700)):
+        values = swinging(*change, [length] * 5, rng)
+        data.append(Recording("blocks", values, 100, length * np.arange(1, 5), 50))
     for setting in product(*grid.values()):
         priors = bm.ActivityPriors(**dict(zip(grid, setting, strict=True)), most_labels=1)
         for one, given in product(data, (False, True)):

@@ -172,7 +172,7 @@ def observe(
         ratio, movement = np.hstack(pairs)
         shares = np.sqrt(movement) * ratio**priors.dispersion_emphasis
         dispersion = ratio @ shares / (shares.sum() + 1)
-        dispersion += priors.least_dispersion * n_axes * tick
+        dispersion += priors.least_dispersion * n_axes * tick + priors.dispersion_margin
         weight = float(priors.sensitivity * regressions.n_parameters / 2 / dispersion)
         power = min(priors.effective_parameters / regressions.n_parameters, 1.0)
         regressions = regressions._replace(power=power * regressions.power)

@@ -45,6 +45,9 @@ class ActivityPriors:
     least_dispersion
         Nats for each axis and frame of a tick that are added to the dispersion, so that noiseless
         data have some.
+    dispersion_margin
+        Nats that are also added. With few parameters, the largest of many chance differences lies
+        further above their mean.
     sensitivity
         What a frame counts for, as a multiple of the weight that would cancel the dispersion.
     effective_parameters
@@ -66,19 +69,20 @@ class ActivityPriors:
     change_per_tick: float = 0.07
     most_ticks_per_second: float = 30.0
     typical_ticks: tuple[float, float] = (200.0, 0.5)
-    typical_duration_sd: float = 0.1
+    typical_duration_sd: float = 0.05
     duration_spread: float = 0.5
     shortest: float = 0.9
     dynamics_resolution: float = 0.17
     pose_resolution: float = 0.4
-    pose_weight: float = 0.3
+    pose_weight: float = 0.45
     prior_frames: float = 2.0
     tail_freedom: float = 4.0
     window: float = 16.0
     window_share: float = 0.3
     dispersion_emphasis: float = 0.25
     least_dispersion: float = 0.25
-    sensitivity: float = 3.0
+    dispersion_margin: float = 2.0
+    sensitivity: float = 3.2
     effective_parameters: float = 4.0
     most_axes: int = 6
     n_regressors: int = 6
