@@ -24,7 +24,7 @@ from bayesmotion.segmentation.recordings import FEW_PARTIAL, Recordings, complet
 from bayesmotion.segmentation.settings import SegmentSettings
 
 # Boundaries are placed between cells. These set the cells' length, and so only the precision.
-_TICKS_PER_CELL, _FEWEST_CELLS, _MOST_CELLS, _CELLS_PER_SHORTEST = 3, 300, 60_000, 50
+_TICKS_PER_CELL, _FEWEST_CELLS, _MOST_CELLS, _CELLS_PER_SHORTEST = 2, 300, 40_000, 50
 _VALUES_PER_BLOCK = 2_000_000  # of products that are formed at a time
 _MOST_SUMS = 200_000_000  # 1.6 GB, which the default settings never come near
 _FEWEST_WINDOWS = 6  # in the longest recording
@@ -143,7 +143,8 @@ def observe(
         lag = min(lag, tick)
     window = min(window, longest / _FEWEST_WINDOWS)
     if (n_lags := settings.order) == "auto":
-        n_lags = max(min(priors.n_regressors // (n_axes if full else 1), int(window / lag / 2)), 1)
+        n_lags = min(priors.n_regressors // (n_axes if full else 1), priors.most_lags)
+        n_lags = max(min(n_lags, int(window / lag / 2)), 1)
     groups = [slice(0, n_axes)] if full else [slice(i, i + 1) for i in range(n_axes)]
     model = Autoregression(lag, n_lags, groups, priors)
     regressions = model.regressions()

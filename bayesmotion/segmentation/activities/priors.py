@@ -15,7 +15,7 @@ class ActivityPriors:
     Parameters
     ----------
     change_per_tick
-        Half the mean squared change of a channel over one tick. 0.07 is 1/17 of a sine's period.
+        Half the mean squared change of a channel over one tick. 0.085 is 1/15 of a sine's period.
     most_ticks_per_second
         Faster signals, such as raw EMG, get this many ticks, if the frame rate is known.
     typical_ticks
@@ -54,8 +54,9 @@ class ActivityPriors:
         The evidence is tempered to that of a model with this many parameters.
     most_axes
         More channels are projected on principal axes.
-    n_regressors
-        The earlier values that a pose is predicted from: the lags are these over the axes, or 1.
+    n_regressors, most_lags
+        The earlier values that a pose is predicted from. The lags are these over the axes: at
+        least 1, and at most `most_lags`.
     offset_share
         The share of each recording's mean pose that is kept. The rest is put down to the person's
         build and to where the markers or sensors were placed.
@@ -66,7 +67,7 @@ class ActivityPriors:
         The Dirichlet prior of the labels' frequencies: the sum of its parameters, and their number.
     """
 
-    change_per_tick: float = 0.07
+    change_per_tick: float = 0.085
     most_ticks_per_second: float = 30.0
     typical_ticks: tuple[float, float] = (200.0, 0.5)
     typical_duration_sd: float = 0.05
@@ -80,12 +81,13 @@ class ActivityPriors:
     window: float = 16.0
     window_share: float = 0.3
     dispersion_emphasis: float = 0.25
-    least_dispersion: float = 0.25
+    least_dispersion: float = 0.15
     dispersion_margin: float = 2.0
-    sensitivity: float = 3.2
+    sensitivity: float = 3.3
     effective_parameters: float = 4.0
     most_axes: int = 6
     n_regressors: int = 6
+    most_lags: int = 6
     offset_share: float = 0.25
     bout_ticks: tuple[float, float] = (35.0, 300.0)
     label_concentration: float = 4.0
@@ -97,7 +99,7 @@ class ActivityPriors:
                 np.asarray(value),
                 (2,) if name in ("typical_ticks", "bout_ticks") else (),
             )
-            whole = name in ("most_axes", "n_regressors", "most_labels")
+            whole = name in ("most_axes", "n_regressors", "most_lags", "most_labels")
             if not (
                 numbers.shape == shape
                 and numbers.dtype.kind in ("iu" if whole else "iuf")
