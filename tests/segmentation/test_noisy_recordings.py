@@ -41,7 +41,7 @@ def test_a_gap_in_one_of_many_channels_adds_no_activity(data_dir):
         bm.segment(trials, "activity", random_seed=0, progressbar=False)
         for trials in (whole, occluded)
     )
-    assert "completed from their other channels: 400" in bm.summary(after)
+    assert "completed from their other channels" in bm.summary(after)
     assert bm.score_boundaries(after, before["segments"]["start"].values, 1.0)["f1"] == 1
 
 

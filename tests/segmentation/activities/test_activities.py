@@ -129,7 +129,7 @@ def test_quadrature_gives_the_posterior_of_the_pymc_model():
 
 
 def test_label_probabilities_are_those_of_the_pymc_model():
-    specification = bm.ActivityModel(priors=bm.ActivityPriors(most_labels=3, bout_ticks=(5, 5)))
+    specification = bm.ActivityModel(priors=bm.ActivityPriors(most_labels=3, bout_ticks=(3.5, 3.5)))
     values = bm.as_trials(swinging([1, 0], 2, [400] * 3), rate=100)
     result = specification.fit(values, random_seed=0, progressbar=False)
     model = specification.build_labels(result)
