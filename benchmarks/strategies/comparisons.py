@@ -47,16 +47,28 @@ def report(rows: dict[str, list], runs: int) -> None:
         print(f"{name:<78}{np.mean(values):6.1%} in {runs} runs", flush=True)
 
 
+def known(seeds: range) -> dict[str, list]:
+    """A bump in a random channel of one of seven joints, in a known half of the trials."""
+    rows: dict[str, list] = {}
+    for seed, size in product(seeds, (10, 5)):
+        trials, channel = squats(seed), int(np.random.default_rng(seed).integers(21))
+        result = compare_groups(plant(trials, np.arange(len(trials)) % 2 == 1, channel, size))
+        for name, joint in {
+            "largest included": result["included"].idxmax(),
+            "smallest excluded": result["excluded"].idxmin(),
+        }.items():
+            right = joint.item() == trials["joint"].values[channel]
+            rows.setdefault(f"{size} degrees: {name}", []).append(right)
+    return rows
+
+
 def planted(seeds: range) -> dict[str, list]:
-    """A difference in a random channel of one of seven joints, in every second trial."""
+    """A difference in a random channel of one of seven joints, which the search must find."""
     rows: dict[str, list] = {}
     for seed in seeds:
         trials, channel = squats(seed), int(np.random.default_rng(seed).integers(21))
         which, joint = np.arange(len(trials)) % 2 == 1, trials["joint"].values[channel]
-        cases = {
-            f"known groups, {size} degrees": compare_groups(plant(trials, which, channel, size))
-            for size in (5, 10)
-        }
+        cases = {}
         whole = trials + 20 * np.outer(which, trials["joint"].values == joint)[:, None]
         for name, changed in {
             "found, 20 degrees in the whole joint": whole,
@@ -102,8 +114,10 @@ def selection(seeds: range) -> dict[str, list]:
             refused, claimed, naive = too_small(found), False, False
             if not refused:
                 claimed = bool(compare_strategies(found)["differs"].any())
-                known = found["observed_data/trials"].assign_coords(label=found["strategies/label"])
-                naive = bool(compare_groups(known, "label")["differs"].any())
+                labelled = found["observed_data/trials"].assign_coords(
+                    label=found["strategies/label"]
+                )
+                naive = bool(compare_groups(labelled, "label")["differs"].any())
             rows.setdefault(f"{name}: a difference is claimed", []).append(claimed)
             rows.setdefault(f"    with the labels taken as known: {name}", []).append(naive)
             rows.setdefault(f"    too small to compare: {name}", []).append(refused)
@@ -144,7 +158,7 @@ def brace(seeds: range) -> dict[str, list]:
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (planted, selection, brace)}
+    tables = {table.__name__: table for table in (known, planted, selection, brace)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", choices=list(tables))
     parser.add_argument("--runs", type=int, default=100)
