@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
+from functools import cached_property
 from itertools import product
 from typing import Any, Literal
 
@@ -15,6 +16,7 @@ from bayesmotion.curves.formulas import FormulaDesign, table_of
 from bayesmotion.curves.found import MAYBE_ONE, STRATEGY
 from bayesmotion.curves.marginals import Marginals
 from bayesmotion.curves.results import outcome_estimates
+from bayesmotion.curves.strata import Strata
 from bayesmotion.display.labels import source_in
 from bayesmotion.inference.threads import serial_blas
 from bayesmotion.io.results import group, kind_of, settings_of
@@ -151,6 +153,11 @@ class FittedDesign:
         table = table_of(group(fit, "observed_data"))
         return cls(fit, FormulaDesign(group(fit, "fit").attrs["formula"], table))
 
+    @cached_property
+    def strata(self) -> Strata:
+        """Which random terms each source of variance holds."""
+        return Strata.of(self.design)
+
     @property
     def variables(self) -> list[str]:
         """Those of the fixed terms, in the formula's order."""
@@ -181,10 +188,9 @@ class FittedDesign:
 
     def new_effects(self, new: str, columns: dict[str, Floats]) -> Floats:
         """How much of each source's variance a new person's mean, or their trial, has."""
-        sources = group(self.fit, "variance")["source"].values[:-1]
-        terms = [[t for t in self.design.random if t.name in s.split(" + ")] for s in sources]
         if new == "mean":
-            return np.zeros(len(sources) + 1)
+            return np.zeros(group(self.fit, "variance").sizes["source"])
+        terms = self.strata.sources
         if new == "trial":
             sizes = [sum((columns[t.name] ** 2).sum(axis=1).mean() for t in own) for own in terms]
             return np.r_[sizes, 1.0]
@@ -194,11 +200,10 @@ class FittedDesign:
             for own in terms
         ]
         # A term that the residual holds, for want of repeated trials, is a person's too.
-        held = {t.name for t in self.design.random if t.factor == subject}
-        held -= {t.name for own in terms for t in own}
+        held = any(t.factor == subject for t in self.strata.held)
         if not (any(sizes) or held):
             raise ValueError("a new person takes a random term for people, such as (1 | subject)")
-        return np.r_[sizes, float(bool(held))]
+        return np.r_[sizes, float(held)]
 
     def estimates(
         self, weights: Floats, reading: Reading, real: float = 1.0, added: Floats | None = None

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from copy import deepcopy
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
@@ -11,6 +12,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from formulae.environment import Environment
+from formulae.matrices import DesignMatrices
 
 from bayesmotion.arrays import Floats, Integers
 from bayesmotion.trials.container import trial_coords
@@ -46,10 +48,14 @@ class FormulaDesign:
 
     def __init__(self, formula: str, table: pd.DataFrame) -> None:
         self.formula = formula
-        self.table = table[_checked_variables(formula, table)]
+        table = table[_checked_variables(formula, table)].infer_objects()
+        self.table = table.astype({name: "str" for name in table if table[name].dtype.kind in "OS"})
+        model = parse(formula)
+        # The library lets the terms of `a / b` share one `a`, which they then code differently.
+        model.common_terms = [deepcopy(term) for term in model.common_terms]
         try:
             with np.errstate(all="ignore"):
-                self._matrices = formulae.design_matrices(formula, table, "error", _NAMESPACE)
+                self._matrices = DesignMatrices(model, self.table, _NAMESPACE)
         except Exception as error:  # the library raises many kinds
             raise ValueError(f"the formula {formula!r} cannot be evaluated: {error}") from error
         if (common := self._matrices.common) is None:
@@ -93,10 +99,33 @@ class FormulaDesign:
         return {name: list(map(columns, t.components)) for name, t in terms if name != INTERCEPT}
 
     def varying_within(self, level: Integers) -> list[str]:
-        """The formula's fixed terms that are not constant within these levels."""
-        first = np.unique(level, return_index=True)[1]
-        varies = (self.fixed != self.fixed[first[level]]).any(axis=0)
-        return [name for name, part in self._matrices.common.slices.items() if varies[part].any()]
+        """The fixed terms without their parts that are constant within these levels, as text.
+
+        So `group:load` gives `load`, since a person has one group.
+        """
+        first = np.unique(level, return_index=True)[1][level]
+        slopes = [
+            ":".join(
+                self._spelled(part)
+                for part in term.components
+                if (np.asarray(part.value) != np.asarray(part.value)[first]).any()
+            )
+            for name, term in self._matrices.common.terms.items()
+            if name != INTERCEPT
+        ]
+        return [slope for slope in dict.fromkeys(slopes) if slope]
+
+    def _spelled(self, part: Any) -> str:
+        """A variable or a call, with the quotes that the library drops from its names."""
+        if part.name in self.table:
+            return quoted(part.name)
+        names = "|".join(map(re.escape, sorted(part.var_names - {""}, key=len, reverse=True)))
+        return re.sub(rf"(?<![\w'\"])({names})(?![\w'\"])", lambda m: quoted(m[0]), part.name)
+
+    def _factor_name(self, factor: Any, n_levels: int) -> str:
+        """`site:subject` is the factor `subject` if no person is at two sites."""
+        parts = [part.name for part in factor.components if part.name in self.table]
+        return next((p for p in parts[::-1] if self.table[p].nunique() == n_levels), factor.name)
 
     def _random_terms(self, table: pd.DataFrame | None) -> Iterator[RandomTerm]:
         """Each term's columns are made orthogonal to the earlier ones of its factor.
@@ -106,7 +135,8 @@ class FormulaDesign:
         earlier: dict[str, tuple[Floats, Floats]] = {}
         terms: dict[str, Any] = self._matrices.group.terms if self._matrices.group else {}
         for name, term in terms.items():
-            factor, n = term.factor.name, len(self.fixed)
+            level = np.unique(np.argmax(term.factor.data, axis=1), return_inverse=True)[1]
+            factor, n = self._factor_name(term.factor, level.max() + 1), len(self.fixed)
             fitted = new = np.asarray(term.expr.data, dtype=float).reshape(n, -1)
             if table is not None:
                 new = np.asarray(term.expr.eval_new_data(table), dtype=float).reshape(n, -1)
@@ -121,7 +151,6 @@ class FormulaDesign:
             whitener = axes[kept].T * np.sqrt(n_reached) / singular[kept]
             fitted, new = fitted @ whitener, new @ whitener
             earlier[factor] = np.c_[before, fitted], np.c_[new_before, new]
-            level = np.unique(np.argmax(term.factor.data, axis=1), return_inverse=True)[1]
             yield RandomTerm(name, factor, level, np.where(np.abs(new) > 1e-10, new, 0))
 
 
@@ -163,11 +192,7 @@ def with_people(formula: str, table: pd.DataFrame, subject: str | None) -> str:
     """A formula that leaves out the people, with their intercepts and every slope they can have."""
     if subject is None or subject in variables_in(formula) or table[subject].nunique() < 2:
         return formula
-    level = pd.factorize(table[subject])[0]
-    slopes = [
-        ":".join(part if "(" in part else quoted(part) for part in term.split(":"))
-        for term in FormulaDesign(formula, table).varying_within(level)
-    ]
+    slopes = FormulaDesign(formula, table).varying_within(pd.factorize(table[subject])[0])
     return f"{formula} + ({' + '.join(['1', *slopes])} | {quoted(subject)})"
 
 

@@ -6,7 +6,7 @@ import xarray as xr
 from bayesmotion.arrays import Floats, Integers
 from bayesmotion.curves.estimates import POINT, Reading, grid_of, with_peaks, with_ranks
 from bayesmotion.curves.fit import OutcomeFit, held_out_log_likelihood
-from bayesmotion.curves.formulas import INTERCEPT, FormulaDesign
+from bayesmotion.curves.formulas import FormulaDesign
 from bayesmotion.curves.marginals import Marginals, Student
 from bayesmotion.curves.strata import independent_phases
 from bayesmotion.curves.study import PhasedTrials, further_outcome
@@ -64,7 +64,8 @@ def _by_term(
         each, "term", data_vars="all", coords="minimal", compat="override", join="override"
     )
     effects = effects.assign_coords(term=design.terms)
-    is_effect = effects["term"] != INTERCEPT  # a level, which differs from nothing
+    # The intercept, or the terms that stand for it as in `0 + group`, are means and not effects.
+    is_effect = xr.Variable("term", design.constant.round(6) == 0)
     for variable in {"probability", "channel_probability"} & set(effects):
         effects[variable] = effects[variable].where(is_effect)
     return effects.assign(differs=effects["differs"] & is_effect)

@@ -32,6 +32,7 @@ class Strata:
     matrices: list[Floats]  # (trial, effect), of each of those sources
     bases: list[Floats]  # (trial, contrast), orthonormal: the fixed terms', then each source's
     expectation: Floats  # (stratum, source): the mean squares that variances of 1 give
+    held: list[RandomTerm]  # by the residual, since they leave no trial repeated
     notes: list[str]
 
     @classmethod
@@ -46,12 +47,14 @@ class Strata:
         bases, notes = [fixed / np.sqrt(n)], []
         sources: list[list[RandomTerm]] = []
         matrices: list[Floats] = []
+        held: list[RandomTerm] = []
         for term, matrix in sorted(
             ((t, t.dense()) for t in design.random), key=lambda p: p[1].size
         ):
             added = _beyond(matrix, np.hstack(bases))
             if added.shape[1] + sum(basis.shape[1] for basis in bases) == n:
                 notes.append(f"No trial is repeated within {term.name}, so the residual holds it.")
+                held.append(term)
             elif added.shape[1]:
                 sources.append([term])
                 bases.append(added)
@@ -65,7 +68,7 @@ class Strata:
         expectation = np.ones((len(bases), len(bases)))
         for r, s in np.ndindex(len(matrices), len(matrices)):
             expectation[r, s] = ((bases[1 + r].T @ matrices[s]) ** 2).sum() / bases[1 + r].shape[1]
-        return cls(sources, matrices, bases, np.triu(expectation), notes)
+        return cls(sources, matrices, bases, np.triu(expectation), held, notes)
 
     @property
     def names(self) -> list[str]:

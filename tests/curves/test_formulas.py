@@ -48,6 +48,7 @@ def test_a_faulty_formula_is_named(trials, formula, message):
         ("group", "group + (1 | subject)"),
         ("group + C(load)", "group + C(load) + (1 + C(load) | subject)"),
         ("`walking speed`", "`walking speed` + (1 + `walking speed` | subject)"),
+        ("group * load", "group * load + (1 + load | subject)"),
         ("load + (1 | subject)", "load + (1 | subject)"),
     ],
 )
@@ -62,3 +63,56 @@ def test_the_coding_of_a_factor_and_the_origin_of_a_covariate_change_no_contrast
     np.testing.assert_allclose(upper("C(load)"), upper("0 + C(load)"), rtol=1e-2)
     np.testing.assert_allclose(upper("C(load)"), upper("poly(load, 2)"), rtol=1e-2)
     np.testing.assert_allclose(upper("load"), upper("I(load + 100)"), rtol=1e-4)
+
+
+def test_a_fixed_factor_nested_in_another_has_an_effect_in_each_of_its_levels(trials):
+    nested, spelled = (
+        bm.regress(trials, formula, draws=2)["effects"]["upper"]
+        for formula in ("group / C(load)", "group + group:C(load)")
+    )
+    assert nested.sizes["term"] == 6
+    np.testing.assert_allclose(nested, spelled)
+
+
+def test_the_means_of_a_formula_without_an_intercept_are_not_effects(trials):
+    fit = bm.regress(trials + 50, "0 + group", draws=2)
+    assert not fit["effects"]["differs"].any() and not fit["duration"]["differs"].any()
+    assert bm.summary(fit).startswith("The terms group[a], group[b] are mean curves")
+
+
+@pytest.mark.parametrize(
+    ("formula", "plain"),
+    [
+        ("group * load + (1 + group * load | subject)", "group * load + (1 + load | subject)"),
+        ("load + (1 + I(load + 100) | subject)", "load + (1 + load | subject)"),
+        ("load + (1 | site:subject)", "load + (1 | subject)"),
+    ],
+)
+def test_two_spellings_of_the_random_terms_predict_the_same_new_person(trials, formula, plain):
+    fits = [bm.regress(trials, text, draws=2) for text in (formula, plain)]
+    limits = [bm.predict(fit, load=10, new="person")["upper"] for fit in fits]
+    np.testing.assert_allclose(*limits, rtol=1e-3)
+    np.testing.assert_allclose(*(fit["variance"]["between_people"] for fit in fits), rtol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["load (kg)", "left:right"])
+@pytest.mark.parametrize("term", ["`{}`", "center(`{}`)"])
+def test_people_get_a_slope_on_a_name_with_punctuation(trials, name, term):
+    term = term.format(name)
+    fit = bm.regress(trials.rename(load=name), term, draws=2)
+    assert fit["fit"].attrs["formula"] == f"{term} + (1 + {term} | subject)"
+
+
+@pytest.mark.parametrize(
+    ("values", "terms"),
+    [([0, 5.0, 10], ["x"]), ([True, False, True], ["x"]), ([1, "max", 2], ["x[2]", "x[max]"])],
+)
+def test_a_column_of_objects_is_a_number_if_it_can_be_and_else_a_factor(trials, values, terms):
+    labelled = trials.assign_coords(x=("trial", np.array(values * 12, dtype=object)))
+    assert bm.regress(labelled, "x", draws=2)["effects"]["term"].values.tolist()[1:] == terms
+
+
+def test_a_covariate_is_drawn_under_short_labels(trials):
+    axes = bm.plot_mean_curves(bm.regress(trials, "`walking speed`", draws=2))
+    labels = [text.get_text() for text in axes.flat[0].figure.legends[0].get_texts()]
+    assert len(labels) == 3 and all(len(label) <= len("walking speed 1.234") for label in labels)

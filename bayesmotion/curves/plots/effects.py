@@ -10,7 +10,6 @@ import xarray as xr
 from bayesmotion.curves.contrasts import FittedDesign, predict
 from bayesmotion.curves.formulas import INTERCEPT
 from bayesmotion.display import style
-from bayesmotion.display.groups import groups_of
 from bayesmotion.display.labels import source_in
 from bayesmotion.display.panels import channel_panels
 from bayesmotion.inference.model import check_choice
@@ -146,10 +145,7 @@ def plot_mean_curves(
     key = {}
     for k, position in enumerate(np.ndindex(*(result.sizes[dim] for dim in dims))):
         own = result.isel(dict(zip(dims, position, strict=True)))
-        label = (
-            ", ".join(f"{dim} {next(iter(groups_of(own[dim].values[None])))}" for dim in dims)
-            or "estimate"
-        )
+        label = ", ".join(f"{dim} {_shortened(own[dim].item())}" for dim in dims) or "estimate"
         for c, ax in zip(shown, axes, strict=True):
             curve, color = own.isel(channel=c), style.color(k)
             ax.fill_between(
@@ -161,6 +157,13 @@ def plot_mean_curves(
     title = f"{result.attrs['title']}, with {result.attrs['ci_prob']:.0%} intervals"
     style.label_panels(axes, title, result, key)
     return axes
+
+
+def _shortened(value: Any) -> str:
+    """A number to three decimals, or three digits if it is below 1; anything else as it is."""
+    if not isinstance(value, float):
+        return str(value)
+    return np.format_float_positional(value, 3, fractional=abs(value) >= 1, trim="-")
 
 
 def _values_to_draw(column: pd.Series) -> Any:

@@ -6,7 +6,6 @@ import numpy as np
 import xarray as xr
 
 from bayesmotion.curves.contrasts import FittedDesign
-from bayesmotion.curves.formulas import INTERCEPT
 from bayesmotion.curves.plots.comparisons import plot_differences, plot_joint_differences
 from bayesmotion.curves.plots.effects import plot_effect_curves, plot_mean_curves
 from bayesmotion.curves.plots.subjects import plot_subjects
@@ -53,7 +52,7 @@ def _regression(fit: xr.DataTree) -> Figures:
     for name in FittedDesign.of(fit).variables or [None]:  # type: ignore[list-item]
         yield "The mean curves" + (f", by {name}." if name else "."), plot_mean_curves(fit, name)
     effects = group(fit, "effects")
-    for term in (term for term in effects["term"].values.tolist() if term != INTERCEPT):
+    for term in effects["probability"].dropna("term")["term"].values.tolist():  # means have none
         for channels in _every_joint(effects.sel(term=term)):
             caption = f"The effect of {term} at each joint, in its most affected channel."
             yield caption, plot_effect_curves(fit, term, channels)

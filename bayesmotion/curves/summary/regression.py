@@ -34,11 +34,12 @@ def describe(result: xr.DataTree | xr.Dataset) -> str:
 def _regression(fit: xr.DataTree) -> str:
     settings, effects, durations = settings_of(fit), group(fit, "effects"), group(fit, "duration")
     observed, record = group(fit, "observed_data"), group(fit, "fit")
-    terms = [term for term in effects["term"].values.tolist() if term != INTERCEPT]
+    is_mean = effects["probability"].isnull().values
+    terms, means = (effects["term"].values[own].tolist() for own in (~is_mean, is_mean))
     size, people = counted(observed.sizes["trial"], "trial"), subjects_of(observed)
     size += "" if people is None else f" by {counted(int(people.max()) + 1, 'subject')}"
     lines = [
-        _finding(fit, terms),
+        _finding(fit, terms, means),
         f"Model: {record.attrs['formula']}, on {credited(size, fit)}.",
         _coverage(settings["ci_prob"], settings["bands"]) + " A covariate's effect is per unit.",
     ]
@@ -56,7 +57,7 @@ def _regression(fit: xr.DataTree) -> str:
     return "\n".join(lines)
 
 
-def _finding(fit: xr.DataTree, terms: list[str]) -> str:
+def _finding(fit: xr.DataTree, terms: list[str], means: list[str]) -> str:
     """Which terms change what."""
     changed = []
     for name, label in ("effects", "movement"), ("timing", "timing"), ("duration", "duration"):
@@ -64,6 +65,10 @@ def _finding(fit: xr.DataTree, terms: list[str]) -> str:
             differs = group(fit, name)["differs"]
             if credible := [term for term in terms if differs.sel(term=term).any()]:
                 changed.append(f"the {label} changes with {first_few(credible, _MOST_ROWS)}")
+    if means != [INTERCEPT]:
+        changed.append(
+            f"the terms {first_few(means, _MOST_ROWS)} are mean curves, which `contrast` compares"
+        )
     text = "; ".join(changed) or "no term credibly changes the movement or its duration"
     return f"{text[0].upper()}{text[1:]}."
 
