@@ -205,15 +205,12 @@ def delayed_solution(
 
 
 def smoothness_posterior(form: DelayedCourses, point: Point, variances: Floats) -> Hyperparameters:
-    """As `integrate_hyperparameters`, with the delays' spread held.
-
-    Stochastic EM leaves the sources a little off their mode, so a predicted gain is not real.
-    """
+    """As `integrate_hyperparameters`, with the delays' spread held."""
     held = point["hyperparameters"]
     found = integrate_hyperparameters(
         form, point | {"hyperparameters": held * [1, 1, 0]}, lambda: variances
     )
-    return found._replace(mode=np.r_[found.mode[:2], held[2]], gain=0.0)
+    return found._replace(mode=np.r_[found.mode[:2], held[2]])
 
 
 def log_spread_slope(form: DelayedCourses, point: Point) -> float:

@@ -10,15 +10,16 @@ from scipy.optimize import approx_fprime, minimize
 
 from bayesmotion.arrays import Floats
 from bayesmotion.inference.laplace import laplace_log_evidence
-from bayesmotion.inference.lbfgs import Preconditioner, maximise
+from bayesmotion.inference.lbfgs import maximise
 from bayesmotion.inference.supports import Point
 from bayesmotion.primitives.forms.base import Evaluation, Form, log_prior
 from bayesmotion.primitives.forms.delayed import DelayedCourses
 from bayesmotion.primitives.kernels.curvature import BlockCurvature
 
-_TOLERANCE = 0.2  # nats gained in ten iterations, or by new hyperparameters
-_ROUNDS = 8  # of the mode and the hyperparameters in turn, at most
-_FIRST_ROUND = 12  # iterations before the hyperparameters are first updated
+_TOLERANCE = 0.2  # nats for each person, gained in ten iterations or by new hyperparameters
+# Iterations, after which the tolerance has doubled. Surplus sources drift on for hundreds more.
+_PATIENCE = 40
+_ROUND = 14  # iterations, after which the curvature and the hyperparameters are renewed
 
 
 class Evidence(NamedTuple):
@@ -104,21 +105,28 @@ def find_mode(form: Form, start: Point) -> Solution:
 
     The sources are at their mode. The noise is at its own, with sources and gaps integrated out.
     """
-    point, n_iterations, settled = start, 0, not form.n_hyperparameters
-    for _ in range(_ROUNDS):
-        limit = form.max_iterations if settled or n_iterations else _FIRST_ROUND
-        point, n_more, converged = _maximised(form, point, min(limit, form.max_iterations))
-        at, n_iterations = form.evaluate(point), n_iterations + n_more + 1
+    point, n_iterations = start, 0
+    curvature = form.curvature(point, form.evaluate(point))
+    while True:
+        tolerance = _TOLERANCE * form.n_people * (1 + (n_iterations / _PATIENCE) ** 2)
+        limit = min(_ROUND, form.max_iterations - n_iterations)
+        point, n_more, converged = _maximised(form, point, curvature, limit, tolerance)
+        at, n_iterations = form.evaluate(point), n_iterations + max(n_more, 1)
         curvature = form.curvature(point, at)
         hyperparameters = integrate_hyperparameters(form, point, curvature.first.variances)
-        if settled or (converged and hyperparameters.gain < _TOLERANCE):
-            break
-        point = point | {"hyperparameters": hyperparameters.mode}
-    value = float(at.by_trial.sum())
-    return solution_at(form, point, value, curvature, hyperparameters, converged, n_iterations)
+        converged = converged and hyperparameters.gain < tolerance
+        if converged or n_iterations >= form.max_iterations:
+            value = float(at.by_trial.sum())
+            return solution_at(
+                form, point, value, curvature, hyperparameters, converged, n_iterations
+            )
+        if hyperparameters.gain > tolerance / 10:
+            point = point | {"hyperparameters": hyperparameters.mode}
 
 
-def _maximised(form: Form, start: Point, max_iterations: int) -> tuple[Point, int, bool]:
+def _maximised(
+    form: Form, start: Point, curvature: BlockCurvature, max_iterations: int, tolerance: float
+) -> tuple[Point, int, bool]:
     packing, priors = Packing.of(form), form.all_priors(start["hyperparameters"])
     n_fitted = form.n_fitted_signals(start)
 
@@ -132,17 +140,13 @@ def _maximised(form: Form, start: Point, max_iterations: int) -> tuple[Point, in
         gradient = packing.summed(gradients + [gradient for _, gradient in terms])
         return value if np.isfinite(value) else -np.inf, gradient
 
-    def precondition(vector: Floats) -> Preconditioner:
-        point = start | packing.point(vector)
-        return form.curvature(point, form.evaluate(point)).solve
-
     with np.errstate(all="ignore"):
         found = maximise(
             objective,
             packing.vector(start),
-            precondition,
+            lambda _: curvature.solve,
             max_iterations=max_iterations,
-            tolerance=_TOLERANCE,
+            tolerance=tolerance,
         )
     return start | packing.point(found.point), found.n_iterations, found.converged
 
@@ -213,7 +217,7 @@ def solution_at(
     log_determinant = curvature.first.log_determinant + of_noise.sum()
     log_determinant -= np.linalg.slogdet(covariance)[1]
     volume = laplace_log_evidence(0.0, log_determinant, size + len(values))
-    volume += form.log_symmetries(point) + hyperparameters.gain
+    volume += form.log_symmetries(point)
     by_trial = gap_log_volumes(form, of_gaps) + form.signals.log_jacobian
     value += float(form.signals.counts @ by_trial)
     evidence = Evidence(float(value), float(prior), float(volume))

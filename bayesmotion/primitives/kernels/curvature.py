@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
-from scipy.linalg.lapack import dtrtri
+from scipy.linalg import solve_triangular
+from scipy.linalg.lapack import dpotrf, dtrtri
 from scipy.sparse import block_diag, coo_array
 
 from bayesmotion.arrays import Floats
@@ -29,7 +29,7 @@ class PopulationCurvature:
             self._couplings = self._inverses @ informations
             stacked = np.concatenate(self._couplings)
             shared -= stacked.T @ stacked
-        self._factor = cholesky(shared.T, lower=True, overwrite_a=True, check_finite=False)
+        self._factor = _cholesky(shared)
         own = np.log(np.diagonal(self._inverses, axis1=1, axis2=2)).sum()
         self.log_determinant = 2 * float(np.log(np.diag(self._factor)).sum() - own)
         self.size = self._size * (1 + len(self._inverses))
@@ -86,8 +86,16 @@ class BlockCurvature:
         return self.colour(self.whiten_gradient(gradient))
 
 
+def _cholesky(matrix: Floats) -> Floats:
+    """By LAPACK itself: SciPy's wrapper takes far longer than a small factorisation does."""
+    factor, failed = dpotrf(matrix.T, lower=True)
+    if failed:
+        raise np.linalg.LinAlgError("the information matrix is not positive definite")
+    return factor
+
+
 def _inverse_factor(matrix: Floats) -> Floats:
-    return _inverse_triangle(cholesky(matrix, lower=True, check_finite=False))
+    return _inverse_triangle(_cholesky(matrix))
 
 
 def _inverse_triangle(lower: Floats) -> Floats:

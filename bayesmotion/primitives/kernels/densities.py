@@ -65,12 +65,14 @@ class WeightShape(NamedTuple):
 
     value: float
     gradient: Floats  # (person, source, column)
-    curvatures: Floats  # (person, source, source, source)
+    weights: Floats  # (person, source, row)
+    curvatures: Floats  # in each of the weights
     projectors: Floats  # (person, source, column)
 
     def information(self, person: int) -> Floats:
         """Gauss and Newton's curvature in one person's `(source, column)` values."""
-        curvatures, projectors = self.curvatures[person], self.projectors[person]
+        weights, projectors = self.weights[person], self.projectors[person]
+        curvatures = (self.curvatures[person][:, None] * weights) @ weights.T
         outer = projectors[:, :, None] * projectors[:, None, :]
         matrix = np.tensordot(curvatures, outer, (0, 0)).swapaxes(1, 2)
         return matrix.reshape(projectors.size, -1)
@@ -113,5 +115,4 @@ def weight_shape(
     pulled = by_weights @ rows
     by_gram = inverse @ (sources @ pulled.mT + by_variances * diagonal) @ inverse
     gradient = inverse @ pulled - (by_gram + by_gram.mT) @ sources
-    curvatures = ((curvature / size**2)[:, :, None] * weights[:, None]) @ weights.mT[:, None]
-    return WeightShape(value, gradient, curvatures, projectors)
+    return WeightShape(value, gradient, weights, curvature / size**2, projectors)

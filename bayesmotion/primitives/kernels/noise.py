@@ -11,7 +11,6 @@ from functools import cache
 
 import numpy as np
 from scipy.fft import dct, dst, idct
-from scipy.linalg import cholesky
 from scipy.linalg.lapack import dtrtri
 from scipy.special import expit, log_expit
 
@@ -144,7 +143,7 @@ class OpenEndedWhitening(Whitening):
         shares = np.repeat([self._share, 1 - self._share], ramps.shape[1])
         self._variances = shares * self.spectrum.values[self._frequencies]
         covariance = (self._waves.T * self._variances) @ self._waves
-        self._factor = cholesky(covariance, lower=True, check_finite=False)
+        self._factor = np.linalg.cholesky(covariance)
         self._inverse = dtrtri(self._factor, lower=True)[0]
         self._operator = self._inverse * self.frames.inverse_sd
         self._by_covariance = np.zeros_like(covariance)  # in whitened coordinates
