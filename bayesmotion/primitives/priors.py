@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import asdict, dataclass
+from numbers import Real
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +41,7 @@ class PrimitivePriors:
 
     def __post_init__(self) -> None:
         for name, value in asdict(self).items():
-            if not (isinstance(value, int | float) and 0 < value < math.inf):
+            if not (isinstance(value, Real) and 0 < float(value) < math.inf):
                 raise ValueError(f"{name} must be a positive number, not {value!r}")
         if self.noise_dof != int(self.noise_dof):
             raise ValueError(f"noise_dof must be a whole number, not {self.noise_dof!r}")

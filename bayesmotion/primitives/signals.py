@@ -10,7 +10,7 @@ from scipy.fft import dct
 from scipy.interpolate import CubicSpline
 from scipy.ndimage import uniform_filter1d
 
-from bayesmotion.arrays import Floats, Integers
+from bayesmotion.arrays import Flags, Floats, Integers
 from bayesmotion.trials.container import trial_name
 from bayesmotion.trials.scaling import Scaling
 from bayesmotion.trials.subjects import subject_name, subjects_of
@@ -67,6 +67,11 @@ class Signals:
         _check_lengths(trials)
         values = _on_grid(self.scaling.apply(trials), self.n_frames)
         return replace(self, trials=trials, values=values, given_stride=self.stride, are_new=True)
+
+    def subset(self, kept: Integers | Flags) -> "Signals":
+        """Some of the trials, on the same scale and frames."""
+        trials, values = self.trials[kept], self.values[kept]
+        return replace(self, trials=trials, values=values, given_stride=self.stride)
 
     @property
     def n_frames(self) -> int:

@@ -176,9 +176,9 @@ def test_units_copies_and_constants_change_the_evidence_only_by_the_jacobian(mod
 
 def test_delayed_sources_are_recovered():
     trials, truth = bm.simulate.mixture(
-        "amm", 3, n_trials=12, n_frames=50, return_truth=True, random_seed=0
+        "amm", 3, n_trials=42, n_frames=32, return_truth=True, random_seed=0
     )
-    fit = bm.AMM(3, n_restarts=2).fit(trials, **QUIET)
+    fit = bm.AMM(3, n_restarts=1).fit(trials, **QUIET)
     matched = bm.match_primitives(truth, fit)
     assert matched["mean_similarity"] > 0.98
     delays = fit["posterior/delays"].values[0, 0][..., matched["match"].values]

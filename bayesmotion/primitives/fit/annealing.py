@@ -45,6 +45,7 @@ _POLISH = Phase(18, Effort(96, 16, 3), 0.8, averaged=0.5)
 _FIRST_SPREAD = 0.1  # of a trial. From much more, a few sources with wide delays mimic the rest
 _NO_DELAYS = 2 * SPREADS[0]  # below this spread there is nothing to anneal
 _LARGEST_STEP = 0.3  # of a log scale or a hyperparameter, in one sweep
+_HOT_SIGNALS = 400  # more make the heated search slower and no surer, so they join when it is cold
 _ROUGH_RUNS, _FINE_RUNS = 2, 12
 _CLOSE = 15.0  # nats behind the best order, within which the evidence takes the fine runs
 _IN_DOUBT = 0.5  # nats a signal: what a local maximum can lose, and one more source then win back
@@ -168,8 +169,22 @@ def _searched(
     form: DelayedCourses, point: Point, phases: Iterable[Phase], rng: np.random.Generator
 ) -> Solution:
     for phase in phases:
-        point = anneal(form, point, phase, rng)
+        if any(phase.heat) and form.signal_counts.size > _HOT_SIGNALS:
+            found = anneal(*_with_fewer_trials(form, point, rng), phase, rng)
+            point = point | {name: found[name] for name in ("sources", "hyperparameters")}
+        else:
+            point = anneal(form, point, phase, rng)
     return delayed_solution(form, point, rng, _ROUGH_RUNS)
+
+
+def _with_fewer_trials(
+    form: DelayedCourses, point: Point, rng: np.random.Generator
+) -> tuple[DelayedCourses, Point]:
+    n_trials, n_channels = form.signal_counts.shape
+    kept = np.sort(rng.permutation(n_trials)[: math.ceil(_HOT_SIGNALS / n_channels)])
+    few = replace(form, signals=form.signals.subset(kept))
+    own = {"delays": point["delays"][kept], "gaps": form.completed(point)[kept][few.gaps]}
+    return few, point | own
 
 
 def _from_scratch(

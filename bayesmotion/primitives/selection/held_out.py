@@ -54,12 +54,7 @@ def score_fold(fold: Fold) -> tuple[Floats, list[str]]:
     model, whole, rng = fold.model, fold.signals, np.random.default_rng(fold.seed)
     if has_setting(model, "pooled"):  # those left out may be people whom the fit has not seen
         model = replace(model, pooled=True)  # type: ignore[call-arg]
-    training = replace(
-        whole,
-        trials=whole.trials[~fold.left_out],
-        values=whole.values[~fold.left_out],
-        given_stride=whole.stride,
-    )
+    training = whole.subset(~fold.left_out)
     test = training.like(as_trials(whole.trials[fold.left_out]))
     forms, failures = forms_at(model, training, fold.orders)
     scores = np.full((len(fold.orders), len(test.values)), np.nan)
