@@ -136,7 +136,7 @@ class FormulaDesign:
         terms: dict[str, Any] = self._matrices.group.terms if self._matrices.group else {}
         for name, term in terms.items():
             level = np.unique(np.argmax(term.factor.data, axis=1), return_inverse=True)[1]
-            factor, n = self._factor_name(term.factor, level.max() + 1), len(self.fixed)
+            factor, n = self._factor_name(term.factor, int(level.max()) + 1), len(self.fixed)
             fitted = new = np.asarray(term.expr.data, dtype=float).reshape(n, -1)
             if table is not None:
                 new = np.asarray(term.expr.eval_new_data(table), dtype=float).reshape(n, -1)
