@@ -66,6 +66,15 @@ def test_a_family_does_not_depend_on_its_company(selection):
     np.testing.assert_array_equal(alone["comparison/lap"][0], selection["comparison/lap"][0])
 
 
+@pytest.mark.parametrize("families", [["temporal_nmf"], ["ppca", "space_by_time"]])
+def test_a_mirrored_channel_adds_no_evidence_and_is_reconstructed(families):
+    values = emg().values
+    mirrored = np.dstack([values, 2 - values[..., :1]])
+    without, found = (select_model(v, families, [2], draws=5, **QUIET) for v in (values, mirrored))
+    np.testing.assert_allclose(found["comparison/lap"], without["comparison/lap"])
+    assert np.abs(reconstruct(found).values - mirrored)[..., -1].mean() < 0.3
+
+
 @pytest.mark.parametrize(("orders", "advice"), [([1, 2], "higher"), ([2, 3], "lower")])
 def test_a_best_order_at_the_edge_is_warned_about(orders, advice):
     with pytest.warns(bm.FitWarning, match=f"edge of the range: try {advice}"):

@@ -110,10 +110,7 @@ def select_model(
     models, orders = named_models(families, noise), sorted({0, *checked_orders(orders)})
     cutoffs, variants = _variants(list(models.values()), smoothness)
     trials, seed = with_subject(as_trials(trials), subject), resolve_seed(random_seed)
-    most_frames = min(model.most_frames for model in models.values())
-    signals = Signals.of(
-        trials, most_frames, keep_mirrors=any(m.is_synergy for m in models.values())
-    )
+    signals = Signals.of(trials, min(model.most_frames for model in models.values()))
     splits = [np.zeros(len(trials), dtype=bool)]
     if folds is not None:
         assigned = assign_folds(trials, folds, seed)
@@ -150,7 +147,11 @@ def select_model(
     assert solution is not None
     draws = draws or default_draws(trials, winner)
     options: dict[str, Any] = {"draws": draws, "random_seed": seed, "progressbar": progressbar}
-    best = winner.solved(signals, solution).fit(trials, method, **options)
+    # A mirrored copy is no evidence, but synergies must fit it to have a loading for it.
+    needs_mirrors = winner.is_synergy and (signals.scaling.scale < 0).any()
+    best = (winner if needs_mirrors else winner.solved(signals, solution)).fit(
+        trials, method, **options
+    )
     smaller = {n: c for n, c in zip(orders[: order + 1], candidates, strict=False) if c.solution}
     prediction = prediction_table(list(smaller.values()), list(smaller), signals, tolerance, seed)
 
