@@ -42,3 +42,8 @@ def test_an_old_selections_penalty_is_given_back(tmp_path):
     assert new["comparison/lap"].values.tolist() == [[-10, -8]]
     assert new["comparison/probability"][0, 1] == pytest.approx(1 / (1 + np.exp(-2)))
     assert new["choices/order"].sel(rule="lap") == 2 and "select again" in bm.summary(new)
+
+
+def test_an_old_selection_says_that_it_has_no_prediction_to_plot(tmp_path):
+    with pytest.raises(ValueError, match="select again"):
+        bm.plot_prediction(loaded("selection", tmp_path))

@@ -76,6 +76,8 @@ def plot_probabilities(selection: xr.DataTree, *, ax: Axes | None = None) -> Axe
 def plot_prediction(selection: xr.DataTree, *, ax: Axes | None = None) -> Axes:
     """How much of new trials each order of the best family explains, and the recommended order."""
     kind_of(selection, "selection")
+    if "prediction" not in selection:
+        raise ValueError("this selection was saved without a recommended order: select again")
     table, ax = group(selection, "prediction"), style.styled_axes(ax)
     orders, explained, color = table["order"].values, table["explained"], style.color(0)
     ax.fill_between(
