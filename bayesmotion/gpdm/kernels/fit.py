@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from scipy.optimize import minimize
 
 from bayesmotion.arrays import Floats
 from bayesmotion.gpdm.kernels.banded import frame_covariances
@@ -12,7 +13,7 @@ from bayesmotion.gpdm.kernels.density import GPDMDensity
 from bayesmotion.gpdm.kernels.posterior import GPDMPosterior
 from bayesmotion.gpdm.priors import GPDMPriors
 from bayesmotion.inference.lbfgs import Maximum, maximise
-from bayesmotion.inference.threads import serial_blas
+from bayesmotion.inference.threads import serial_blas, stop_if_cancelled
 
 TOLERANCE = 1e-3  # nats gained in ten iterations: far below any difference that matters
 _ROUGH_ITERATIONS = 50  # with the cheap preconditioner, while the latents are far from any mode
@@ -98,7 +99,6 @@ def find_mode(
     on_iteration: Callable[[], None] | None = None,
 ) -> GPDMFit:
     """Maximise `posterior`, starting from the principal components."""
-    density = posterior.density
     with serial_blas():
         found = maximise(
             posterior,
@@ -111,6 +111,30 @@ def find_mode(
         if not found.converged and (left := max_iterations - found.n_iterations):
             rest = refine(posterior, found.point, left, tolerance, on_iteration)
             found = rest._replace(n_iterations=found.n_iterations + rest.n_iterations)
+    return _fit_at(posterior, found)
+
+
+def fit_by_conjugate_gradients(posterior: GPDMPosterior, max_iterations: int) -> GPDMFit:
+    """Leave the principal components by conjugate gradients, with no preconditioner.
+
+    This smooths the paths, but hardly moves along the warps of the space that `find_mode` follows.
+    So distances between trials stay near those in the channels, which at the mode they do not.
+    """
+
+    def loss(point: Floats) -> tuple[float, Floats]:
+        stop_if_cancelled()
+        value, gradient = posterior(point)
+        return -value, -gradient
+
+    options = {"maxiter": max_iterations}
+    with serial_blas():
+        end = minimize(loss, posterior.start(), jac=True, method="CG", options=options)
+    return _fit_at(posterior, Maximum(end.x, -float(end.fun), int(end.nit), bool(end.success)))
+
+
+def _fit_at(posterior: GPDMPosterior, found: Maximum) -> GPDMFit:
+    density = posterior.density
+    with serial_blas():
         latent, dynamics, mapping = posterior.split(found.point)
         latent[:] = latent @ principal_rotation(latent, density.mapping.targets.values)
         covariances = frame_covariances(np.add(*posterior.bands(found.point)))

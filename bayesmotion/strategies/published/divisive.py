@@ -31,19 +31,19 @@ class PublishedMethod:
         Least variance of a state in any direction, on data scaled to [-1, 1].
     radius
         Of subtractive clustering, as a share of the range of the log-likelihoods. A smaller one
-        gives more clusters. The thesis does not state its value; the default reproduces its
-        two-link results, where the usual 0.5 often finds one cluster.
+        gives more clusters. The thesis does not state its value; the default starts with
+        more clusters than strategies, which merging then joins.
     merge_factor
         Clusters merge that are nearer than this times the smallest distance between clusters,
-        unless all are. At 1 none merge. The thesis does not state its value.
+        until two are left. At 1 none merge. The thesis does not state its value.
     gpdm_iterations
-        Most iterations of each node's GPDM, which starts from the principal components.
+        Conjugate-gradient iterations of each node's GPDM, from the principal components.
     """
 
     n_states: int = 15
     covariance_floor: float = 10.0
-    radius: float = 0.2
-    merge_factor: float = 2.0
+    radius: float = 0.1
+    merge_factor: float = 20.0
     gpdm_iterations: int = 50
 
     def __post_init__(self) -> None:
@@ -148,7 +148,7 @@ def merge(
         distances = method.distances(chains)[pairs]
         if threshold is None:
             threshold = method.merge_factor * distances.min()
-        if n_clusters is None and not distances.min() < threshold <= distances.max():
+        if n_clusters is None and distances.min() >= threshold:
             break
         kept, absorbed = (side[distances.argmin()] for side in pairs)
         labels = np.where(labels == absorbed, kept, labels - (labels > absorbed))

@@ -8,9 +8,13 @@ from scipy.spatial.distance import cdist
 
 from bayesmotion.arrays import Floats
 from bayesmotion.curves.resampling import RESOLUTION, spaced
-from bayesmotion.gpdm.kernels.fit import GPDMFit, fit_gpdm
+from bayesmotion.gpdm.kernels.density import GPDMDensity
+from bayesmotion.gpdm.kernels.fit import GPDMFit, fit_by_conjugate_gradients
+from bayesmotion.gpdm.kernels.posterior import GPDMPosterior
+from bayesmotion.gpdm.priors import GPDMPriors
 from bayesmotion.trials.scaling import Scaling
 
+_INDUCING = 30
 _LANDMARKS = 100  # frames whose radial basis functions carry new trials into a latent space
 _RIDGE = 1e-5  # of that regression, per frame
 
@@ -47,13 +51,14 @@ class Space:
         centred = (curves - curves.mean(axis=(0, 1))) * gain
         spread = centred.std()
         if n_latent is None or spread < RESOLUTION * gain.min():
-            paths, middle, half = _within_one(curves * gain)
+            paths, middle, half = within_one(curves * gain)
             weights = np.vstack([-middle, np.eye(n_channels)]) / half
             return cls(gain, np.empty((0, n_channels)), weights), paths, None
 
         rank = int(np.linalg.matrix_rank(centred.reshape(-1, n_channels)))
-        gpdm = fit_gpdm(list(centred / spread), min(n_latent, rank), max_iterations=n_iterations)
-        paths = _within_one(gpdm.latent.reshape(*curves.shape[:2], -1))[0]
+        density = GPDMDensity.of(list(centred / spread), min(n_latent, rank), _INDUCING)
+        gpdm = fit_by_conjugate_gradients(GPDMPosterior.of(density, GPDMPriors()), n_iterations)
+        paths = within_one(gpdm.latent.reshape(*curves.shape[:2], -1))[0]
         gain = gain / (spread * np.sqrt(n_channels))  # frames then lie about 1 from their mean
         frames = curves.reshape(-1, n_channels) * gain
         landmarks = frames[spaced(len(frames), _LANDMARKS)]
@@ -83,7 +88,7 @@ class Space:
         return cls(*(stored[f"space_{name}"].values for name in ("gain", "landmark", "weight")))
 
 
-def _within_one(paths: Floats) -> tuple[Floats, Floats, float]:
+def within_one(paths: Floats) -> tuple[Floats, Floats, float]:
     """Paths moved and scaled by one factor into [-1, 1], with the shift and the factor."""
     low, high = paths.min(axis=(0, 1)), paths.max(axis=(0, 1))
     middle, half = (low + high) / 2, float((high - low).max()) / 2 or 1.0

@@ -8,6 +8,7 @@ import xarray as xr
 from bayesmotion.arrays import Floats
 from bayesmotion.curves.resampling import RESOLUTION, central_first, resample
 from bayesmotion.gpdm.kernels.fit import GPDMFit
+from bayesmotion.hmm.kernels.em import MAX_CHANNELS
 from bayesmotion.inference.running import progress
 from bayesmotion.inference.threads import map_threads
 from bayesmotion.strategies.preparation import Study, indivisible
@@ -46,6 +47,7 @@ def find_published(
     progressbar: bool,
 ) -> dict[str, xr.Dataset]:
     """The groups of a result of `find_strategies`, by Fig. 4.3. Nothing in them is random."""
+    study.scaling.check_width(MAX_CHANNELS, "the published method")
     curves = np.array([resample(curve, method.n_frames) for curve in study.curves])
     gain = unit_gains(curves, study.scaling)
 

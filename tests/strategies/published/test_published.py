@@ -124,3 +124,13 @@ def test_identical_and_few_trials(arm, n_latent):
     with pytest.raises(ValueError, match="differ too little"):
         find(same, n_strategies=2, n_latent=n_latent)
     assert labels(find(arm[:3], n_strategies=3, n_latent=n_latent)).tolist() == [0, 1, 2]
+
+
+def test_the_gpdm_keeps_squats_apart_from_stoops_among_people_who_differ():
+    trials = bm.simulate.lifts(random_seed=0)
+    assert adjusted_rand_score(labels(find(trials, n_latent=3)), trials["strategy"]) > 0.8
+
+
+def test_too_many_channels_are_refused():
+    with pytest.raises(ValueError, match="the published method"):
+        find(np.random.default_rng(0).normal(size=(6, 20, 501)))
