@@ -5,7 +5,7 @@ python -m benchmarks.strategies.baselines DATA_FOLDER [TABLE ...] [--methods NAM
 
 import argparse
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -15,11 +15,10 @@ import xarray as xr
 from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import adjusted_rand_score
 from sklearn.metrics.cluster import contingency_matrix
-from sklearn.model_selection import KFold
 
 import bayesmotion as bm
 from bayesmotion.trials.skeleton import Dof, Joint
-from benchmarks.strategies.accuracy import best_node_f1, problems, recordings, targeted
+from benchmarks.strategies.accuracy import best_node_f1, problems, recordings
 from benchmarks.strategies.comparisons import plant, squats
 from benchmarks.strategies.studies import overlapping
 
@@ -35,8 +34,7 @@ METHODS: dict[str, Method] = {
     "jcv": partial(bm.jcv, **QUIET),
     "synergies": partial(bm.kinematic_synergies, **QUIET),
 }
-squats_and_stoops, four_directions = cache(bm.simulate.lifts), cache(targeted)
-REACHES, VARIATIONS = (0.99, 0.95, 0.9, 0.75, 0.5), (0.01, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3)
+VARIATIONS = (0.01, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3)
 
 # The recordings have no skeleton, so the JCV gets a sagittal chain of nominal lengths from the left
 # foot to the neck. Its channels are the flexion columns of foot, tibia, femur, pelvis and thorax.
@@ -71,14 +69,6 @@ def grows_tree(method: Method) -> bool:
 
 
 def arm(method: Method, _: Path) -> Rows:
-    cells = enumerate(product(REACHES, VARIATIONS), 7000)
-    grid = [bm.simulate.two_link(d, v, random_seed=seed) for seed, (d, v) in cells]
-    for told, count in (("not told", None), ("told two", 2)):
-        found = [labels(method(trials, n_strategies=count)) for trials in grid]
-        scores = [accuracy(f, trials["strategy"]) for f, trials in zip(found, grid, strict=True)]
-        if count is None:
-            yield "Two-link grid: cells with two found", str(sum(f.max() == 1 for f in found))
-        yield f"Grid, {told}: mean; worst accuracy", f"{np.mean(scores):.1%}; {min(scores):.0%}"
     runs = enumerate(product((0.9, (0.5, 0.95)), VARIATIONS * 3), 7100)
     single = (bm.simulate.two_link(d, v, strategy="up", random_seed=s) for s, (d, v) in runs)
     ones = [not labels(method(trials)).any() for trials in single]
@@ -145,32 +135,8 @@ def planted(method: Method, _: Path) -> Rows:
     yield "Planted joint is ranked first", f"{np.mean(first):.0%}"
 
 
-def lifts(method: Method, _: Path) -> Rows:
-    """As in the thesis, a baseline classifies by clustering the test trials with the others."""
-    outputs = ("angles",) if method is METHODS["jcv"] else ("angles", "markers")
-    for output in outputs:
-        sets = (squats_and_stoops(output=output, random_seed=seed) for seed in range(7400, 7405))
-        scores = [accuracy(labels(method(t, n_strategies=2)), t["strategy"]) for t in sets]
-        yield f"Squat against stoop as {output}, told two: accuracy", f"{np.mean(scores):.1%}"
-    for output in outputs:
-        trials, right = four_directions(output, 7500), []
-        truth = np.unique(trials["direction"], return_inverse=True)[1]
-        whole = None if grows_tree(method) else labels(method(trials, n_strategies=4))
-        for train, test in KFold(5, shuffle=True, random_state=0).split(truth):
-            if whole is None:
-                found = method(trials[train], n_strategies=4)
-                seen, new = labels(found), bm.classify(found, trials[test])["label"].values
-            else:
-                seen, new = whole[train], whole[test]
-            named = np.array(
-                [np.bincount(truth[train][seen == k], None, 4).argmax() for k in range(4)]
-            )
-            right += list(named[new] == truth[test])
-        yield f"480 lifts in four directions as {output}, 5-fold", f"{np.mean(right):.1%}"
-
-
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (arm, real, tree, overlap, planted, lifts)}
+    tables = {table.__name__: table for table in (arm, real, tree, overlap, planted)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("tables", nargs="*", choices=list(tables))
