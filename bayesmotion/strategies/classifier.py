@@ -11,7 +11,7 @@ from bayesmotion.curves.resampling import spaced
 from bayesmotion.strategies.description import Describer
 from bayesmotion.strategies.kernels.conditionals import log_student_plus_normal
 from bayesmotion.strategies.kernels.variational import State
-from bayesmotion.strategies.mixture import Division
+from bayesmotion.strategies.mixture import StrategyDivision
 from bayesmotion.strategies.priors import StrategyPriors
 
 _DRAWS = 40
@@ -37,7 +37,7 @@ class Classifier:
     effects: Floats  # (draw, d, d) the covariance of the person's effect, interaction and drift
 
     @classmethod
-    def of(cls, division: Division, states: Sequence[State]) -> "Classifier":
+    def of(cls, division: StrategyDivision, states: Sequence[State]) -> "Classifier":
         """From posterior draws, of which it keeps a few dozen."""
         data, kept = division.fit.data, [states[i] for i in spaced(len(states), _DRAWS)]
         drift = (data.cosines**2).sum(axis=1).mean() * np.diag(data.variances)

@@ -24,7 +24,7 @@ from bayesmotion.strategies.growth import grow_tree
 from bayesmotion.strategies.kernels.conditionals import CovariancePrior, Observations
 from bayesmotion.strategies.kernels.gibbs import with_memberships
 from bayesmotion.strategies.kernels.variational import State
-from bayesmotion.strategies.mixture import Division, Mixture, MixtureSettings, Node
+from bayesmotion.strategies.mixture import Mixture, MixtureSettings, Node, StrategyDivision
 from bayesmotion.strategies.priors import StrategyPriors
 from bayesmotion.strategies.results import COMPONENT, most_draws, result_groups
 
@@ -57,7 +57,7 @@ class StrategyProblem(Problem):
         return Mixture(Node(self.settings, np.arange(len(self.trials))))
 
     @cached_property
-    def division(self) -> Division:
+    def division(self) -> StrategyDivision:
         """The components that the posterior is conditional on, and their strategies."""
         return self.mixture.division(self.n_strategies)
 

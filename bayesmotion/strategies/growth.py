@@ -8,7 +8,7 @@ import numpy as np
 from bayesmotion.arrays import Flags, Floats, Integers
 from bayesmotion.strategies.kernels.modes import gaps
 from bayesmotion.strategies.kernels.variational import State
-from bayesmotion.strategies.mixture import Division, Mixture, Node, labels_of, outliers_in
+from bayesmotion.strategies.mixture import Mixture, Node, StrategyDivision, labels_of, outliers_in
 from bayesmotion.strategies.tree import Branch
 
 _LEAST_FITTED = 6  # distinct trials in a node that is examined for strategies of its own
@@ -20,20 +20,22 @@ class Examined:
     """What the model finds in one node."""
 
     mixture: Mixture
-    division: Division
+    division: StrategyDivision
     states: Sequence[State]
     probability: Floats  # (row, strategy)
     outlier: Flags  # (row,)
 
     @classmethod
-    def of(cls, mixture: Mixture, division: Division, states: Sequence[State]) -> "Examined":
+    def of(
+        cls, mixture: Mixture, division: StrategyDivision, states: Sequence[State]
+    ) -> "Examined":
         """From these posterior draws."""
         memberships = [state.memberships for state in states]
         probability = division.probability(memberships)
         return cls(mixture, division, states, probability, outliers_in(memberships))
 
     @classmethod
-    def sampled(cls, mixture: Mixture, division: Division) -> "Examined":
+    def sampled(cls, mixture: Mixture, division: StrategyDivision) -> "Examined":
         """From a short chain that needs no seed. A single strategy has no memberships to draw."""
         if division.n_strategies == 1:
             return cls.of(mixture, division, [division.fit.state])
@@ -57,7 +59,7 @@ class Fork(Branch):
 
 def grow_tree(
     mixture: Mixture,
-    division: Division,
+    division: StrategyDivision,
     states: Sequence[State],
     max_depth: int | None,
 ) -> list[Fork]:

@@ -89,26 +89,26 @@ class Mixture:
         n_draws = _ROOT_DRAWS if is_root else _INNER_DRAWS
         return Partitions.sample(self.data, self.priors, self.fits, n_draws)
 
-    def division(self, n_strategies: int | None) -> "Division":
+    def division(self, n_strategies: int | None) -> "StrategyDivision":
         """The most probable strategies, or that many with one component each."""
         if n_strategies is None:
             fit, joined = self.partitions.most_probable()
-            return Division.by_size(self.node, self.fits[fit], joined)
+            return StrategyDivision.by_size(self.node, self.fits[fit], joined)
         if n_strategies > (len(self.node.rows) if self.node.varies else 1):
             raise indivisible(n_strategies)
         given = self._search.fit(n_strategies)
-        return Division.by_size(self.node, given, np.arange(n_strategies))
+        return StrategyDivision.by_size(self.node, given, np.arange(n_strategies))
 
-    def labelled(self) -> "Division":
+    def labelled(self) -> "StrategyDivision":
         """One component for each observed label."""
         assert self.data.labels is not None
         joined = np.arange(self.data.labels.max() + 1)
         fit = VariationalFit(self.data, self.priors, self.data.labels, len(joined))
-        return Division(self.node, fit.run(self.node.settings.max_iterations), joined)
+        return StrategyDivision(self.node, fit.run(self.node.settings.max_iterations), joined)
 
 
 @dataclass(frozen=True)
-class Division:
+class StrategyDivision:
     """A number of components, and the strategy that each belongs to."""
 
     node: Node
@@ -116,7 +116,7 @@ class Division:
     joined: Integers  # (K,)
 
     @classmethod
-    def by_size(cls, node: Node, fit: VariationalFit, joined: Integers) -> "Division":
+    def by_size(cls, node: Node, fit: VariationalFit, joined: Integers) -> "StrategyDivision":
         """With the strategies numbered by size, and then by their first trial."""
         division = cls(node, fit, joined)
         labels = labels_of(division.probability([fit.state.memberships]))[node.row_of]

@@ -10,7 +10,7 @@ from bayesmotion.arrays import Flags, Floats, Integers
 from bayesmotion.strategies.classifier import Classifier
 from bayesmotion.strategies.growth import Examined, Fork
 from bayesmotion.strategies.kernels.conditionals import SCALE_UNCERTAINTY, choose
-from bayesmotion.strategies.mixture import Division, Node, labels_of
+from bayesmotion.strategies.mixture import Node, StrategyDivision, labels_of
 from bayesmotion.strategies.novelty import Novelty
 from bayesmotion.strategies.tree import latent_group, leaves_of, tree_group
 from bayesmotion.trials.container import with_trial_coords
@@ -20,7 +20,7 @@ _MOST_CURVE_VALUES = 25_000_000  # in the draws of the mean curves, which are 20
 _LEAST_DRAWS = 10
 
 
-def most_draws(division: Division, n_chains: int, n_draws: int) -> int:
+def most_draws(division: StrategyDivision, n_chains: int, n_draws: int) -> int:
     """`n_draws`, or fewer if there are so many channels that the mean curves would fill memory."""
     n_states, n_channels = division.node.described.state_means.shape[1:]
     size = n_chains * division.n_strategies * n_states * n_channels

@@ -35,7 +35,7 @@ _MOST_HEADER_LINES = 1000  # EMGworks describes each channel on a line of its ow
 
 
 @dataclass(frozen=True)
-class _Signal:
+class _SensorColumn:
     name: str
     unit: str
     kind: str
@@ -53,8 +53,8 @@ def read_delsys(lines: Lines, options: ReadOptions) -> list[Recording]:
     """The one recording of the channels that share a rate: by default that of the first EMG."""
     signals = _signals(lines, options)
     first = next((signal for signal in signals if signal.kind == "emg"), signals[0])
-    by_rate: dict[str, list[_Signal]] = defaultdict(list, {f"{first.rate:.0f} Hz": []})
-    by_kind: dict[str, list[_Signal]] = defaultdict(list)
+    by_rate: dict[str, list[_SensorColumn]] = defaultdict(list, {f"{first.rate:.0f} Hz": []})
+    by_kind: dict[str, list[_SensorColumn]] = defaultdict(list)
     for signal in signals:
         by_rate[f"{signal.rate:.0f} Hz"].append(signal)
         by_kind[signal.kind].append(signal)
@@ -92,7 +92,7 @@ def _headings_line(lines: Lines) -> int | None:
     )
 
 
-def _signals(lines: Lines, options: ReadOptions) -> list[_Signal]:
+def _signals(lines: Lines, options: ReadOptions) -> list[_SensorColumn]:
     top = _headings_line(lines)
     if top is None:
         raise ValueError("it lacks the headings of Trigno Discover and of EMGworks")
@@ -126,7 +126,9 @@ def _signals(lines: Lines, options: ReadOptions) -> list[_Signal]:
         values, rate, notes = _samples(column, clock, rate, duration, name)
         kind = (_KINDS.findall(name) or [""])[-1].lower()
         if len(values):
-            signals.append(_Signal(f"{sensor} {name}".strip(), unit, kind, rate, values, notes))
+            signals.append(
+                _SensorColumn(f"{sensor} {name}".strip(), unit, kind, rate, values, notes)
+            )
     if not signals:
         raise ValueError("it holds no recorded values")
     return signals

@@ -12,7 +12,7 @@ _MOST_FOLDS = 50  # of a jackknife
 
 
 @dataclass(frozen=True)
-class Estimate:
+class JackknifeEstimate:
     """A statistic of any shape, with each fold's influence on it."""
 
     value: Floats
@@ -39,11 +39,11 @@ def folds_of(units: Integers, most: int = _MOST_FOLDS) -> Integers:
     return np.random.default_rng(0).permutation(numbers.max() + 1)[numbers] % most
 
 
-def jackknife(statistic: Callable[[Flags], Floats], n_folds: int) -> Estimate:
+def jackknife(statistic: Callable[[Flags], Floats], n_folds: int) -> JackknifeEstimate:
     """A smooth statistic of the folds that are flagged, with its error from leaving out each."""
     value = statistic(np.ones(n_folds, dtype=bool))
     if n_folds < 2:
-        return Estimate(value, np.full((1, *value.shape), np.nan), 1.0)
+        return JackknifeEstimate(value, np.full((1, *value.shape), np.nan), 1.0)
     without = np.array([statistic(kept) for kept in ~np.eye(n_folds, dtype=bool)])
     influence = (without - without.mean(axis=0)) * np.sqrt((n_folds - 1) / n_folds)
-    return Estimate(value, influence, n_folds - 1.0)
+    return JackknifeEstimate(value, influence, n_folds - 1.0)

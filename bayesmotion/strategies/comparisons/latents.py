@@ -10,7 +10,7 @@ from bayesmotion.curves.resampling import spaced
 from bayesmotion.inference.adjustment import independent_units
 from bayesmotion.inference.intervals import check_probability, with_interval
 from bayesmotion.inference.threads import serial_blas
-from bayesmotion.strategies.comparisons.jackknife import Estimate, folds_of, jackknife
+from bayesmotion.strategies.comparisons.jackknife import JackknifeEstimate, folds_of, jackknife
 from bayesmotion.strategies.comparisons.metadata import source_of
 from bayesmotion.strategies.comparisons.nodes import Tree, at_phases
 from bayesmotion.strategies.comparisons.sample import Sample
@@ -93,7 +93,7 @@ def _fisher(covariance: Floats, variances: Floats) -> Floats:
 
 def _over_frames(
     latent: Floats, curves: Floats, folds: Integers, blocks: list[Integers], signed: bool
-) -> Estimate:
+) -> JackknifeEstimate:
     n_latent = latent.shape[2]
     frames = np.concatenate([np.ones((*latent.shape[:2], 1)), latent, curves], axis=2)
     parts = (frames[folds == fold].reshape(-1, frames.shape[2]) for fold in range(folds.max() + 1))
@@ -119,7 +119,7 @@ def _over_frames(
 
 def _over_pairs(
     latent: Floats, curves: Floats, folds: Integers, blocks: list[Integers]
-) -> Estimate:
+) -> JackknifeEstimate:
     from scipy.spatial.distance import pdist
 
     chosen = spaced(len(curves), _MOST_PAIRED)

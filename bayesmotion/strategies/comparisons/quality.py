@@ -9,7 +9,7 @@ from bayesmotion.curves.resampling import spaced
 from bayesmotion.inference.adjustment import independent_units
 from bayesmotion.inference.intervals import check_probability, with_interval
 from bayesmotion.inference.threads import serial_blas
-from bayesmotion.strategies.comparisons.jackknife import Estimate, folds_of, jackknife
+from bayesmotion.strategies.comparisons.jackknife import JackknifeEstimate, folds_of, jackknife
 from bayesmotion.strategies.comparisons.metadata import source_of
 from bayesmotion.strategies.comparisons.nodes import Tree, at_phases
 from bayesmotion.strategies.comparisons.sample import Sample
@@ -60,7 +60,7 @@ def cluster_coherence(found: xr.DataTree, *, ci_prob: float = 0.9) -> xr.Dataset
     return xr.Dataset(variables, {"node": np.arange(len(distance))}, attrs)
 
 
-def _log_spread(paths: Floats, folds: Integers) -> Estimate:
+def _log_spread(paths: Floats, folds: Integers) -> JackknifeEstimate:
     rows = (paths - paths.mean(axis=0)).reshape(len(paths), -1) / np.sqrt(paths.shape[1])
     within = folds == np.arange(folds.max() + 1)[:, None]
     counts, sums, squares = within.sum(axis=1), within @ rows, within @ (rows**2).sum(axis=1)
