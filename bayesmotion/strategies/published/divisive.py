@@ -37,7 +37,10 @@ class PublishedMethod:
         Clusters merge that are nearer than this times the smallest distance between clusters,
         until two are left. At 1 none merge. The thesis does not state its value.
     gpdm_iterations
-        Conjugate-gradient iterations of each node's GPDM, from the principal components.
+        Most iterations of each node's GPDM, from the principal components.
+    precondition
+        Fit the GPDM by its own preconditioned L-BFGS, in place of conjugate gradients. That suits
+        one person's trials. With several people, it sorts the latents by person.
     """
 
     n_states: int = 15
@@ -45,6 +48,7 @@ class PublishedMethod:
     radius: float = 0.1
     merge_factor: float = 20.0
     gpdm_iterations: int = 50
+    precondition: bool = False
 
     def __post_init__(self) -> None:
         for name, least in (("n_states", 2), ("gpdm_iterations", 1)):

@@ -9,9 +9,10 @@ from scipy.spatial.distance import cdist
 from bayesmotion.arrays import Floats
 from bayesmotion.curves.resampling import RESOLUTION, spaced
 from bayesmotion.gpdm.kernels.density import GPDMDensity
-from bayesmotion.gpdm.kernels.fit import GPDMFit, fit_by_conjugate_gradients
+from bayesmotion.gpdm.kernels.fit import GPDMFit, find_mode, fit_by_conjugate_gradients
 from bayesmotion.gpdm.kernels.posterior import GPDMPosterior
 from bayesmotion.gpdm.priors import GPDMPriors
+from bayesmotion.strategies.published.divisive import PublishedMethod
 from bayesmotion.trials.scaling import Scaling
 
 _INDUCING = 30
@@ -44,7 +45,7 @@ class Space:
 
     @classmethod
     def fit(
-        cls, curves: Floats, gain: Floats, n_latent: int | None, n_iterations: int
+        cls, curves: Floats, gain: Floats, n_latent: int | None, method: PublishedMethod
     ) -> tuple["Space", Floats, GPDMFit | None]:
         """The map, the `(trial, time, dim)` paths of `curves`, and the GPDM behind them."""
         n_channels = len(gain)
@@ -57,7 +58,8 @@ class Space:
 
         rank = int(np.linalg.matrix_rank(centred.reshape(-1, n_channels)))
         density = GPDMDensity.of(list(centred / spread), min(n_latent, rank), _INDUCING)
-        gpdm = fit_by_conjugate_gradients(GPDMPosterior.of(density, GPDMPriors()), n_iterations)
+        optimise = find_mode if method.precondition else fit_by_conjugate_gradients
+        gpdm = optimise(GPDMPosterior.of(density, GPDMPriors()), method.gpdm_iterations)
         paths = within_one(gpdm.latent.reshape(*curves.shape[:2], -1))[0]
         gain = gain / (spread * np.sqrt(n_channels))  # frames then lie about 1 from their mean
         frames = curves.reshape(-1, n_channels) * gain

@@ -37,7 +37,7 @@ def describe_published(result: xr.DataTree) -> str:
         )
     if any("gpdm_converged" in fit and not fit["gpdm_converged"].item() for _, fit in fits):
         limit = settings_of(result)["constants"]["gpdm_iterations"]
-        notes.append(f"GPDMs were stopped at {limit} iterations, near the principal components.")
+        notes.append(f"GPDMs were stopped at {limit} iterations, short of their mode.")
     return "\n".join([*lines, "", *notes] if notes else lines)
 
 

@@ -79,7 +79,7 @@ def _fit(
     # An order of the trials' own, since the GPDM's path would carry rounding errors forward.
     order = central_first(curves)
     back = np.argsort(order)
-    space, paths, gpdm = Space.fit(curves[order], gain, n_latent, method.gpdm_iterations)
+    space, paths, gpdm = Space.fit(curves[order], gain, n_latent, method)
     alike = np.ptp(curves, axis=0).max() < RESOLUTION
     division = divide_curves(paths, method, 1 if alike else given)
     found = division.labels[back]

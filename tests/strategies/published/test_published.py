@@ -129,6 +129,8 @@ def test_identical_and_few_trials(arm, n_latent):
 def test_the_gpdm_keeps_squats_apart_from_stoops_among_people_who_differ():
     trials = bm.simulate.lifts(random_seed=0)
     assert adjusted_rand_score(labels(find(trials, n_latent=3)), trials["strategy"]) > 0.8
+    by_person = find(trials, n_latent=3, method=bm.PublishedMethod(precondition=True))
+    assert adjusted_rand_score(labels(by_person), trials["strategy"]) < 0.5
 
 
 def test_too_many_channels_are_refused():
