@@ -15,7 +15,7 @@ from bayesmotion.primitives.model.base import PrimitiveModel
 from bayesmotion.primitives.model.mixtures import AMM
 from bayesmotion.primitives.projection import project
 from bayesmotion.trials.container import TrialsLike, as_trials
-from bayesmotion.trials.subjects import with_subject
+from bayesmotion.trials.subjects import subject_name, with_subject
 
 _MOST_DRAWS, _FEWEST_DRAWS = 1000, 100
 _DRAWN_VALUES = 8_000_000  # 64 MB
@@ -93,8 +93,8 @@ def project_primitives(
     trials
         New trials with the fit's channels, of any length. By default, the fit's own.
     subject
-        The coordinate that names the people. Those whom a hierarchical fit knows are explained by
-        their own synergies, and others by the population's.
+        The coordinate that names the people, by default the fit's. Those whom a hierarchical fit
+        knows are explained by their own synergies, and others by the population's.
     random_seed
         For the models that integrate over delays by sampling.
 
@@ -106,13 +106,18 @@ def project_primitives(
         with its own weights and delays integrated out.
     """
     fit = fit_in(result)
-    trials = as_trials(group(fit, "observed_data")["y"] if trials is None else trials)
+    fitted = group(fit, "observed_data")["y"]
+    trials = as_trials(fitted if trials is None else trials)
+    if subject is None and (name := subject_name(fitted)) in trials.coords:
+        subject = name
     with serial_blas():
         found = project(fit, with_subject(trials, subject), np.random.default_rng(random_seed))
     errors, power = (found["observed"] - found["reconstruction"]) ** 2, found["observed"] ** 2
     return found.assign(vaf=1 - errors.sum(("time", "channel")) / power.sum(("time", "channel")))
 
 
-def reconstruct(result: xr.DataTree, trials: TrialsLike | None = None) -> xr.DataArray:
+def reconstruct(
+    result: xr.DataTree, trials: TrialsLike | None = None, *, subject: str | None = None
+) -> xr.DataArray:
     """The trials as the primitives render them: time-normalised, without noise, gaps filled."""
-    return project_primitives(result, trials)["reconstruction"]
+    return project_primitives(result, trials, subject=subject)["reconstruction"]

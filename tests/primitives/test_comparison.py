@@ -52,6 +52,17 @@ def test_a_group_differs_in_the_planted_weighting(fit, tmp_path):
     plt.close("all")
 
 
+def test_new_trials_name_their_people_as_the_fit_did(fit):
+    values = fit["observed_data/y"].values[:12]
+    trials = bm.as_trials(values, athlete=np.arange(3).repeat(4))
+    own = bm.extract_primitives(trials, "nmf", 2, subject="athlete", draws=5, **QUIET)
+    expected = bm.primitives.reconstruct(own).values[:4]
+    np.testing.assert_allclose(bm.primitives.reconstruct(own, trials[:4]), expected)
+    renamed = trials[:4].rename(athlete="who")
+    np.testing.assert_allclose(bm.primitives.reconstruct(own, renamed, subject="who"), expected)
+    assert not np.allclose(bm.primitives.reconstruct(own, renamed), expected, atol=0.01)
+
+
 def test_a_condition_differs_in_the_planted_activation_alone(fit):
     found, (first, second) = (
         bm.compare_primitives(fit, "tired"),
