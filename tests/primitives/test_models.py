@@ -174,6 +174,13 @@ def test_units_copies_and_constants_change_the_evidence_only_by_the_jacobian(mod
     )
 
 
+@pytest.mark.parametrize("seed", [0, 1])
+def test_harmonics_that_the_sources_lack_cost_no_evidence(seed):
+    trials = bm.simulate.mixture("sim", 3, n_trials=12, n_frames=60, noise=0.15, random_seed=seed)
+    free, limited = (bm.SIM(3, max_cycles=n).bind(trials).solution for n in (None, 10))
+    assert free.evidence.lap == pytest.approx(limited.evidence.lap, abs=10)
+
+
 def test_delayed_sources_are_recovered():
     trials, truth = bm.simulate.mixture(
         "amm", 3, n_trials=42, n_frames=32, return_truth=True, random_seed=0

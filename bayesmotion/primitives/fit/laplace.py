@@ -106,6 +106,7 @@ def find_mode(form: Form, start: Point) -> Solution:
     The sources are at their mode. The noise is at its own, with sources and gaps integrated out.
     """
     point, n_iterations = start, 0
+    reach, step = 1.0, np.zeros(form.n_hyperparameters)
     curvature = form.curvature(point, form.evaluate(point))
     while True:
         tolerance = _TOLERANCE * form.n_people * (1 + (n_iterations / _PATIENCE) ** 2)
@@ -121,7 +122,12 @@ def find_mode(form: Form, start: Point) -> Solution:
                 form, point, value, curvature, hyperparameters, converged, n_iterations
             )
         if hyperparameters.gain > tolerance / 10:
-            point = point | {"hyperparameters": hyperparameters.mode}
+            # A full step can overshoot and swing back for ever, so each reversal halves the reach.
+            wanted = hyperparameters.mode - point["hyperparameters"]
+            if wanted @ step < 0:
+                reach /= 2
+            step = np.clip(wanted, -reach, reach)
+            point = point | {"hyperparameters": point["hyperparameters"] + step}
 
 
 def _maximised(
