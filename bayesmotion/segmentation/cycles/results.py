@@ -1,5 +1,6 @@
 """Posterior draws of the cycles as the groups of a result of `segment`."""
 
+from collections.abc import Iterable
 from itertools import groupby
 from typing import Any
 
@@ -104,22 +105,28 @@ def _counts(trials: xr.DataArray, n_segments: Integers) -> xr.Dataset:
     return with_trial_coords(counts, trials)
 
 
-def _mean_cycle(fit: CycleFit, spans: list[Integers]) -> dict[str, xr.Dataset]:
-    """The mean and SD of the table's cycles over phase, and stretched onto each as `curve`."""
+def _mean_and_sd(fit: CycleFit, spans: list[Integers], recordings: Iterable[int]) -> list[Floats]:
+    """`(phase, channel)` statistics of these recordings' cycles, in the user's units."""
     n_channels = fit.sequences[0].shape[1]
     sums = np.zeros((3, len(_PHASES), n_channels))  # of 1, the values and their squares
-    for values, own in zip(fit.sequences, spans, strict=True):
-        for start, stop in own:
-            cycle = _stretched(values[start:stop], len(_PHASES))
+    for i in recordings:
+        for start, stop in spans[i]:
+            cycle = _stretched(fit.sequences[i][start:stop], len(_PHASES))
             sums += np.nan_to_num([~np.isnan(cycle), cycle, cycle**2])
     mean, square = sums[1:] / np.where(sums[0] > 0, sums[0], np.nan)
     sd = np.sqrt(np.maximum(square - mean**2, 0) * sums[0] / np.maximum(sums[0] - 1, 1))
+    return [fit.scaling.restore(mean), fit.scaling.restore_spread(sd)]
 
-    mean, sd = fit.scaling.restore(mean), fit.scaling.restore_spread(sd)
+
+def _mean_cycle(fit: CycleFit, spans: list[Integers]) -> dict[str, xr.Dataset]:
+    """The mean and SD of all the table's cycles over phase, and as `curve` those of each ring's."""
     curve = np.full((2, *fit.trials.shape), np.nan)
-    for i, own in enumerate(spans):
-        for start, stop in own:
-            curve[:, i, start:stop] = _stretched(mean, stop - start), _stretched(sd, stop - start)
+    for ring in fit.rings:
+        own = _mean_and_sd(fit, spans, ring.recordings)
+        for i in ring.recordings:
+            for start, stop in spans[i]:
+                curve[:, i, start:stop] = [_stretched(part, stop - start) for part in own]
+    mean, sd = _mean_and_sd(fit, spans, range(len(spans)))
     dims, channels = ("phase", "channel"), fit.scaling.coords()
     in_time = xr.Dataset(
         {"fitted": (DIMS, curve[0]), "sd": (DIMS, curve[1])},

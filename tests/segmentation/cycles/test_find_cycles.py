@@ -165,6 +165,8 @@ def test_a_recording_unlike_the_others_keeps_its_cycles_and_their_phase():
         phases.append(np.exp(2j * np.pi * np.interp(starts[1:-2], truth, range(12))).mean())
     assert abs(np.angle(phases[0] / phases[1])) < 2 * np.pi * 0.05
     assert "Recordings without a whole cycle: 4." in bm.summary(result)
+    errors = abs(result["curve"]["fitted"] - recordings) / recordings.std("time")
+    assert errors[3].mean() < 0.3  # its curve is its own ring's, and not the mean of all the cycles
     n_rings = int(result["method"]["ring"].max()) + 1
     assert len(bm.CycleModel().build(recordings).free_RVs) == 8 * n_rings > 8
 
