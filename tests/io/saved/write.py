@@ -36,6 +36,16 @@ def moves():
     return bm.simulate.minimum_jerk(3, 2, rate=20, noise=0.05, random_seed=0)
 
 
+def strides():
+    return bm.simulate.cyclic_movement(5, 2, rate=20, random_seed=0)
+
+
+def bouts():
+    swing = strides().values[0]
+    rest = swing.mean(axis=0) + 0.02 * np.random.default_rng(0).normal(size=swing.shape)
+    return bm.as_trials(np.concatenate([swing, rest, swing]), rate=20)
+
+
 @cache
 def found():
     return bm.find_strategies(arm(), max_depth=2, **QUIET)
@@ -64,6 +74,8 @@ RESULTS = {
     "jcv": lambda: bm.jcv(arm(), n_strategies=2, **QUIET),
     "kinematic_synergies": lambda: bm.kinematic_synergies(arm(), n_strategies=2, **QUIET),
     "segments": lambda: bm.segment(moves(), draws=20, **QUIET),
+    "activities": lambda: bm.segment(bouts(), "activity", draws=20, **QUIET),
+    "cycles": lambda: bm.segment(strides(), "cycle", draws=20, **QUIET),
     "selection": lambda: bm.select_model(mixed(), ["ppca"], [1, 2], draws=10, **QUIET),
     "primitive_comparison": lambda: bm.compare_primitives(fit(bm.NMF(2), abs(arm())), "hand"),
     "study": lambda: order_study(
