@@ -28,7 +28,7 @@ _PHASES_PER_SECTOR = PACE
 _ONSET, _NO_ONSET, _STOP, _NO_STOP, _ONE = range(len(ADVANCES), len(ADVANCES) + 5)
 
 
-class Parameters(NamedTuple):
+class RingParameters(NamedTuple):
     """The model's free variables. The three regimes are cycling, still and free movement."""
 
     harmonics: Any  # (term, axis): the mean cycle's Fourier coefficients
@@ -42,7 +42,7 @@ class Parameters(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Chain:
+class RingChain:
     """All of the model's structure that does not depend on its parameters."""
 
     priors: CyclePriors
@@ -70,7 +70,7 @@ class Chain:
         """Of each column of `basis`: 0, 1, 1, 2, 2 and so on."""
         return (np.arange(self.basis.shape[1]) + 1) // 2
 
-    def terms(self, given: Parameters, xp: Any = np) -> tuple[Any, Any, Any, Any, Any]:
+    def terms(self, given: RingParameters, xp: Any = np) -> tuple[Any, Any, Any, Any, Any]:
         """Edge probabilities, and each `(emission, axis)` intercept, two lags and precision.
 
         `xp` is NumPy, or `pytensor.tensor` for the PyMC model.
@@ -93,7 +93,7 @@ class Chain:
         noise = self.priors.resolution, self.priors.degrees_of_freedom
         return self.source, self.target, self.emission, self.initial, self.final, np.array(noise)
 
-    def tables(self, given: Parameters) -> Tables:
+    def tables(self, given: RingParameters) -> Tables:
         """The chain at these parameters, as the kernels take it."""
         return make_tables(self.terms(given), self.structure)
 
@@ -104,7 +104,7 @@ class Chain:
 
 
 def make_tables(terms: Sequence[Floats], structure: Sequence[Any]) -> Tables:
-    """A `Chain`'s `terms` and `structure`, laid out for the kernels."""
+    """A `RingChain`'s `terms` and `structure`, laid out for the kernels."""
     probability, intercept, lag1, lag2, precision = terms
     source, target, emission, initial, final, (resolution, freedom) = structure
     filters = np.array([-intercept, np.ones_like(intercept), -lag1, -lag2]).transpose(2, 0, 1)
@@ -125,7 +125,7 @@ def _shares(weights: np.ndarray) -> Floats:
 
 
 @lru_cache(maxsize=256)
-def make_chain(n_phases: int, priors: CyclePriors, form: Form = "rhythm") -> Chain:
+def make_chain(n_phases: int, priors: CyclePriors, form: Form = "rhythm") -> RingChain:
     """The chain with a ring of `n_phases`."""
     n, phases, gate = n_phases, np.arange(n_phases), 0 if form == "ungated" else GATE
     still, free = 2 * n, 2 * n + 1
@@ -164,7 +164,7 @@ def make_chain(n_phases: int, priors: CyclePriors, form: Form = "rhythm") -> Cha
     initial = _shares(np.concatenate([cut, np.zeros(n), [0.5, 0.5]]))
     final = np.concatenate([n * cut[::-1], np.ones(n + 2)])
     reached = np.repeat(phases, len(ADVANCES))
-    return Chain(
+    return RingChain(
         priors,
         form,
         n,

@@ -13,18 +13,18 @@ from bayesmotion.segmentation.cycles import kernels
 from bayesmotion.segmentation.cycles.chain import (
     ADVANCES,
     PACE,
-    Chain,
-    Parameters,
+    RingChain,
+    RingParameters,
     fourier_basis,
     make_tables,
 )
-from bayesmotion.segmentation.cycles.features import Stretch
+from bayesmotion.segmentation.cycles.features import UnbrokenStretch
 
 _LEAST_ROOT = -0.5  # a negative root describes sensor noise on top of a slow movement
 _INSIDE = 1e-4  # keeps a coefficient with a uniform prior off the ends of its range
 
 
-class Hyperparameters(NamedTuple):
+class RingHyperparameters(NamedTuple):
     """The priors' parameters, for axes of given SDs."""
 
     harmonic_sd: Floats  # (term, axis)
@@ -36,7 +36,7 @@ class Hyperparameters(NamedTuple):
     stop: tuple[float, float]
 
 
-def hyperparameters(chain: Chain, spread: Floats) -> Hyperparameters:
+def hyperparameters(chain: RingChain, spread: Floats) -> RingHyperparameters:
     """What `CyclePriors` means for this chain and these axes."""
     priors = chain.priors
     decay = np.maximum(chain.harmonic_numbers, 1.0) ** -priors.smoothness
@@ -45,7 +45,7 @@ def hyperparameters(chain: Chain, spread: Floats) -> Hyperparameters:
     pace = np.exp(-0.5 * (np.log(ADVANCES / PACE) / priors.pace_sd) ** 2) / ADVANCES
     momentum = [0.0 if chain.form == "rhythm" else 1.0, 0.0, 1.0]
     roots = np.array([[np.zeros(3), np.ones(3)], [np.full(3, _LEAST_ROOT), momentum]])
-    return Hyperparameters(
+    return RingHyperparameters(
         priors.amplitude * np.outer(decay, spread),
         priors.noise_weight,
         rates,
@@ -56,7 +56,7 @@ def hyperparameters(chain: Chain, spread: Floats) -> Hyperparameters:
     )
 
 
-class Expectations(NamedTuple):
+class RingExpectations(NamedTuple):
     """The E step."""
 
     log_likelihood: float
@@ -66,7 +66,7 @@ class Expectations(NamedTuple):
     states: list[Floats]  # each stretch's (step, state) posterior
 
 
-def expectations(tables: kernels.Tables, stretches: list[Stretch]) -> Expectations:
+def expectations(tables: kernels.Tables, stretches: list[UnbrokenStretch]) -> RingExpectations:
     """Run the forward-backward algorithm over every stretch."""
     n_axes, n_emissions = tables.precision.shape
     transitions, counts = np.zeros(len(tables.source)), np.zeros(n_emissions)
@@ -78,7 +78,7 @@ def expectations(tables: kernels.Tables, stretches: list[Stretch]) -> Expectatio
         )
         log_likelihood += float(np.log(factors).sum())
         states.append(filtered)
-    return Expectations(
+    return RingExpectations(
         log_likelihood, transitions, counts, moments.reshape(-1, n_axes, 4, 4), states
     )
 
@@ -96,7 +96,7 @@ def likelihood_with_gradients(*arrays: Any) -> tuple[Floats, ...]:
     `arrays` are the five terms, the stretches' `lagged`, `seen` and bounds, and the `structure`.
     """
     tables, (lagged, seen, bounds) = make_tables(arrays[:5], arrays[8:]), arrays[5:8]
-    stretches = [Stretch(0, 0, lagged, seen).part(*ends) for ends in pairwise(bounds)]
+    stretches = [UnbrokenStretch(0, 0, lagged, seen).part(*ends) for ends in pairwise(bounds)]
     log_likelihood, transitions, counts, moments, _ = expectations(tables, stretches)
     precision, filters = tables.precision.T, tables.filters.transpose(2, 0, 1)
     slopes = precision[..., None] * (moments @ filters[..., None])[..., 0]
@@ -112,9 +112,9 @@ def likelihood_with_gradients(*arrays: Any) -> tuple[Floats, ...]:
 class RingFit:
     """A mode, with the E step there."""
 
-    chain: Chain
-    parameters: Parameters
-    expected: Expectations
+    chain: RingChain
+    parameters: RingParameters
+    expected: RingExpectations
     log_evidence: float
     converged: bool
 
@@ -146,12 +146,12 @@ class RingFit:
         return self.chain.n_phases / float(self.parameters.advance @ ADVANCES)
 
 
-def starting_point(chain: Chain, spread: Floats, cycle: Floats) -> Parameters:
+def starting_point(chain: RingChain, spread: Floats, cycle: Floats) -> RingParameters:
     """Parameters whose mean cycle follows `cycle` `(step, axis)`, with the rest from the priors."""
     hyper, n_axes = hyperparameters(chain, spread), len(spread)
     basis = fourier_basis((np.arange(len(cycle)) + 0.5) / len(cycle), chain.basis.shape[1] // 2)
     ridge = np.diag((chain.priors.cycle_noise / hyper.harmonic_sd[:, 0]) ** 2)
-    return Parameters(
+    return RingParameters(
         np.linalg.solve(basis.T @ basis + ridge, basis.T @ cycle),
         np.zeros((2, n_axes)),
         np.array([[0.5, 0.99, 0.7], [-0.01, -0.01, 0.2]])[:, :, None] * np.ones(n_axes),
@@ -164,10 +164,10 @@ def starting_point(chain: Chain, spread: Floats, cycle: Floats) -> Parameters:
 
 
 def maximise(
-    chain: Chain,
-    stretches: list[Stretch],
+    chain: RingChain,
+    stretches: list[UnbrokenStretch],
     spread: Floats,
-    start: Parameters,
+    start: RingParameters,
     max_iterations: int,
     tolerance: float,
 ) -> RingFit:
@@ -186,8 +186,8 @@ def maximise(
 
 
 def _update(
-    chain: Chain, hyper: Hyperparameters, old: Parameters, expected: Expectations
-) -> tuple[Parameters, float]:
+    chain: RingChain, hyper: RingHyperparameters, old: RingParameters, expected: RingExpectations
+) -> tuple[RingParameters, float]:
     """The M step, one block of parameters after another, and the log of Occam's factor.
 
     That factor is the integral of exp(Q - Q at the mode) over the prior, where Q is the expected
@@ -236,7 +236,7 @@ def _update(
 
 
 def _update_mean_cycle(
-    chain: Chain, hyper: Hyperparameters, roots: Floats, moments: Floats
+    chain: RingChain, hyper: RingHyperparameters, roots: Floats, moments: Floats
 ) -> tuple[Floats, float]:
     """A ridge regression for each axis. The ring's `moments` include the precisions."""
     lags = np.array([np.ones(roots.shape[1]), -roots.sum(axis=0), roots.prod(axis=0)]).T
@@ -250,7 +250,7 @@ def _update_mean_cycle(
 
 
 def _update_autoregressions(
-    chain: Chain, hyper: Hyperparameters, harmonics: Floats, roots: Floats, moments: Floats
+    chain: RingChain, hyper: RingHyperparameters, harmonics: Floats, roots: Floats, moments: Floats
 ) -> tuple[Floats, Floats, float]:
     """Each root given the other, with the intercepts, whose prior is N(0, 1), at their best."""
     mean = (chain.basis @ harmonics)[chain.visited].transpose(2, 1, 0)  # (axis, emission, lag)

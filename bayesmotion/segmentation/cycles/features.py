@@ -27,7 +27,7 @@ _USUAL_KURTOSIS, _MOST_SPARSITY = 4.0, 3.0  # a sine has a kurtosis of 1.5, and 
 _RIDGE = 0.01  # keeps the scores of a partly observed step finite
 
 
-class Stretch(NamedTuple):
+class UnbrokenStretch(NamedTuple):
     """Part of a recording, with no long gap."""
 
     recording: int
@@ -40,17 +40,19 @@ class Stretch(NamedTuple):
         """`(step, axis)`, interpolated where a step is unseen."""
         return self.lagged[:, :, 1]
 
-    def part(self, start: int, stop: int) -> "Stretch":
+    def part(self, start: int, stop: int) -> "UnbrokenStretch":
         """Its steps from `start` to `stop`."""
         steps = slice(start, stop)
-        return Stretch(self.recording, self.first + start, self.lagged[steps], self.seen[steps])
+        return UnbrokenStretch(
+            self.recording, self.first + start, self.lagged[steps], self.seen[steps]
+        )
 
 
 @dataclass(frozen=True)
 class Features:
     """What the model observes, and how it was made."""
 
-    stretches: list[Stretch]
+    stretches: list[UnbrokenStretch]
     step: float  # its duration
     loadings: Floats  # (channel, axis)
     spread: Floats  # (axis,): SDs, of which the first is 1
@@ -194,7 +196,7 @@ def _sparsity(scores: Floats) -> float:
     return float(np.clip(np.sqrt(fourth / _USUAL_KURTOSIS) / (second or 1), 1, _MOST_SPARSITY))
 
 
-def stretches_of(recording: int, scores: Floats) -> list[Stretch]:
+def stretches_of(recording: int, scores: Floats) -> list[UnbrokenStretch]:
     """A recording's `(step, axis)` scores, divided at their long gaps."""
     known = np.flatnonzero(~np.isnan(scores[:, 0]))
     stretches = []
@@ -204,5 +206,7 @@ def stretches_of(recording: int, scores: Floats) -> list[Stretch]:
             lagged = np.ones((len(every), scores.shape[1], 4))
             for axis, column in enumerate(scores[steps].T):
                 lagged[:, axis, 1:] = np.interp(every[:, None] - np.arange(3), steps, column)
-            stretches.append(Stretch(recording, int(steps[0]), lagged, np.isin(every, steps)))
+            stretches.append(
+                UnbrokenStretch(recording, int(steps[0]), lagged, np.isin(every, steps))
+            )
     return stretches

@@ -12,7 +12,7 @@ from scipy.ndimage import gaussian_filter1d, label
 from bayesmotion.arrays import Flags, Floats
 from bayesmotion.segmentation.cycles.chain import PACE, fourier_basis
 from bayesmotion.segmentation.cycles.em import RingFit, expectations
-from bayesmotion.segmentation.cycles.features import Features, Stretch
+from bayesmotion.segmentation.cycles.features import Features, UnbrokenStretch
 
 _SLOW = 0.3  # of the mean cycle's mean speed
 _RESTING = 0.1  # of a repetition's greatest speed
@@ -66,7 +66,7 @@ def pauses_often(ring: RingFit) -> bool:
     return bool(_nearby(_pause_counts(ring)).max() >= max(_LEAST_PAUSES * ring.n_turns, 1.0))
 
 
-def example_landmark(ring: RingFit, example: Stretch) -> Landmark:
+def example_landmark(ring: RingFit, example: UnbrokenStretch) -> Landmark:
     """The phase at which an example of one cycle starts and ends."""
     n, states = ring.chain.n_phases, expectations(ring.tables, [example]).states[0]
     at_phase = states[:, :n] + states[:, n : 2 * n]

@@ -10,9 +10,9 @@ from bayesmotion.arrays import Floats
 from bayesmotion.inference.model import check_count
 from bayesmotion.inference.running import RandomSeed, progress, resolve_seed
 from bayesmotion.inference.threads import serial_blas
-from bayesmotion.segmentation.cycles.chain import Chain, Parameters
+from bayesmotion.segmentation.cycles.chain import RingChain, RingParameters
 from bayesmotion.segmentation.cycles.em import hyperparameters, likelihood_with_gradients
-from bayesmotion.segmentation.cycles.features import Stretch
+from bayesmotion.segmentation.cycles.features import UnbrokenStretch
 from bayesmotion.segmentation.cycles.fit import CycleFit, Example, fit_cycles
 from bayesmotion.segmentation.cycles.priors import CyclePriors
 from bayesmotion.segmentation.cycles.results import cycle_result
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 def declare_ring(
-    chain: Chain, stretches: list[Stretch], spread: Floats, name: str = ""
+    chain: RingChain, stretches: list[UnbrokenStretch], spread: Floats, name: str = ""
 ) -> "pm.Model":
     """The model of these features, with the path of states summed out."""
     import pymc as pm
@@ -33,7 +33,7 @@ def declare_ring(
 
     priors, hyper, n_axes = chain.priors, hyperparameters(chain, spread), len(spread)
     with pm.Model(name) as model:
-        given = Parameters(
+        given = RingParameters(
             harmonics=pm.Normal("harmonics", 0, hyper.harmonic_sd),
             intercept=pm.Normal("intercept", 0, 1, shape=(2, n_axes)),
             roots=pm.Uniform("roots", hyper.roots[:, 0], hyper.roots[:, 1], shape=(2, 3, n_axes)),

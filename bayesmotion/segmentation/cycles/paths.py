@@ -9,7 +9,7 @@ from bayesmotion.inference.threads import stop_if_cancelled
 from bayesmotion.segmentation.cycles import kernels
 from bayesmotion.segmentation.cycles.chain import GATE, PACE
 from bayesmotion.segmentation.cycles.em import RingFit
-from bayesmotion.segmentation.cycles.features import Stretch
+from bayesmotion.segmentation.cycles.features import UnbrokenStretch
 
 _MOST_STATES = 2_000_000  # of the paths that are held at once
 
@@ -37,7 +37,7 @@ class Row(NamedTuple):
 
 def draw_cycles(
     ring: RingFit,
-    stretches: list[Stretch],
+    stretches: list[UnbrokenStretch],
     draws: Integers,
     frames_per_step: float,
     n_frames: int,

@@ -10,7 +10,7 @@ from scipy.ndimage import maximum_filter1d, uniform_filter1d
 from bayesmotion.arrays import Floats
 from bayesmotion.segmentation.cycles.chain import PACE, Form, make_chain
 from bayesmotion.segmentation.cycles.em import RingFit, maximise, starting_point
-from bayesmotion.segmentation.cycles.features import STEPS_PER_CYCLE, Features, Stretch
+from bayesmotion.segmentation.cycles.features import STEPS_PER_CYCLE, Features, UnbrokenStretch
 from bayesmotion.segmentation.cycles.landmarks import (
     Landmark,
     example_landmark,
@@ -36,7 +36,7 @@ class Excerpts:
     iterations: int  # of EM, at most
 
     @cached_property
-    def stretches(self) -> list[Stretch]:
+    def stretches(self) -> list[UnbrokenStretch]:
         """All of short recordings, and else blocks chosen in proportion to their movement."""
         if self.features.n_steps <= _BLOCK * _MOST_BLOCKS:
             return self.features.stretches
@@ -71,7 +71,9 @@ class Excerpts:
             rings.append(self.fit(cycle, n_steps, "repetitions"))
         return Proposal(self, max(rings, key=lambda ring: ring.log_evidence), landmark)
 
-    def propose(self, cycle: Floats, n_steps: float, example: Stretch | None = None) -> "Proposal":
+    def propose(
+        self, cycle: Floats, n_steps: float, example: UnbrokenStretch | None = None
+    ) -> "Proposal":
         """The same for a cycle that starts anywhere: a ring without a gate finds the landmark."""
         ring = self.fit(cycle, n_steps, "ungated")
         found = example_landmark(ring, example) if example else find_landmark(ring, self.features)
