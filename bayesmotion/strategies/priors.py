@@ -12,9 +12,10 @@ class StrategyPriors:
 
     Parameters
     ----------
-    max_components, further_component
+    max_components, parsimony
         The number of components is geometric, up to `max_components` or a third of the trials. Each
-        further one has these prior odds, which are small so that a tail or a bend gets none.
+        further one has the prior odds `n_trials ** -parsimony`, since more trials show more of the
+        tails and bends that are no strategy.
     concentration
         Of the Dirichlet prior on the shares. Larger values make very small components less likely.
     spread, spread_uncertainty
@@ -50,7 +51,7 @@ class StrategyPriors:
     """
 
     max_components: int = 24
-    further_component: float = 1e-4
+    parsimony: float = 2.0
     concentration: float = 3.0
     spread: float = 0.17
     spread_uncertainty: float = 0.5

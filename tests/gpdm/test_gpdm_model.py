@@ -237,7 +237,7 @@ def test_priors_can_be_overridden():
         (lambda: fit(reaches((2, 2, 2))), "at least 3 frames"),
         (lambda: fit(reaches((3,)), "auto"), "two frames inside"),
         (lambda: fit(reaches(), 40), "below the 36 frames"),
-        (lambda: fit(reaches((2001,)), n_inducing=None), "up to 3,000 frames"),
+        (lambda: fit(reaches((3001,)), n_inducing=None), "up to 3,000 frames"),
     ],
 )
 def test_bad_input_is_refused(call, message):

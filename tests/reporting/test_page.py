@@ -38,7 +38,7 @@ def test_a_report_is_self_contained_and_names_stay_text(found, tmp_path):
     assert (tmp_path / "page.html").read_text(encoding="utf-8") == html
     page = Page(html)
     assert "script" not in page.tags and page.text.count(NAME) >= 3
-    assert len(page.sources) == 5 and all(s.startswith("data:image/png") for s in page.sources)
+    assert len(page.sources) == 6 and all(s.startswith("data:image/png") for s in page.sources)
     for expected in ("2 strategies in 16 trials", "random_seed7", "pymc"):
         assert expected in page.text
     assert Page(html._repr_html_()).tags == ["iframe"]

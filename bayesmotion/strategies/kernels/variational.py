@@ -134,7 +134,8 @@ class VariationalFit:
     @property
     def log_posterior(self) -> float:
         """Of this number of components, up to a constant."""
-        return self.log_evidence + len(self.state.share) * math.log(self.priors.further_component)
+        log_odds = -self.priors.parsimony * math.log(len(self.data.scores))
+        return self.log_evidence + len(self.state.share) * log_odds
 
     def run(self, max_iterations: int, tolerance: float = _TOLERANCE) -> "VariationalFit":
         """Iterate until the bound changes by less than `tolerance` nats."""
