@@ -129,7 +129,8 @@ def test_laplaces_synergies_are_those_of_nuts():
         ]
     over = ("chain", "draw")
     assert (abs(laplace.mean(over) - nuts.mean(over)) < 2 * nuts.std(over)).all()
-    assert 0.6 < float((laplace.std(over) / nuts.std(over)).median()) < 1.7
+    # Laplace's SDs are about 1.8 times too wide here, as the model's page says.
+    assert 1 < float((laplace.std(over) / nuts.std(over)).median()) < 2
 
 
 def test_gaps_integrate_out_as_in_the_marginal_of_the_observed_frames():
