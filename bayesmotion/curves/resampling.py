@@ -1,15 +1,12 @@
-"""Trials as curves of one length: resampling, filling gaps, and finding the odd ones out."""
+"""Trials as curves of one length: resampling them, and filling their gaps."""
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
-from bayesmotion.arrays import Flags, Floats, Integers, kernel
+from bayesmotion.arrays import Floats, Integers, kernel
 
 RESOLUTION = 0.02  # in SDs of a channel: smaller differences are rounding or resampling error
 _DONORS = 3  # similar trials that shape a gap; one alone would make two trials into twins
 _MOST_REFERENCES = 600  # trials that each is compared with, so that the cost stays linear
-# A looser strategy's trials lie two to three times as far apart as a tight one's, and stay in.
-_ISOLATION = 2.5
 
 
 def spaced(n: int, most: int) -> Integers:
@@ -45,30 +42,11 @@ def _resample(sequence: Floats, n_frames: int) -> Floats:
     return sums / counts
 
 
-def extents(curves: Floats) -> Floats:
-    """`(trial, 6, channel)`: the least value, outer deciles, greatest value, range and SD.
-
-    They do not depend on timing, so a repetition that starts late or lingers keeps them.
-    """
-    ordered, tenth = np.sort(curves.transpose(0, 2, 1), axis=2), curves.shape[1] // 10
-    least, low, high, most = (ordered[:, :, i] for i in (0, tenth, -1 - tenth, -1))
-    return np.stack([least, low, high, most, most - least, ordered.std(axis=2)], axis=1)
-
-
 def group_means(values: np.ndarray, groups: Integers) -> Floats:
     """For each row, the mean of the rows in its group."""
     groups, counts = np.unique(groups, return_inverse=True, return_counts=True)[1:]
     sums = np.add.reduceat(values[np.argsort(groups, kind="stable")], counts.cumsum() - counts)
     return (sums.T / counts).T[groups]
-
-
-def discount_posture(profiles: Floats) -> Floats:
-    """`(trial, phase, channel)` as rows in which a posture held throughout counts as one phase.
-
-    Counted in every phase, it would outrank any difference in the movement itself.
-    """
-    held = profiles.mean(axis=1, keepdims=True)
-    return (profiles - (1 - profiles.shape[1] ** -0.5) * held).reshape(len(profiles), -1)
 
 
 def fill_gaps(curves: Floats, references: Floats) -> Floats:
@@ -98,27 +76,3 @@ def fill_gaps(curves: Floats, references: Floats) -> Floats:
             shift = np.interp(times, times[seen], (own - shape)[seen]) if seen.any() else 0.0
             filled[i, :, c] = shape + shift
     return filled
-
-
-def isolated(curves: Floats) -> Flags:
-    """Which curves lie far from all but at most one other.
-
-    Far means several times the usual distance to a second neighbour, and more than the usual
-    distance to the median curve, which spares the sparse ends of a continuum.
-    """
-    n = len(curves)
-    if n < 5:  # too few to say what is usual
-        return np.zeros(n, dtype=bool)
-    deviation = curves - np.median(curves, axis=0)
-    usual = np.quantile(np.sqrt((deviation**2).mean(axis=1)), 0.75, axis=0)
-    points = (deviation / np.maximum(usual, RESOLUTION)).reshape(n, -1)
-    chosen = spaced(n, _MOST_REFERENCES)
-    distances = cdist(points, points[chosen])
-    distances[chosen, np.arange(len(chosen))] = np.inf
-    second = np.partition(distances, 1, axis=1)[:, 1]
-    limit = max(
-        _ISOLATION * np.quantile(second, 0.75),
-        np.median(np.linalg.norm(points, axis=1)),
-        np.sqrt(points.shape[1]),
-    )
-    return second > limit

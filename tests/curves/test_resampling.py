@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from bayesmotion.curves.resampling import fill_gaps, isolated, resample
+from bayesmotion.curves.resampling import fill_gaps, resample
 
 
 @pytest.mark.parametrize("length", [2, 7, 48, 301])
@@ -22,10 +22,3 @@ def test_a_gap_takes_the_shape_of_its_own_kind():
     curves = whole.copy()
     curves[0, 8:22] = curves[1, :, 1] = np.nan
     np.testing.assert_allclose(fill_gaps(curves, curves), whole, atol=0.05)
-
-
-def test_a_lone_curve_is_isolated_and_a_small_group_is_not():
-    curves = np.random.default_rng(0).normal(0, 0.1, (30, 20, 4))
-    curves[:4] += 3
-    curves[10, :, 0] += 20
-    np.testing.assert_array_equal(np.flatnonzero(isolated(curves)), [10])
