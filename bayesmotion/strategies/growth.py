@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from bayesmotion.strategies.mixture import Mixture, Node, StrategyDivision, labe
 from bayesmotion.strategies.tree import Branch
 
 _LEAST_FITTED = 6  # distinct trials in a node that is examined for strategies of its own
-_INNER_DRAWS = 18  # for the memberships below the top level
+_MEMBERSHIP_DRAWS = 18  # for the memberships below the top level
 
 
 @dataclass
@@ -39,7 +40,25 @@ class Examined:
         """From a short chain that needs no seed. A single strategy has no memberships to draw."""
         if division.n_strategies == 1:
             return cls.of(mixture, division, [division.fit.state])
-        return cls.of(mixture, division, division.sample(_INNER_DRAWS, np.random.default_rng(0)))
+        return cls.of(
+            mixture, division, division.sample(_MEMBERSHIP_DRAWS, np.random.default_rng(0))
+        )
+
+    @cached_property
+    def labels(self) -> Integers:
+        """Each row's strategy."""
+        return labels_of(self.probability)
+
+    @cached_property
+    def dominant(self) -> Integers:
+        """`(draw, strategy)`: the strategy of each draw that holds most of each one's trials."""
+        return self.mixture.partitions.dominant(self.labels)
+
+    @cached_property
+    def component_gaps(self) -> Floats:
+        """`(K, K)` in SDs, at the variational fit."""
+        fit = self.division.fit
+        return gaps(fit.data, fit.priors, fit.state, fit.state.memberships.argmax(axis=1))[0]
 
 
 @dataclass
@@ -115,15 +134,13 @@ def _children(fork: Fork) -> list[Fork]:
 def _grouped(fork: Fork, split: Examined, held: tuple[int, ...], supported: bool) -> list[Fork]:
     """The two groups that the `held` strategies form, and how probably they are distinct."""
     node, partitions = split.mixture.node, split.mixture.partitions
-    labels = labels_of(split.probability)
-    sides, dominant = _two_groups(node.described.scores, labels, held), partitions.dominant(labels)
+    labels, dominant = split.labels, split.dominant
+    sides = _two_groups(node.described.scores, labels, held)
     same = dominant[:, sides[0], None] == dominant[:, None, sides[1]]
     fork.split, fork.support = split, partitions.weights @ ~same.any(axis=(1, 2))
     fork.one_strategy = partitions.weights @ same.all(axis=(1, 2))
-
-    fit, joined = split.division.fit, split.division.joined
-    distances = gaps(fit.data, fit.priors, fit.state, fit.state.memberships.argmax(axis=1))[0]
-    fork.gap = distances[np.ix_(*(np.isin(joined, side) for side in sides))].min()
+    components = (np.isin(split.division.joined, side) for side in sides)
+    fork.gap = split.component_gaps[np.ix_(*components)].min()
     return [
         Fork(
             node.members[np.isin(labels[node.row_of], side)],

@@ -10,7 +10,7 @@ from bayesmotion.arrays import Flags, Floats, Integers
 from bayesmotion.strategies.classifier import Classifier
 from bayesmotion.strategies.growth import Examined, Fork
 from bayesmotion.strategies.kernels.conditionals import SCALE_UNCERTAINTY, choose
-from bayesmotion.strategies.mixture import Node, StrategyDivision, labels_of
+from bayesmotion.strategies.mixture import Node, StrategyDivision
 from bayesmotion.strategies.novelty import Novelty
 from bayesmotion.strategies.tree import latent_group, leaves_of, tree_group
 from bayesmotion.trials.container import with_trial_coords
@@ -93,7 +93,7 @@ def _counts(root: Examined) -> xr.Dataset:
 def _strategies(root: Examined, forks: list[Fork]) -> xr.Dataset:
     node, labels, numbers = (
         root.mixture.node,
-        labels_of(root.probability),
+        root.labels,
         root.probability.shape[1],
     )
     study, scores, row = node.settings.study, node.described.scores, node.row_of
@@ -130,7 +130,7 @@ def _mean_curves(root: Examined, rng: np.random.Generator) -> Floats:
     person's. A strategy that has no trial in a draw keeps its usual members.
     """
     data, means = root.mixture.data, root.mixture.node.described.state_means
-    joined, usual = np.append(root.division.joined, -1), labels_of(root.probability)
+    joined, usual = np.append(root.division.joined, -1), root.labels
     labels = np.array([joined[choose(state.memberships, rng)] for state in root.states])
     curves = []
     for k in range(root.division.n_strategies):

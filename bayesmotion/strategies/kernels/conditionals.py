@@ -362,9 +362,14 @@ def drift_of(data: Observations, drift: Floats) -> Floats:
     return np.einsum("nq,qnd->nd", data.cosines, drift[:, data.person])
 
 
+def without_drift(data: Observations, drift: Floats) -> Floats:
+    """`(n, d)` the scores less their drift."""
+    return data.scores - drift_of(data, drift) if len(drift) else data.scores
+
+
 def residuals_of(data: Observations, cells: Floats, drift: Floats) -> Floats:
     """`(K, n, d)` each trial less its person's mean in each component, and less its drift."""
-    scores = data.scores - drift_of(data, drift) if len(drift) else data.scores
+    scores = without_drift(data, drift)
     return scores - (cells[data.person] if data.has_people else cells).transpose(1, 0, 2)
 
 

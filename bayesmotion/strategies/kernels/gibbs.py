@@ -26,6 +26,7 @@ from bayesmotion.strategies.kernels.conditionals import (
     residuals_of,
     squared_distances,
     update_drift,
+    without_drift,
 )
 from bayesmotion.strategies.kernels.variational import State
 from bayesmotion.strategies.priors import StrategyPriors
@@ -55,7 +56,7 @@ def gibbs(
         state, labels = replace(state, drift=state.drift.copy()), choose(state.memberships, rng)
         own = squares[trials, np.minimum(labels, n_components - 1)]
         tails = rng.gamma((freedom + n_axes) / 2, size=len(own)) * 2 / (freedom + own)
-        scores = data.scores - drift_of(data, state.drift) if len(state.drift) else data.scores
+        scores = without_drift(data, state.drift)
         if swaps and sweep % _SWAP_EVERY == 0:
             labels = _swap_within_people(data, state, scores, labels, tails, rng)
         members = one_hot[labels]

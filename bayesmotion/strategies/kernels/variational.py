@@ -22,7 +22,6 @@ from bayesmotion.strategies.kernels.conditionals import (
     MeansPosterior,
     Observations,
     cell_sums,
-    drift_of,
     effect_sd,
     flexibility_given,
     log_det_sum,
@@ -31,6 +30,7 @@ from bayesmotion.strategies.kernels.conditionals import (
     residuals_of,
     squared_distances,
     update_drift,
+    without_drift,
 )
 from bayesmotion.strategies.priors import StrategyPriors
 
@@ -150,7 +150,7 @@ class VariationalFit:
 
     def _iterate(self) -> float:
         data, state, n_axes = self.data, self.state, len(self.data.variances)
-        scores = data.scores - drift_of(data, state.drift) if len(state.drift) else data.scores
+        scores = without_drift(data, state.drift)
         sums = cell_sums(data, state.weights, scores)
         bound, cell_covariance = self._update_means(sums)
         scatter = np.einsum("pk,pkab->kab", sums[0], cell_covariance)
