@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 import numpy as np
 import xarray as xr
 
+from bayesmotion.checks import check_choice, check_count
 from bayesmotion.inference import groups as arviz_groups
 from bayesmotion.inference.nuts import nuts
 from bayesmotion.inference.problem import Inference, Problem, as_draws
@@ -26,18 +27,6 @@ type Method = Literal["map", "laplace", "nuts", "gibbs"]
 
 class FitWarning(UserWarning):
     """A fit that should not be trusted as it is. The same text is kept in the result."""
-
-
-def check_count(name: str, value: object, least: int = 1) -> None:
-    """Refuse a setting that is not a whole number of at least `least`."""
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
-
-
-def check_choice(name: str, value: object, choices: Collection[object]) -> None:
-    """Refuse a setting that is not one of `choices`."""
-    if value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
 
 
 @dataclass(frozen=True)

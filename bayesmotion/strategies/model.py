@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 import xarray as xr
 
-from bayesmotion.inference.model import Method, Model, check_count
+from bayesmotion.checks import check_count
+from bayesmotion.inference.model import Method, Model
 from bayesmotion.io.results import settings_of
 from bayesmotion.strategies.description import N_FRAMES
 from bayesmotion.strategies.fit import StrategyProblem

@@ -1,7 +1,8 @@
 """The parameters of the strategy model's priors, which `model.py` declares."""
 
 from dataclasses import dataclass, fields
-from numbers import Real
+
+from bayesmotion.checks import check_positive
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,8 +72,7 @@ class StrategyPriors:
     def __post_init__(self) -> None:
         for field in fields(self):
             value = getattr(self, field.name)
-            if not (isinstance(value, Real) and 0 < float(value) < float("inf")):
-                raise ValueError(f"{field.name} must be a positive number, not {value!r}")
+            check_positive(field.name, value)
             if field.type is int and float(value) % 1:
                 raise ValueError(f"{field.name} must be a whole number, not {value!r}")
         if self.outlier_share >= 1:
