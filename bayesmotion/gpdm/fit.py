@@ -48,6 +48,7 @@ _MAX_CHANNELS = 2000  # the start and each gradient use a matrix of channel by c
 _LARGEST_MATRIX = 3000  # with more rows in a kernel matrix, one gradient takes seconds
 _TYPICAL_ITERATIONS = 200  # the progress bar covers 63% of what is left in this many iterations
 _WEIGHTED_FRAMES, _FEWEST_WEIGHTS = 200_000, 100  # importance weights cost draws times frames
+_DRAWS_AT_ONCE = 125  # of each chain, that one thread takes from white coordinates
 
 # NUTS would turn back early because of the many stiff directions, and so move along the few slow
 # ones by a random walk. Its trajectories are therefore doubled at least this many times.
@@ -206,7 +207,8 @@ class WhiteGPDM(WhiteForm):
         return self.whitened.log_density(white)
 
     def restore(self, white: Floats, rng: np.random.Generator) -> Point:
-        points = self.whitened.colour(white)
+        parts = np.array_split(white, -(-white.shape[-2] // _DRAWS_AT_ONCE), axis=-2)
+        points = np.concatenate(map_threads(self.whitened.colour, parts), axis=-2)
         points += self.whitened.point
         return dict(zip(_FREE, self.whitened.posterior.split(points), strict=True))
 

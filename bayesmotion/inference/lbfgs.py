@@ -17,7 +17,6 @@ _WINDOW = 10  # iterations over which progress is judged
 _SUFFICIENT_GAIN = 1e-4  # Armijo's share of the gain that the slope promises
 _BACKTRACKS = 25
 _RENEWAL_GROWTH = 1.6  # the curvature changes fastest at first, so renewals come ever more rarely
-_LONGEST_RENEWAL = 50
 
 type Preconditioner = Callable[[Floats], Floats]
 
@@ -40,6 +39,7 @@ def maximise(
     tolerance: float,
     max_step: float = 1.0,
     memory: int = 20,
+    longest_renewal: int = 50,
     on_iteration: Callable[[], None] | None = None,
 ) -> Maximum:
     """Maximise `objective`, which returns a value (-inf where it has none) and a gradient.
@@ -47,7 +47,8 @@ def maximise(
     `precondition(point)` returns a function that multiplies by roughly the inverse of the negative
     Hessian there. No coordinate moves more than `max_step` at once. The search has converged when
     ten iterations together gain less than `tolerance`, or when the line search fails and the slope
-    promises less than that. The last `memory` steps correct the preconditioner.
+    promises less than that. The last `memory` steps correct the preconditioner, which is renewed at
+    least every `longest_renewal` iterations.
     """
     point = start
     value, gradient = objective(point)
@@ -57,7 +58,7 @@ def maximise(
         stop_if_cancelled()
         if iteration >= renewal:
             solve = precondition(point)
-            renewal = min(int(_RENEWAL_GROWTH * iteration) + 4, iteration + _LONGEST_RENEWAL)
+            renewal = min(int(_RENEWAL_GROWTH * iteration) + 4, iteration + longest_renewal)
         direction = _direction(gradient, pairs, solve)
         slope = float(gradient @ direction)
         length = max_step / max(float(np.abs(direction).max()), max_step)

@@ -14,6 +14,7 @@ _worker = threading.local()
 _blas_lock = threading.Lock()
 _blas_limit = ExitStack()
 _blas_users = 0
+_partner = ThreadPoolExecutor(1)  # its thread starts at the first task
 
 
 def n_threads() -> int:
@@ -79,3 +80,15 @@ def map_threads[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]
         finally:
             cancelled.set()
             pool.shutdown(cancel_futures=True)
+
+
+def run_pair[R](first: Callable[[], R], second: Callable[[], R]) -> tuple[R, R]:
+    """Both results, with `second` on a lasting thread: starting one costs a task of 2 ms its gain.
+
+    If that thread is still busy when `first` ends, the caller runs `second` too.
+    """
+    with serial_blas():
+        if n_threads() == 1 or hasattr(_worker, "cancelled"):
+            return first(), second()
+        pending = _partner.submit(second)
+        return first(), second() if pending.cancel() else pending.result()

@@ -69,3 +69,16 @@ def test_ctrl_c_during_a_kernel_is_a_keyboard_interrupt():
                 slow(10**7)
     finally:
         signal.signal(signal.SIGINT, previous)
+
+
+def test_a_pair_runs_at_once_and_a_nested_pair_does_not_wait_for_itself(monkeypatch):
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "2")
+    both = threading.Barrier(2, timeout=30)
+
+    def nested(value):
+        both.wait()
+        return parallel.run_pair(lambda: value, lambda: -value)
+
+    assert parallel.run_pair(lambda: nested(1), lambda: nested(2)) == ((1, -1), (2, -2))
+    with pytest.raises(ZeroDivisionError):
+        parallel.run_pair(lambda: 1, lambda: 1 / 0)

@@ -10,44 +10,29 @@ from scipy.linalg import cholesky_banded
 
 from bayesmotion.arrays import Floats, kernel
 from bayesmotion.gpdm.kernels.density import ChannelMapping, LatentDynamics, lagged
-from bayesmotion.gpdm.kernels.gaussian_process import (
-    PosteriorMean,
-    inverse_factor,
-    rbf,
-    rbf_slopes,
-    whitening_transform,
-)
+from bayesmotion.gpdm.kernels.gaussian_process import PosteriorMean, rbf_slopes
 
 
-def mapping_band(
-    mapping: ChannelMapping, latent: Floats, logs: Floats, function: PosteriorMean
-) -> Floats:
+def mapping_band(slopes: Floats) -> Floats:
     """The Gauss-Newton precision that its observed channels give each frame."""
-    d, slopes = latent.shape[1], _mapping_slopes(mapping, latent, logs, function)
-    band = np.zeros((3 * d, *latent.shape))
-    for i, j in zip(*np.tril_indices(d), strict=True):
-        band[i - j, :, j] = np.einsum("cn,cn->n", slopes[i], slopes[j])
+    d, _, n_frames = slopes.shape
+    band = np.zeros((3 * d, n_frames, d))
+    for i in range(d):
+        for j in range(i + 1):
+            band[i - j, :, j] = np.einsum("cn,cn->n", slopes[i], slopes[j])
     return band
 
 
-def dynamics_band(
-    dynamics: LatentDynamics,
-    latent: Floats,
-    logs: Floats,
-    function: PosteriorMean,
-    spread: Floats | float = 1.0,
-) -> Floats:
-    """The Gauss-Newton precision of the transitions, and of each trial's first two frames.
-
-    `spread` is the SD of the transitions `(latent, transition)`, as a ratio to the process noise.
-    """
-    (n_frames, d), (first, second, later) = latent.shape, dynamics.frames
-    slopes = np.zeros((3 * d, d, n_frames))  # of each residual in three frames, in time order
-    slopes[:, :, later] = _residual_slopes(dynamics, latent, logs, function) / spread
+def dynamics_band(dynamics: LatentDynamics, slopes: Floats) -> Floats:
+    """The Gauss-Newton precision of the transitions, and of each trial's first two frames."""
+    n_frames, d, (first, second, later) = len(dynamics.time), slopes.shape[1], dynamics.frames
+    by_frame = np.zeros((3 * d, d, n_frames))
+    by_frame[:, :, later] = slopes
     band = np.zeros((3 * d, n_frames, d))
-    for i, j in zip(*np.tril_indices(3 * d), strict=True):
+    for j in range(3 * d):
         lag = 2 - j // d
-        band[i - j, : n_frames - lag, j % d] += np.einsum("cn,cn->n", slopes[i], slopes[j])[lag:]
+        products = np.einsum("icn,cn->in", by_frame[j:], by_frame[j])
+        band[: 3 * d - j, : n_frames - lag, j % d] += products[:, lag:]
     band[0, first] += 1
     band[0, second] += dynamics.step_sd**-2
     band[0, second - 1] += dynamics.step_sd**-2
@@ -60,33 +45,37 @@ def band_cholesky(band: Floats) -> Floats:
     return cholesky_banded(band.reshape(len(band), -1), lower=True, check_finite=False)
 
 
-def band_in_basis(band: Floats, basis: Floats) -> Floats:
-    """The band's quadratic form in `c.ravel()`, for latents that move by `(c @ basis).T`."""
-    n_frames, d = band.shape[1:]
-    lower = np.zeros((d, len(basis), d, len(basis)))
-    for k, j in np.ndindex(3 * d, d):
-        lag, i = divmod(j + k, d)
-        if lag < 3:
-            weight = band[k, : n_frames - lag, j] / (1 if k else 2)
-            lower[i, :, j] += (basis[:, lag:] * weight) @ basis[:, : n_frames - lag].T
-    half = lower.reshape(d * len(basis), -1)
-    return half + half.T
+class BandFactor:
+    """Solves with a band's Cholesky factor `L`. LAPACK's solvers are slow on a band this narrow."""
+
+    def __init__(self, band: Floats) -> None:
+        self.lower = band_cholesky(band)
+        self._columns = self.lower.T.copy()
+        self._columns[:, 0] = 1 / self._columns[:, 0]
+
+    def solve(self, values: Floats, forward: bool = True, backward: bool = True) -> Floats:
+        """`inv(L.T) @ inv(L) @ values` along the last axis. `forward` alone is `inv(L)`."""
+        size, width = self._columns.shape
+        padded = np.zeros((*values.shape[:-1], size + width))
+        padded[..., :size] = values
+        _substitute(self._columns, padded.reshape(-1, size + width), forward, backward)
+        return padded[..., :size]
 
 
-def absorbed_by_mapping(
-    mapping: ChannelMapping, latent: Floats, logs: Floats, function: PosteriorMean, basis: Floats
-) -> Floats:
-    """The part of the channels' `band_in_basis` that vanishes if the mapping adapts to the move."""
-    amplitude, lengthscale = np.exp(logs[:2])
-    features = rbf(function.centres, latent / lengthscale)
-    features = whitening_transform(function.centres, amplitude, 0) @ features
-    features = inverse_factor(features @ features.T + np.eye(len(features)))[0] @ features
-    fitted = [
-        np.hstack([(basis * slope) @ features.T for slope in along_axis])
-        for along_axis in _mapping_slopes(mapping, latent, logs, function)
-    ]
-    stacked = np.vstack(fitted)
-    return stacked @ stacked.T
+@kernel
+def _substitute(columns: Floats, rows: Floats, forward: bool, backward: bool) -> None:
+    """In place. The factor's diagonal is given as its reciprocal."""
+    size, width = columns.shape
+    for r in range(len(rows)):
+        for i in range(size if forward else 0):
+            solved = rows[r, i] = rows[r, i] * columns[i, 0]
+            for k in range(1, width):
+                rows[r, np.uint64(i + k)] -= columns[i, k] * solved
+        for i in range(size - 1 if backward else -1, -1, -1):
+            total = rows[r, i]
+            for k in range(width - 1, 0, -1):
+                total -= columns[i, k] * rows[r, np.uint64(i + k)]
+            rows[r, i] = total * columns[i, 0]
 
 
 def frame_covariances(band: Floats) -> Floats:
@@ -112,7 +101,7 @@ def banded_inverse(factor: Floats) -> Floats:
     return inverse
 
 
-def _mapping_slopes(
+def mapping_slopes(
     mapping: ChannelMapping, latent: Floats, logs: Floats, function: PosteriorMean
 ) -> Floats:
     """The mapping's Jacobian `(latent, channel, frame)` in noise SDs, up to rotating channels."""
@@ -128,9 +117,13 @@ def _mapping_slopes(
     return slopes
 
 
-def _residual_slopes(
+def transition_slopes(
     dynamics: LatentDynamics, latent: Floats, logs: Floats, function: PosteriorMean
 ) -> Floats:
+    """The Jacobian `(3 * latent, latent, transition)` of the transitions' errors, in noise SDs.
+
+    Its first axis runs over a transition's three frames, in time order.
+    """
     d = latent.shape[1]
     lengthscale, linear_sd = np.exp(logs[1:3]).repeat(d), np.exp(logs[3:5]).repeat(d)
     noise, past = dynamics.noise(logs), lagged(latent, dynamics.frames[2])

@@ -80,6 +80,18 @@ class LatentDynamics:
         return first, second, later
 
     @cached_property
+    def triples(self) -> Integers:
+        """`(transition, 3)`: the frame that it leads to, and the two before that."""
+        return self.frames[2][:, None] - np.arange(3)
+
+    @cached_property
+    def _summing(self) -> sparse.csc_array:
+        """Adds values at `triples` into their frames."""
+        n = self.triples.size
+        entries = (np.ones(n), self.triples.ravel(), np.arange(n + 1))
+        return sparse.csc_array(entries, shape=(len(self.time), n))
+
+    @cached_property
     def _averaging(self) -> sparse.csc_array | None:
         return averaging_matrix(self.clusters) if len(self.clusters) else None
 
@@ -92,32 +104,26 @@ class LatentDynamics:
         return np.vstack([weight * np.eye(n_latent) for weight in self.persistence])
 
     def __call__(self, latent: Floats, logs: Floats) -> FactorValue:
-        d, later = latent.shape[1], self.frames[2]
-        scales = np.exp(logs)
-        lengthscale, linear_sd = scales[1:3].repeat(d), scales[3:5].repeat(d)
-        noise, past, transition_mean = (
-            np.full(d, self.noise(logs)),
-            lagged(latent, later),
-            self.prior_transition(d),
-        )
-        innovation = Targets.of(latent.take(later, axis=0) - past @ transition_mean)
-        inputs, linear = past / lengthscale, past * linear_sd
+        d, scales = latent.shape[1], np.exp(logs)
+        noise = np.full(d, self.noise(logs))
+        # The GP's inputs, linear features and targets are linear maps of three frames in a row.
+        triples, identity = latent.take(self.triples, axis=0).reshape(-1, 3 * d), np.eye(3 * d)
+        to_inputs = identity[:, d:] / scales[1:3].repeat(d)
+        to_linear = identity[:, d:] * scales[3:5].repeat(d)
+        to_targets = identity[:, :d] - identity[:, d:] @ self.prior_transition(d)
+        inputs, linear = triples @ to_inputs, triples @ to_linear
+        innovation = Targets.of(triples @ to_targets)
         gp = gp_likelihood(inputs, linear, scales[0], noise, innovation, self._averaging)
         assert gp.d_targets is not None
 
-        d_past = (
-            gp.d_inputs / lengthscale + gp.d_linear * linear_sd - gp.d_targets @ transition_mean.T
-        )
-        # On a grid of all frames, lags are shifted slices, which is faster than three scatters.
-        by_frame = np.zeros((len(latent), 3 * d))
-        by_frame[later] = np.hstack([gp.d_targets, d_past])
-        d_latent = by_frame[:, :d].copy()
-        d_latent[:-1] += by_frame[1:, d : 2 * d]
-        d_latent[:-2] += by_frame[2:, 2 * d :]
+        d_triples = gp.d_inputs @ to_inputs.T
+        d_triples += gp.d_linear @ to_linear.T
+        d_triples += gp.d_targets @ to_targets.T
+        d_latent = self._summing @ d_triples.reshape(-1, d)
         d_logs = np.empty(len(DYNAMICS))
         d_logs[0] = gp.d_log_amplitude
-        d_logs[1:3] = -np.einsum("nk,nk->k", gp.d_inputs, inputs).reshape(2, d).sum(axis=1)
-        d_logs[3:5] = np.einsum("nk,nk->k", gp.d_linear, linear).reshape(2, d).sum(axis=1)
+        d_logs[1:3] = -(gp.d_inputs.T @ inputs).diagonal().reshape(2, d).sum(axis=1)
+        d_logs[3:5] = (gp.d_linear.T @ linear).diagonal().reshape(2, d).sum(axis=1)
         d_logs[5] = gp.d_log_noise.sum() * self.prediction_error * scales[5] / noise[0]
 
         initial = self.initial_density(latent, d_latent)

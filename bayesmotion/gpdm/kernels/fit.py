@@ -11,13 +11,14 @@ from bayesmotion.arrays import Floats
 from bayesmotion.gpdm.kernels.banded import frame_covariances
 from bayesmotion.gpdm.kernels.density import GPDMDensity
 from bayesmotion.gpdm.kernels.posterior import GPDMPosterior
+from bayesmotion.gpdm.kernels.preconditioner import precondition
 from bayesmotion.gpdm.priors import GPDMPriors
 from bayesmotion.inference.lbfgs import Maximum, maximise
 from bayesmotion.inference.threads import serial_blas, stop_if_cancelled
 
 TOLERANCE = 1e-3  # nats gained in ten iterations: far below any difference that matters
 _ROUGH_ITERATIONS = 50  # with the cheap preconditioner, while the latents are far from any mode
-_FINE_MEMORY = 50
+_FINE_MEMORY = 25  # steps, which is also the longest that a preconditioner is kept
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ def find_mode(
         found = maximise(
             posterior,
             posterior.start(),
-            posterior.precondition,
+            partial(precondition, posterior),
             max_iterations=min(max_iterations, _ROUGH_ITERATIONS),
             tolerance=tolerance,
             on_iteration=on_iteration,
@@ -166,10 +167,11 @@ def refine(
     return maximise(
         posterior,
         point,
-        partial(posterior.precondition, fine=True),
+        partial(precondition, posterior, fine=True),
         max_iterations=max_iterations,
         tolerance=tolerance,
         memory=_FINE_MEMORY,
+        longest_renewal=_FINE_MEMORY,
         on_iteration=on_iteration,
     )
 

@@ -9,23 +9,24 @@ product is a central difference of the exact gradient.
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
-from scipy.linalg import lapack
 from scipy.special import gammaln
 
 from bayesmotion.arrays import Floats
-from bayesmotion.gpdm.kernels.banded import band_cholesky
+from bayesmotion.gpdm.kernels.banded import BandFactor
 from bayesmotion.gpdm.kernels.fit import refine
 from bayesmotion.gpdm.kernels.gaussian_process import inverse_factor
 from bayesmotion.gpdm.kernels.posterior import GPDMPosterior
 from bayesmotion.inference.laplace import laplace_log_evidence
-from bayesmotion.inference.threads import map_threads, stop_if_cancelled
+from bayesmotion.inference.threads import map_threads, run_pair, stop_if_cancelled
 
 _RANK_PER_AXIS = 130  # eigenvalues that are found, for each latent dimension
 _N_PROBES, _PROBE_STEPS = 8, 8  # for the rest, whose eigenvalues are near 1
 _LATENT_STEP = 1e-2  # of the differences, in the band's SDs
 _LOG_STEP = 1e-4
+_VALUES_FOR_THREADS = 500_000  # a larger basis is multiplied in halves, on a thread each
 
 AT_MODE = 0.1  # posterior SDs left to the peak, in all directions together, which is 0.005 nats
 _TOLERANCES = (1e-5, 1e-8)  # of the optimiser before each attempt, in nats
@@ -56,7 +57,7 @@ class WhitenedPosterior:
         self.posterior, self.point = posterior, point
         latent = posterior.split(point)[0]
         self._n, d = latent.size, latent.shape[1]
-        self._factor = band_cholesky(np.add(*posterior.bands(point)))
+        self._factor = BandFactor(np.add(*posterior.bands(point)))
         self._pairs = np.triu_indices(d, 1)
         self._gauge, self._normals = self._rotations(latent)
 
@@ -87,7 +88,7 @@ class WhitenedPosterior:
                 )
                 rest[probe] = (free - rank) * weights[0] ** 2 @ np.log(nodes)
 
-        half_log_det += np.log(self._factor[0]).sum() + np.log(eigenvalues).sum() / 2
+        half_log_det += np.log(self._factor.lower[0]).sum() + np.log(eigenvalues).sum() / 2
         self._log_volume = log_orthogonal_volume(d) - half_log_det
         self._log_volume -= len(self._gauge) * math.log(math.tau) / 2
         peak = self.log_density(np.zeros_like(point))[0]
@@ -97,14 +98,14 @@ class WhitenedPosterior:
 
     def colour(self, white: Floats) -> Floats:
         """From standard normal values `(..., size)` to deviations from the mode."""
-        latent = self._solve(self._stretched(white[..., : self._n]), "T")
+        latent = self._factor.solve(self._stretched(white[..., : self._n]), forward=False)
         logs = (white[..., self._n :] - latent @ self._coupling.T) @ self._root
         return np.concatenate([latent, logs], axis=-1)
 
     def whiten_gradient(self, gradient: Floats) -> Floats:
         """The transpose of `colour`."""
         logs = self._root @ gradient[self._n :]
-        latent = self._solve(gradient[: self._n] - logs @ self._coupling, "N")
+        latent = self._factor.solve(gradient[: self._n] - logs @ self._coupling, backward=False)
         return np.concatenate([self._stretched(latent), logs])
 
     def log_densities(self, white: Floats) -> Floats:
@@ -147,7 +148,7 @@ class WhitenedPosterior:
             turn[:, a], turn[:, b] = -latent[:, b], latent[:, a]
         flat = turns.reshape(-1, self._n)
         whitened, normals = np.zeros_like(flat), np.zeros_like(flat)
-        diagonals = [(k, row[: self._n - k]) for k, row in enumerate(self._factor)]
+        diagonals = [(k, row[: self._n - k]) for k, row in enumerate(self._factor.lower)]
         for k, diagonal in diagonals:
             whitened[:, : self._n - k] += diagonal * flat[:, k:]
         gauge = np.linalg.qr(whitened.T)[0].T
@@ -158,23 +159,19 @@ class WhitenedPosterior:
     def _stretched(self, white: Floats) -> Floats:
         return white + (white @ self._axes.T * self._stretch) @ self._axes
 
-    def _solve(self, values: Floats, transpose: str) -> Floats:
-        columns = values.reshape(-1, self._n).T
-        solved = lapack.dtbtrs(self._factor, columns, uplo="L", trans=transpose)[0]
-        return solved.T.reshape(values.shape)
-
     def _product(self, direction: Floats, step: float) -> Floats:
         stop_if_cancelled()
-        before, after = (self.posterior(self.point + s * direction) for s in (-step, step))
+        sides = (partial(self.posterior, self.point + s * direction) for s in (-step, step))
+        before, after = self.posterior.side_by_side(*sides)
         if not np.isfinite(before[0] + after[0]):
             raise np.linalg.LinAlgError("the Hessian is not finite")
         return (before[1] - after[1]) / (2 * step)
 
     def _whitened(self, vector: Floats) -> Floats:
         """The product with the latents' whitened precision, the hyperparameters integrated out."""
-        move = self._solve(vector, "T")
+        move = self._factor.solve(vector, forward=False)
         pushed = self._product(np.pad(move, (0, len(self._root))), _LATENT_STEP)[: self._n]
-        return self._solve(pushed - (self._coupling @ move) @ self._coupling, "N")
+        return self._factor.solve(pushed - (self._coupling @ move) @ self._coupling, backward=False)
 
 
 def whitened_at_mode(posterior: GPDMPosterior, point: Floats) -> WhitenedPosterior | None:
@@ -210,7 +207,7 @@ def _lanczos(
         length = np.inf
         while np.linalg.norm(vector) < length / 2:  # where much cancels, rounding errors are left
             length = np.linalg.norm(vector)
-            vector = vector - (excluded @ vector) @ excluded - (known @ vector) @ known
+            vector = vector - _along(excluded, vector) - _along(known, vector)
         return vector
 
     beyond = outside(rng.standard_normal(basis.shape[1:]), basis[:0])
@@ -221,6 +218,14 @@ def _lanczos(
         projected[i, near] = basis[near] @ product
         beyond = outside(product - projected[i, near] @ basis[near], basis[: i + 1])
     return basis, projected, beyond
+
+
+def _along(axes: Floats, vector: Floats) -> Floats:
+    """The projection of `vector` on orthonormal rows."""
+    if axes.size < _VALUES_FOR_THREADS:
+        return (axes @ vector) @ axes
+    first, second = np.array_split(axes, 2)
+    return np.add(*run_pair(lambda: (first @ vector) @ first, lambda: (second @ vector) @ second))
 
 
 def _positive_eigen(lower: Floats) -> tuple[Floats, Floats]:

@@ -5,10 +5,15 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from bayesmotion.arrays import Floats
-from bayesmotion.gpdm.kernels.banded import band_cholesky, dynamics_band, frame_covariances
+from bayesmotion.gpdm.kernels.banded import (
+    BandFactor,
+    band_cholesky,
+    dynamics_band,
+    frame_covariances,
+    transition_slopes,
+)
 from bayesmotion.gpdm.kernels.density import LatentDynamics, lagged
 from bayesmotion.gpdm.kernels.fit import TOLERANCE
 from bayesmotion.gpdm.kernels.prediction import LearntGPDM
@@ -68,7 +73,8 @@ class NewTrial:
         variance = transition.moments(lagged(latent, self._dynamics.frames[2]))[1]
         spread = np.sqrt(1 + variance / transition.noise**2).T
         logs = learnt.posterior.split(learnt.point)[1]
-        band = dynamics_band(self._dynamics, latent, logs, transition.function, spread)
+        steps = transition_slopes(self._dynamics, latent, logs, transition.function)
+        band = dynamics_band(self._dynamics, steps / spread)
         weights = ~np.isnan(self.values) / (mapping.moments(latent)[1] + mapping.noise**2)
         slopes = mapping.slopes(latent)
         seen = (slopes * weights[:, :, None]).mT @ slopes
@@ -78,8 +84,7 @@ class NewTrial:
 
     def precondition(self, flat: Floats) -> Preconditioner:
         """The inverse of `band`."""
-        factor = band_cholesky(self.band(flat))
-        return lambda gradient: lapack.dpbtrs(factor, gradient, lower=True)[0]
+        return BandFactor(self.band(flat)).solve
 
 
 class Projector:

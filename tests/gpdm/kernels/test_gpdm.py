@@ -7,8 +7,13 @@ from bayesmotion.gpdm.kernels import banded
 from bayesmotion.gpdm.kernels.density import PROCESS_NOISE_FLOOR, GPDMDensity, lagged
 from bayesmotion.gpdm.kernels.draws import draw_channels, draw_latent
 from bayesmotion.gpdm.kernels.fit import fit_gpdm
-from bayesmotion.gpdm.kernels.gaussian_process import rbf
+from bayesmotion.gpdm.kernels.gaussian_process import PosteriorMean, rbf
 from bayesmotion.gpdm.kernels.posterior import GPDMPosterior
+from bayesmotion.gpdm.kernels.preconditioner import (
+    centre_curvature,
+    dynamics_curvature,
+    mapping_curvature,
+)
 from bayesmotion.gpdm.priors import GPDMPriors
 
 
@@ -99,7 +104,36 @@ def test_bands_are_the_squared_jacobian_of_the_residuals(case):
     np.testing.assert_allclose(variances, np.linalg.inv(precision).diagonal(), rtol=1e-5)
     basis = np.random.default_rng(0).normal(size=(4, len(latent)))
     moves = np.array([(c.reshape(2, 4) @ basis).T.ravel() for c in np.eye(8)])
-    np.testing.assert_allclose(banded.band_in_basis(band, basis), moves @ dense(band) @ moves.T)
+    own, stiffness, _ = dynamics_curvature(dynamics, latent, dynamics_logs, basis)
+    np.testing.assert_allclose(stiffness, moves @ dense(own) @ moves.T)
+    own, stiffness, _ = mapping_curvature(density.mapping, latent, mapping_logs, basis, fine=False)
+    np.testing.assert_allclose(stiffness, 0.1 * moves @ dense(own) @ moves.T)
+    np.testing.assert_allclose(
+        banded.BandFactor(band).solve(dense(band) @ moves.sum(0)), moves.sum(0)
+    )
+
+
+@pytest.mark.parametrize("term", ["misfit", "variance left out"])
+def test_curvature_in_the_inducing_points_is_the_bounds(term):
+    # Gauss-Newton is exact where a term is 0, so each case has one at 0 and the other negligible.
+    rng, amplitude, noise = np.random.default_rng(0), 1e3, np.full(4, 1e-8)
+    inputs, centres = rng.normal(0, 0.5, (300, 2)), rng.normal(0, 0.5, (6, 2))
+    values = rbf(inputs, centres) @ rng.normal(size=(6, 4))
+    if term == "variance left out":
+        inputs, values = centres.repeat(50, axis=0), 0 * values
+
+    def fit(centres):  # weighted ridge regression, and the variance left out
+        among, basis = rbf(centres, centres), rbf(centres, inputs)
+        pull = basis @ values / noise
+        weights = np.linalg.solve(basis @ basis.T + among / amplitude**2, pull)
+        explained = amplitude**2 * np.trace(np.linalg.solve(among, basis @ basis.T))
+        return (np.vdot(pull, weights) + len(noise) * explained) / 2, weights
+
+    function = PosteriorMean(centres, fit(centres)[1], np.empty((0, 4)))
+    curvature = centre_curvature(inputs, 1.0, function, amplitude)
+    for move in 1e-3 * rng.normal(size=(3, 2, 6)):
+        expected = 2 * fit(centres)[0] - fit(centres + move.T)[0] - fit(centres - move.T)[0]
+        assert move.ravel() @ curvature @ move.ravel() == pytest.approx(expected, rel=0.05)
 
 
 def test_sparse_and_exact_fits_agree():

@@ -81,7 +81,7 @@ def test_fixing_the_rotation_keeps_the_integral():
     latent, width = joint.split(point)[0], 1e-3
 
     class Tube:
-        split, bands = joint.split, joint.bands
+        split, bands, side_by_side = joint.split, joint.bands, joint.side_by_side
 
         def __call__(self, x):
             left, _, right = np.linalg.svd(latent.T @ joint.split(x)[0])
