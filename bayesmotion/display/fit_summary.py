@@ -81,10 +81,10 @@ def diagnostics(fit: xr.Dataset) -> list[str]:
             verdict = "close to the posterior" if k <= _GOOD_K else "usable"
         lines.append(f"Pareto k {k:.2f}: the approximation is {verdict}.")
     if "r_hat" in fit:
-        lines.append(
-            f"Largest r-hat {fit['r_hat']:.3f}, smallest bulk ESS {fit['ess_bulk']:,.0f}, "
-            f"{counted(int(fit['divergences']), 'divergence')}."
-        )
+        text = f"Largest r-hat {fit['r_hat']:.3f}, smallest bulk ESS {fit['ess_bulk']:,.0f}"
+        if "divergences" in fit:
+            text += f", {counted(int(fit['divergences']), 'divergence')}"
+        lines.append(f"{text}.")
     if "sd_inflation" in fit:
         lines.append(
             f"Intervals are adjusted by {fit['adjustment'].item()}: "

@@ -6,6 +6,7 @@ need no alignment. The description is its scores on the principal axes of those 
 """
 
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -190,8 +191,13 @@ def _views(curves: Curves, weights: Floats) -> tuple[list[Floats], list[Floats]]
 
 
 def _part_means(curves: Floats) -> Floats:
-    parts = np.array_split(curves, min(_N_PARTS, curves.shape[1]), axis=1)
-    return np.stack([part.mean(axis=1) for part in parts], axis=1)
+    return _averaging(curves.shape[1], min(_N_PARTS, curves.shape[1])) @ curves
+
+
+@cache
+def _averaging(length: int, n_parts: int) -> Floats:
+    """`(part, time)` weights that give the means of nearly equal parts."""
+    return np.array([part.mean(axis=0) for part in np.array_split(np.eye(length), n_parts)])
 
 
 def _described(scores: Floats, weights: Floats, curves: Curves) -> Described:
@@ -264,9 +270,10 @@ def _encoded(curves: Floats, encoder: Floats) -> Floats:
 
 
 def _enough_states(latent: Floats) -> int:
+    frames = latent.transpose(1, 0, 2).reshape(latent.shape[1], -1)
+    products = frames @ frames.T
     for n_states in range(_LEAST_STATES, _MOST_STATES):
-        parts = np.array_split(latent, n_states, axis=1)
-        left = sum(part.var(axis=1).sum() * part.shape[1] for part in parts)
-        if left <= (1 - _EXPLAINED) * (latent**2).sum():
+        weights = _averaging(len(frames), n_states)
+        if np.vdot(weights @ products, weights > 0) >= _EXPLAINED * np.trace(products):
             return n_states
     return _MOST_STATES

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +10,8 @@ import xarray as xr
 from scipy.optimize import minimize
 
 from bayesmotion.arrays import Floats
-from bayesmotion.inference.problem import Inference, Mode, Problem, each_draw
+from bayesmotion.inference.convergence import worst_mixing
+from bayesmotion.inference.problem import Inference, Mode, Problem, as_draws
 from bayesmotion.inference.supports import (
     Coordinates,
     Point,
@@ -20,10 +20,9 @@ from bayesmotion.inference.supports import (
     Real,
     Simplex,
 )
-from bayesmotion.strategies.growth import grow_tree
-from bayesmotion.strategies.kernels.conditionals import CovariancePrior, Observations
-from bayesmotion.strategies.kernels.gibbs import with_memberships
-from bayesmotion.strategies.kernels.variational import State
+from bayesmotion.strategies.growth import Examined, grow_tree
+from bayesmotion.strategies.kernels.gibbs import add_memberships
+from bayesmotion.strategies.kernels.state import Observations, State
 from bayesmotion.strategies.mixture import Mixture, MixtureSettings, Node, StrategyDivision
 from bayesmotion.strategies.priors import StrategyPriors
 from bayesmotion.strategies.results import COMPONENT, most_draws, result_groups
@@ -34,6 +33,9 @@ if TYPE_CHECKING:
 type Declaration = Callable[[Observations, StrategyPriors, int], "pm.Model"]
 
 _SCALARS = ("person_spread", "interaction_sd", "flexibility", "drift_sd")
+# Chains keep every pass, or run again and keep every fifth if those scalars have not mixed.
+_THINNINGS = (1, 5)
+_MAX_R_HAT = 1.1  # Gelman and Rubin's limit; well-mixed chains of 200 draws often exceed 1.01
 
 
 class StrategyProblem(Problem):
@@ -50,6 +52,7 @@ class StrategyProblem(Problem):
         self.settings, self._declaration = settings, declaration
         self.n_strategies, self.max_depth = n_strategies, max_depth
         self._rng = np.random.default_rng(0)
+        self._sampled: State | None = None  # the Gibbs draws, which come with their memberships
 
     @cached_property
     def mixture(self) -> Mixture:
@@ -88,20 +91,36 @@ class StrategyProblem(Problem):
 
     def gibbs(self, mode: Mode, shape: tuple[int, int], rng: np.random.Generator) -> Inference:
         n_draws = most_draws(self.division, *shape)
-        chains = [
-            [self._point(state) for state in self.division.sample(n_draws, own)]
-            for own in rng.spawn(shape[0])
-        ]
+        for thinning in _THINNINGS:
+            self._sampled = self.division.sample(n_draws, rng.spawn(shape[0]), thinning)
+            draws = self._draws(self._sampled, shape[0])
+            identified = self.identified(self.posterior(draws))
+            scales = identified[[name for name in _SCALARS if name in identified]]
+            if not (scales and worst_mixing(scales)[0] > _MAX_R_HAT):
+                break
+        r_hat, ess = worst_mixing(identified)
+        statistics = {"r_hat": r_hat, "ess_bulk": ess, "converged": not r_hat > _MAX_R_HAT}
+        advice = (
+            f"The chains disagree (r-hat {r_hat:.2f}), so some trials can be grouped in more than "
+            "one way. Raise draws, or ask for fewer strategies."
+        )
         return Inference(
-            {name: np.array([[point[name] for point in c] for c in chains]) for name in mode.point}
+            draws, statistics | {"thinning": thinning}, [advice] * (r_hat > _MAX_R_HAT)
+        )
+
+    def identified(self, posterior: xr.Dataset) -> xr.Dataset:
+        """A strategy's components can trade trials among themselves, so their means are judged."""
+        grouping = self.division.grouping / self.division.grouping.sum(axis=0)
+        return posterior.assign(
+            location=(
+                ("chain", "draw", "strategy", "axis"),
+                grouping.T @ posterior["location"].values,
+            ),
+            spread=(("chain", "draw", "strategy"), posterior["spread"].values @ grouping),
         )
 
     def align(self, draws: Point, mode: Mode) -> Point:
-        points = [self._point(self.division.aligned(self._state(p)[0])) for p in each_draw(draws)]
-        return {
-            name: np.reshape([point[name] for point in points], values.shape)
-            for name, values in draws.items()
-        }
+        return self._draws(self.division.aligned(self._states(draws)), len(draws["spread"]))
 
     def posterior(self, draws: Point) -> xr.Dataset:
         shares = draws.get("component_share", np.ones_like(draws["spread"]))
@@ -143,10 +162,9 @@ class StrategyProblem(Problem):
         return replicated.assign(trials=(dims, trials)).assign_coords(coords)
 
     def groups(self, mode: Mode, inference: Inference) -> dict[str, xr.Dataset]:
-        states, likelihoods = zip(*map(self._state, each_draw(inference.draws)), strict=True)
-        tree = grow_tree(self.mixture, self.division, states, self.max_depth)
-        posterior = self.posterior(inference.draws)
-        return result_groups(tree, posterior, np.array(likelihoods), self._rng)
+        states = self._sampled or self._states(inference.draws)
+        tree = grow_tree(Examined(self.mixture, self.division, states), self.max_depth)
+        return result_groups(tree, self.posterior(inference.draws), self._rng)
 
     def notes(self, mode: Mode) -> list[str]:
         return self.settings.study.notes()
@@ -159,7 +177,7 @@ class StrategyProblem(Problem):
         )
 
     def _mode(self, point: Point, converged: bool, n_iterations: int) -> Mode:
-        likelihoods = self._state(point)[1]
+        likelihoods = self._states(as_draws(point)).log_likelihoods[0]
         size = Coordinates(point, self.supports).size
         return Mode(point, likelihoods.sum(), size, len(likelihoods), converged, n_iterations)
 
@@ -176,40 +194,42 @@ class StrategyProblem(Problem):
                 fields |= {"flexibility": "flexibility", "preference": "preference"}
         return fields | ({"drift_sd": "drift_sd"} if data.cosines.size else {})
 
-    @cached_property
-    def _covariance_priors(self) -> tuple[CovariancePrior, CovariancePrior]:
-        data, priors = self.mixture.data, self.settings.priors
-        return CovariancePrior.within(data, priors), CovariancePrior.between(data, priors)
+    def _factors(self, state: State) -> dict[str, tuple[str, Floats]]:
+        """The other variables, by field, each with the factor that takes it to that field."""
+        data = self.mixture.data
+        factors = {"precision": ("shape", 1 / data.within.divisor(state.spread))}
+        if data.has_people:
+            divisor = data.between.divisor(state.person_spread)
+            factors["person_precision"] = "person_shape", 1 / divisor
+            factors["interaction"] = "z_interaction", state.interaction_sd[..., None, None, None]
+        if data.cosines.size:
+            sds = state.drift_sd[..., None, None, None] * np.sqrt(data.variances)
+            factors["drift"] = "z_drift", sds
+        return factors
 
     def _point(self, state: State) -> Point:
-        data, (within, between) = self.mixture.data, self._covariance_priors
-        point = {name: np.asarray(getattr(state, field)) for field, name in self._fields.items()}
-        point["shape"] = state.precision * within.divisor(state.spread)
-        if data.has_people:
-            point["person_shape"] = state.person_precision * between.divisor(
-                np.asarray(state.person_spread)
-            )
-            point["z_interaction"] = state.interaction / state.interaction_sd
-        if data.cosines.size:
-            point["z_drift"] = state.drift / (state.drift_sd * np.sqrt(data.variances))
-        return point
+        point = {name: getattr(state, field).copy() for field, name in self._fields.items()}
+        factors = self._factors(state).items()
+        return point | {name: getattr(state, field) / factor for field, (name, factor) in factors}
 
-    def _state(self, point: Point) -> tuple[State, Floats]:
-        """The inverse of `_point`, with the memberships that it implies and the log likelihoods."""
-        data, (within, between) = self.mixture.data, self._covariance_priors
-        given: dict[str, Any] = {field: point[name] for field, name in self._fields.items()}
-        state = replace(self.division.fit.state, **given)
-        state.precision = point["shape"] / within.divisor(state.spread)
-        if data.has_people:
-            state.person_precision = point["person_shape"] / between.divisor(
-                np.asarray(state.person_spread)
-            )
-            state.interaction = point["z_interaction"] * state.interaction_sd
-        else:
-            state.preference = state.share[None]
-        if data.cosines.size:
-            state.drift = point["z_drift"] * state.drift_sd * np.sqrt(data.variances)
-        return with_memberships(data, self.settings.priors, state)
+    def _draws(self, states: State, n_chains: int) -> Point:
+        values = self._point(states).items()
+        return {name: value.reshape(n_chains, -1, *value.shape[1:]) for name, value in values}
+
+    def _states(self, draws: Point) -> State:
+        """The inverse of `_draws`, with the memberships and log likelihoods that they imply."""
+        flat = {name: value.reshape(-1, *value.shape[2:]) for name, value in draws.items()}
+        means = self.division.fit.state
+        packed = np.tile(means.packed(), (len(flat["spread"]), 1))
+        states = means.views(packed)
+        for field, name in self._fields.items():
+            getattr(states, field)[:] = flat[name]
+        for field, (name, factor) in self._factors(states).items():
+            getattr(states, field)[:] = flat[name] * factor
+        if not self.mixture.data.has_people:
+            states.preference[:, 0] = states.share
+        add_memberships(self.mixture.data, states)
+        return states
 
 
 def _supports(n_axes: int) -> dict[str, Real]:

@@ -1,15 +1,15 @@
 """Growing the motion tree: how the strategies group, and what lies within each of them."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from bayesmotion.arrays import Flags, Floats, Integers
+from bayesmotion.inference.threads import map_threads
 from bayesmotion.strategies.kernels.modes import gaps
-from bayesmotion.strategies.kernels.variational import State
-from bayesmotion.strategies.mixture import Mixture, Node, StrategyDivision, labels_of, outliers_in
+from bayesmotion.strategies.kernels.state import State
+from bayesmotion.strategies.mixture import Mixture, Node, StrategyDivision, labels_of
 from bayesmotion.strategies.tree import Branch
 
 _LEAST_FITTED = 6  # distinct trials in a node that is examined for strategies of its own
@@ -22,27 +22,25 @@ class Examined:
 
     mixture: Mixture
     division: StrategyDivision
-    states: Sequence[State]
-    probability: Floats  # (row, strategy)
-    outlier: Flags  # (row,)
-
-    @classmethod
-    def of(
-        cls, mixture: Mixture, division: StrategyDivision, states: Sequence[State]
-    ) -> "Examined":
-        """From these posterior draws."""
-        memberships = [state.memberships for state in states]
-        probability = division.probability(memberships)
-        return cls(mixture, division, states, probability, outliers_in(memberships))
+    draws: State
 
     @classmethod
     def sampled(cls, mixture: Mixture, division: StrategyDivision) -> "Examined":
         """From a short chain that needs no seed. A single strategy has no memberships to draw."""
         if division.n_strategies == 1:
-            return cls.of(mixture, division, [division.fit.state])
-        return cls.of(
-            mixture, division, division.sample(_MEMBERSHIP_DRAWS, np.random.default_rng(0))
-        )
+            return cls(mixture, division, division.fit.state.at(None))
+        rng = np.random.default_rng(0)
+        return cls(mixture, division, division.sample(_MEMBERSHIP_DRAWS, [rng]))
+
+    @cached_property
+    def probability(self) -> Floats:
+        """`(row, strategy)`, given that a trial is no outlier."""
+        return self.division.probability(self.draws)
+
+    @cached_property
+    def outlier(self) -> Flags:
+        """The rows that are more probably outliers than not."""
+        return self.draws.memberships[..., -1].mean(axis=0) > 0.5
 
     @cached_property
     def labels(self) -> Integers:
@@ -58,7 +56,8 @@ class Examined:
     def component_gaps(self) -> Floats:
         """`(K, K)` in SDs, at the variational fit."""
         fit = self.division.fit
-        return gaps(fit.data, fit.priors, fit.state, fit.state.memberships.argmax(axis=1))[0]
+        means = fit.state.at(None)
+        return gaps(fit.data, fit.priors, means, means.memberships.argmax(axis=2))[0][0]
 
 
 @dataclass
@@ -76,30 +75,30 @@ class Fork(Branch):
     gap: float = np.nan
 
 
-def grow_tree(
-    mixture: Mixture,
-    division: StrategyDivision,
-    states: Sequence[State],
-    max_depth: int | None,
-) -> list[Fork]:
+def grow_tree(root: Examined, max_depth: int | None) -> list[Fork]:
     """The nodes, each after its parent, from the posterior at the root."""
-    settings = mixture.node.settings
-    root = Fork(mixture.node.members, node=mixture.node)
-    root.examined, forks = Examined.of(mixture, division, states), [root]
-    for number, fork in enumerate(forks):  # which grows meanwhile
-        if fork.split is None and fork is not root:
+    settings = root.mixture.node.settings
+
+    def examine(fork: Fork) -> list[Fork]:
+        if fork.split is None and fork.examined is None:
             distinct = len(np.unique(settings.study.first[fork.members]))
             if fork.level == max_depth or distinct < _LEAST_FITTED:
-                continue
+                return []
             fork.node = Node(settings, fork.members)
             own = Mixture(fork.node)
             fork.examined = Examined.sampled(own, own.division(None))
-        elif fork is not root and fork.level + 1 != max_depth:
+        elif fork.node is None and fork.level + 1 != max_depth:
             fork.node = Node(settings, fork.members)
-        for child in _children(fork):
-            child.parent, child.depth = number, fork.depth + 1
-            fork.children.append(len(forks))
-            forks.append(child)
+        return _children(fork)
+
+    forks, done = [Fork(root.mixture.node.members, node=root.mixture.node, examined=root)], 0
+    while layer := forks[done:]:
+        for fork, children in zip(layer, map_threads(examine, layer), strict=True):
+            for child in children:
+                child.parent, child.depth = done, fork.depth + 1
+                fork.children.append(len(forks))
+                forks.append(child)
+            done += 1
     return forks
 
 

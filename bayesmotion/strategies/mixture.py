@@ -3,20 +3,20 @@
 This is the fit at the root of the motion tree, and again within each strategy.
 """
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from bayesmotion.arrays import Flags, Floats, Integers
+from bayesmotion.arrays import Floats, Integers
 from bayesmotion.curves.resampling import central_first
 from bayesmotion.strategies.description import Curves, Describer
-from bayesmotion.strategies.kernels.conditionals import Observations
 from bayesmotion.strategies.kernels.gibbs import gibbs
 from bayesmotion.strategies.kernels.modes import Partitions
-from bayesmotion.strategies.kernels.variational import ComponentSearch, State, VariationalFit
+from bayesmotion.strategies.kernels.search import ComponentSearch
+from bayesmotion.strategies.kernels.state import Observations, State
+from bayesmotion.strategies.kernels.variational import VariationalFit
 from bayesmotion.strategies.preparation import Study, indivisible
 from bayesmotion.strategies.priors import StrategyPriors
 
@@ -74,7 +74,7 @@ class Mixture:
         order = None if node.settings.order is None else node.settings.order[node.rows]
         known = None if labels is None else labels[node.rows]
         self.node, self.priors = node, node.settings.priors
-        self.data = Observations(node.described.scores, node.subjects, order, known)
+        self.data = Observations.of(node.described.scores, self.priors, node.subjects, order, known)
         self._search = ComponentSearch(self.data, self.priors, node.settings.max_iterations)
 
     @property
@@ -119,7 +119,7 @@ class StrategyDivision:
     def by_size(cls, node: Node, fit: VariationalFit, joined: Integers) -> "StrategyDivision":
         """With the strategies numbered by size, and then by their first trial."""
         division = cls(node, fit, joined)
-        labels = labels_of(division.probability([fit.state.memberships]))[node.row_of]
+        labels = labels_of(division.probability(fit.state.at(None)))[node.row_of]
         first, sizes = np.unique(labels, return_index=True, return_counts=True)[1:]
         return replace(division, joined=np.argsort(np.lexsort((first, -sizes)))[joined])
 
@@ -133,26 +133,23 @@ class StrategyDivision:
         """`(K, strategy)` with a 1 for each component's strategy."""
         return np.eye(self.n_strategies)[self.joined]
 
-    def sample(self, n_draws: int, rng: np.random.Generator) -> list[State]:
-        """One Gibbs chain."""
+    def sample(self, n_draws: int, rngs: list[np.random.Generator], thinning: int = 1) -> State:
+        """The draws of a Gibbs chain for each of `rngs`, one chain after another."""
         fit = self.fit
-        chain = gibbs(fit.data, fit.priors, fit.state, n_draws, n_draws // _DRAWS_PER_WARMUP, rng)
-        return [self.aligned(state) for state, _ in chain]
+        draws = gibbs(fit.data, fit.state, n_draws, n_draws // _DRAWS_PER_WARMUP, rngs, thinning)[0]
+        return self.aligned(draws)
 
-    def aligned(self, state: State) -> State:
-        """A draw with its components numbered as the variational fit's."""
-        shared = self.fit.state.memberships[:, :-1].T @ state.memberships[:, :-1]
-        return state.reordered(linear_sum_assignment(shared, maximize=True)[1])
+    def aligned(self, draws: State) -> State:
+        """The draws, changed so that their components are numbered as the variational fit's."""
+        shared = self.fit.state.memberships[:, :-1].T @ draws.memberships[..., :-1]
+        for i in np.flatnonzero((shared.argmax(axis=2) != np.arange(len(self.joined))).any(axis=1)):
+            draws.at(i).reorder(linear_sum_assignment(shared[i], maximize=True)[1])
+        return draws
 
-    def probability(self, memberships: Iterable[Floats]) -> Floats:
-        """`(row, strategy)` over draws of the memberships, given that a trial is no outlier."""
-        total = sum(draw[:, :-1] for draw in memberships) @ self.grouping + 1e-300
+    def probability(self, draws: State) -> Floats:
+        """`(row, strategy)` over the draws, given that a trial is no outlier."""
+        total = draws.memberships.sum(axis=0)[:, :-1] @ self.grouping + 1e-300
         return np.asarray(total / total.sum(axis=1, keepdims=True))
-
-
-def outliers_in(memberships: Iterable[Floats]) -> Flags:
-    """The rows that are more probably outliers than not."""
-    return np.mean([draw[:, -1] for draw in memberships], axis=0) > 0.5
 
 
 def labels_of(probability: Floats) -> Integers:

@@ -12,7 +12,7 @@ from bayesmotion.inference.model import Method, Model
 from bayesmotion.io.results import settings_of
 from bayesmotion.strategies.description import N_FRAMES
 from bayesmotion.strategies.fit import StrategyProblem
-from bayesmotion.strategies.kernels.conditionals import (
+from bayesmotion.strategies.kernels.state import (
     OUTLIER_FREEDOM,
     SCALE_UNCERTAINTY,
     CovariancePrior,
@@ -59,10 +59,10 @@ def declare_mixture(data: Observations, priors: StrategyPriors, n_components: in
             shares *= share
 
         location = pm.Normal("location", 0, np.sqrt(data.variances), dims=("component", "axis"))
-        precision = spread_and_precision("", CovariancePrior.within(data, priors), "component")
+        precision = spread_and_precision("", data.within, "component")
         mean = pt.zeros((n_trials, 1, 1)) + location
         if data.has_people:
-            between = spread_and_precision("person_", CovariancePrior.between(data, priors))
+            between = spread_and_precision("person_", data.between)
             person = pm.MvNormal("person_effect", 0, tau=between, dims=("person", "axis"))
             interaction = pm.Normal("z_interaction", dims=("person", "component", "axis"))
             interaction *= scale("interaction_sd", priors.interaction)

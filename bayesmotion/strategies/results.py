@@ -9,7 +9,7 @@ from scipy.special import gammaln
 from bayesmotion.arrays import Flags, Floats, Integers
 from bayesmotion.strategies.classifier import Classifier
 from bayesmotion.strategies.growth import Examined, Fork
-from bayesmotion.strategies.kernels.conditionals import SCALE_UNCERTAINTY, choose
+from bayesmotion.strategies.kernels.state import SCALE_UNCERTAINTY
 from bayesmotion.strategies.mixture import Node, StrategyDivision
 from bayesmotion.strategies.novelty import Novelty
 from bayesmotion.strategies.tree import latent_group, leaves_of, tree_group
@@ -28,9 +28,9 @@ def most_draws(division: StrategyDivision, n_chains: int, n_draws: int) -> int:
 
 
 def result_groups(
-    forks: list[Fork], posterior: xr.Dataset, log_likelihoods: Floats, rng: np.random.Generator
+    forks: list[Fork], posterior: xr.Dataset, rng: np.random.Generator
 ) -> dict[str, xr.Dataset]:
-    """Every group by its path, from the tree and the root's `(draw, row)` log likelihoods."""
+    """Every group by its path."""
     root = forks[0].examined
     assert root is not None
     node, study = root.mixture.node, root.mixture.node.settings.study
@@ -51,7 +51,7 @@ def result_groups(
         {
             "description": (
                 ("chain", "draw", "trial"),
-                log_likelihoods[:, by_trial].reshape(*shape, -1),
+                root.draws.log_likelihoods[:, by_trial].reshape(*shape, -1),
             )
         },
         {"chain": posterior["chain"], "draw": posterior["draw"]},
@@ -131,13 +131,19 @@ def _mean_curves(root: Examined, rng: np.random.Generator) -> Floats:
     """
     data, means = root.mixture.data, root.mixture.node.described.state_means
     joined, usual = np.append(root.division.joined, -1), root.labels
-    labels = np.array([joined[choose(state.memberships, rng)] for state in root.states])
+    left = rng.random(root.draws.log_likelihoods.shape)
+    component = np.zeros(left.shape, dtype=np.int64)
+    for probability in root.draws.memberships.transpose(2, 0, 1)[:-1]:
+        left -= probability
+        component += left > 0
+    labels = joined[component]
     curves = []
     for k in range(root.division.n_strategies):
-        member = np.where((labels == k).any(axis=1, keepdims=True), labels == k, usual == k)
-        several = np.ptp(data.person[usual == k]) > 0
-        units = data.person if several else np.arange(len(means))
-        curves.append(np.tensordot(_mean_weights(units, member, rng), means, 1))
+        member = labels == k
+        member[~member.any(axis=1)] = usual == k
+        ever = np.flatnonzero(member.any(axis=0))
+        units = data.person[ever] if np.ptp(data.person[usual == k]) else np.arange(len(ever))
+        curves.append(np.tensordot(_mean_weights(units, member[:, ever], rng), means[ever], 1))
     return np.stack(curves, axis=1)
 
 
@@ -148,7 +154,8 @@ def _mean_weights(units: Integers, member: Flags, rng: np.random.Generator) -> F
     n_units = used.sum(axis=1, keepdims=True)
     weights = used / n_units
     if len(member) > 1:  # a point estimate has no noise
-        noise = used * rng.standard_normal(used.shape)
+        noise = np.zeros(used.shape)
+        noise[used] = rng.standard_normal(n_units.sum())
         noise -= weights * noise.sum(axis=1, keepdims=True)
         weights += noise / np.sqrt(n_units * rng.chisquare(np.maximum(n_units - 1, 1)))
     return member * (weights / np.maximum(sizes, 1))[:, units]
@@ -172,7 +179,7 @@ def _log_prior(root: Examined, posterior: xr.Dataset) -> xr.Dataset:
         if name in posterior:
             logarithm = xr.apply_ufunc(np.log, posterior[name])
             terms[name] = normal(logarithm - np.log(median), sd**2) - logarithm
-    weight, shares = priors.concentration, np.log([state.share for state in root.states])
+    weight, shares = priors.concentration, np.log(root.draws.share)
     dirichlet = (weight - 1) * shares - gammaln(weight)
     dirichlet = dirichlet.sum(axis=1) + gammaln(weight * shares.shape[1])
     totals = xr.Dataset(terms).sum((COMPONENT, "axis"))
@@ -187,7 +194,7 @@ def classifier_group(examined: Examined) -> xr.Dataset:
     usual = usual if usual.any() else ~usual
     people = data.person[usual] if data.has_people else None
     novelty = Novelty.of(node.described.state_means[usual], people).to_dataset()
-    return Classifier.of(examined.division, examined.states).to_dataset().assign(novelty)
+    return Classifier.of(examined.division, examined.draws).to_dataset().assign(novelty)
 
 
 def _node_group(fork: Fork, forks: list[Fork]) -> xr.Dataset:
@@ -207,7 +214,7 @@ def _node_group(fork: Fork, forks: list[Fork]) -> xr.Dataset:
         variables["child_strategy"] = ("outcome", "child"), sides
         coords["child"] = fork.children
         if split is fork.examined and fork.supported and fork.depth:
-            parts.append(Classifier.of(split.division, split.states).to_dataset())
+            parts.append(Classifier.of(split.division, split.draws).to_dataset())
     if (node := fork.node) is not None:
         (scores, axis), study = _main_variation(node), node.settings.study
         change = axis[:, study.scaling.source] * study.scaling.scale

@@ -82,6 +82,16 @@ def test_find_strategies_is_the_fit_of_the_model(trials):
     assert "StrategyMixture" in bm.summary(fit)
 
 
+def test_a_fit_records_how_its_chains_mixed_and_warns_if_they_did_not(trials, found):
+    assert found["fit/converged"] and found["fit/thinning"] == 1
+    assert az.rhat(found, var_names="share")["share"].max() <= found["fit/r_hat"] < 1.05
+    assert "Largest r-hat" in bm.summary(found)
+    study = bm.as_trials(trials, subject=np.arange(30) % 5)
+    with pytest.warns(bm.FitWarning, match="chains disagree"):
+        short = bm.StrategyMixture(2).fit(study, draws=4, **QUIET)
+    assert not short["fit/converged"] and short["fit/thinning"] > 1
+
+
 def test_priors_reach_the_answer(trials, found):
     lenient = bm.find_strategies(trials, priors=bm.StrategyPriors(gap=100), max_depth=1, **QUIET)
     assert found["counts/probability"].sel(n_strategies=2) > 0.8

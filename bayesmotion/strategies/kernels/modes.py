@@ -8,11 +8,13 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import softmax
 
-from bayesmotion.arrays import Floats, Integers
-from bayesmotion.strategies.kernels.conditionals import Observations, normalised, residuals_of
+from bayesmotion.arrays import Flags, Floats, Integers
+from bayesmotion.strategies.kernels.algebra import covariance_roots
 from bayesmotion.strategies.kernels.gibbs import gibbs
-from bayesmotion.strategies.kernels.variational import State, VariationalFit
+from bayesmotion.strategies.kernels.state import Observations, State
+from bayesmotion.strategies.kernels.variational import VariationalFit
 from bayesmotion.strategies.priors import StrategyPriors
 
 _LEAST_DRAWS, _WARMUP = 4, 4  # for each number of components, whose chain starts at its mode
@@ -23,63 +25,82 @@ _NEGLIGIBLE = 0.01  # a number of components that is less probable than this is 
 
 
 def gaps(
-    data: Observations, priors: StrategyPriors, state: State, labels: Integers
+    data: Observations, priors: StrategyPriors, draws: State, labels: Integers
 ) -> tuple[Floats, Floats]:
-    """`(K, K)` distances between the components in SDs, and each component's total SD.
+    """`(draw, K, K)` distances between the components in SDs, and each component's total SD.
 
     A distance is measured along Fisher's discriminant, and is the mean of those in the SDs of
     either component's own trials. These SDs include the interactions, and the spread between
     people as far as different people use the two components.
     """
-    n_components, n_axes = state.location.shape
-    members, pairs = np.eye(n_components + 1)[labels, :-1], np.triu_indices(n_components, 1)
-    caution = priors.gap_caution * np.diag(data.variances)
+    n_draws, n_components, n_axes = draws.location.shape
+    each, pairs = np.arange(n_draws)[:, None], np.triu_indices(n_components, 1)
+    caution, identity = priors.gap_caution * np.diag(data.variances), np.eye(n_axes)
 
-    def covariances(deviations: Floats, weights: Floats) -> Floats:
-        scatter = (deviations * weights.T[:, :, None]).mT @ deviations + caution
-        return scatter / np.maximum(weights.sum(axis=0) - 1, 1)[:, None, None]
+    def covariance(deviations: Floats, weights: Floats) -> Floats:
+        rows = weights.any(axis=0)
+        deviations, weights = deviations[:, rows], weights[:, rows]
+        scatter = (deviations * weights[..., None]).mT @ deviations + caution
+        return scatter / np.maximum(weights.sum(axis=1) - 1, 1)[:, None, None]
 
-    within = covariances(residuals_of(data, state.cells - state.interaction, state.drift), members)
-    sides = [within[side] for side in pairs]
-    pooled = np.linalg.inv(state.precision)[np.array(pairs)].mean(axis=0)
+    residuals = data.scores - draws.location[each, labels % n_components]
     if data.has_people:
-        usage = data.by_person(members) / np.maximum(members.sum(axis=0), 1)  # columns sum to 1
-        n_users = 1 / np.maximum((usage**2).sum(axis=0), 1e-9)
-        people = covariances(state.person - (usage.T @ state.person)[:, None], usage * n_users)
-        different = (1 - np.sqrt(usage.T) @ np.sqrt(usage))[*pairs, None, None] ** 2
-        sides = [within[side] + different * people[side] for side in pairs]
-        pooled += different * np.linalg.inv(state.person_precision)
-        pooled += state.interaction_sd**2 * np.eye(n_axes)
-    pooled += _SHRINKAGE * np.einsum("kaa->k", pooled)[:, None, None] * np.eye(n_axes) / n_axes
-    difference = (state.location[pairs[0]] - state.location[pairs[1]])[..., None]
-    direction = np.linalg.solve(pooled, difference)
-    sds = [np.sqrt(direction.mT @ side @ direction) + 1e-300 for side in sides]
-    distances = np.zeros((n_components, n_components))
-    distances[pairs] = (direction.mT @ difference * (1 / sds[0] + 1 / sds[1]) / 2)[:, 0, 0]
-    return distances + distances.T, np.sqrt(np.einsum("kaa->k", within))
+        residuals -= draws.person[:, data.person]
+    for q, cosine in enumerate(data.cosines.T):
+        residuals -= cosine[:, None] * draws.drift[:, q, data.person]
+    within = np.stack([covariance(residuals, labels == k) for k in range(n_components)], axis=1)
+    own = np.linalg.inv(draws.precision) / 2
+    pooled = own[:, pairs[0]] + own[:, pairs[1]]
+    sides = [within[:, side] for side in pairs]
+    if data.has_people:
+        usage = np.zeros((n_draws, data.n_people, n_components + 1))
+        np.add.at(usage, (each, data.person, labels), 1)
+        usage = usage[..., :-1] / np.maximum(usage[..., :-1].sum(axis=1, keepdims=True), 1)
+        users = usage / np.maximum((usage**2).sum(axis=1, keepdims=True), 1e-9)
+        centres = usage.mT @ draws.person
+        people = np.stack(
+            [
+                covariance(draws.person - centres[:, [k]], users[..., k])
+                for k in range(n_components)
+            ],
+            axis=1,
+        )
+        different = (1 - np.sqrt(usage.mT) @ np.sqrt(usage))[:, *pairs, None, None] ** 2
+        sides = [own + different * people[:, side] for own, side in zip(sides, pairs, strict=True)]
+        pooled += different * np.linalg.inv(draws.person_precision)[:, None]
+        pooled += draws.interaction_sd[:, None, None, None] ** 2 * identity
+    diagonal = np.einsum("...aa->...a", pooled)
+    diagonal += _SHRINKAGE * diagonal.mean(axis=-1, keepdims=True)
+    difference = draws.location[:, pairs[0]] - draws.location[:, pairs[1]]
+    roots = covariance_roots(np.ascontiguousarray(pooled).reshape(-1, n_axes, n_axes))
+    roots = roots.reshape(pooled.shape)
+    direction = np.matvec(roots, np.vecmat(difference, roots))
+    sds = [np.sqrt(np.vecdot(direction, np.matvec(side, direction))) + 1e-300 for side in sides]
+    distances = np.zeros((n_draws, n_components, n_components))
+    distances[:, *pairs] = np.vecdot(direction, difference) * (1 / sds[0] + 1 / sds[1]) / 2
+    return distances + distances.mT, np.sqrt(np.einsum("...aa->...", within))
 
 
 def join_components(
-    data: Observations, priors: StrategyPriors, state: State, labels: Integers, least_gap: float
+    distances: Floats, widths: Floats, used: Flags, least_gap: float, valley: float
 ) -> Integers:
-    """Each component's strategy, numbered from 0. The nearest components join first.
+    """Each component's strategy in one draw, numbered from 0. The nearest components join first.
 
     Two groups stay apart if the link between them is `valley` times as wide as the tightest
     component on either side, since the density along it is then far below that of both.
     """
-    distances, widths = gaps(data, priors, state, labels)
-    strategy = np.arange(len(widths))
-    empty, tightest = np.bincount(labels, minlength=len(widths) + 1)[:-1] == 0, widths.copy()
-    first, second = np.nonzero(np.triu(distances < least_gap, 1) & ~empty & ~empty[:, None])
-    for link in np.argsort(distances[first, second]):
-        a, b = first[link], second[link]
+    strategy, tightest = np.arange(len(widths)), widths.copy()
+    first, second = np.nonzero((distances < least_gap) & used & used[:, None])
+    links = zip(distances[first, second].tolist(), first.tolist(), second.tolist(), strict=True)
+    for _, a, b in sorted(link for link in links if link[1] < link[2]):
         kept, joined = sorted((strategy[a], strategy[b]))
-        if max(widths[a], widths[b]) <= priors.valley * max(tightest[kept], tightest[joined]):
+        limit = valley * max(tightest[kept], tightest[joined])
+        if kept != joined and max(widths[a], widths[b]) <= limit:
             strategy[strategy == joined] = kept
             tightest[kept] = min(tightest[kept], tightest[joined])
-    if not empty.all():  # a component without trials is no strategy, and goes with its nearest
-        strategy[empty] = strategy[~empty][distances[empty][:, ~empty].argmin(axis=1)]
-    return np.unique(strategy * (not empty.all()), return_inverse=True)[1]
+    # A component without trials is no strategy, and goes with its nearest.
+    strategy = strategy[np.where(used, distances, np.inf).argmin(axis=1)]
+    return (np.bincount(strategy) > 0).cumsum()[strategy] - 1
 
 
 @dataclass(frozen=True)
@@ -97,15 +118,18 @@ class Partitions:
     ) -> "Partitions":
         """Sample each plausible number of components, in proportion to its probability."""
         rng = np.random.default_rng(0)  # so that the number of strategies needs no seed
-        probabilities = normalised(np.array([fit.log_posterior for fit in fits]))[0]
+        probabilities = softmax([fit.log_posterior for fit in fits])
         rows = [(probabilities[0], 0, np.zeros(1, int), np.zeros(len(data.scores), int))]
         for number in (1 + np.flatnonzero(probabilities[1:] > _NEGLIGIBLE)).tolist():
             own = max(round(n_draws * probabilities[number]), _LEAST_DRAWS)
-            for state, labels in gibbs(data, priors, fits[number].state, own, _WARMUP, rng):
-                least_gap = priors.gap * rng.lognormal(0, priors.gap_uncertainty)
-                joined = join_components(data, priors, state, labels, least_gap)
+            draws, labels = gibbs(data, fits[number].state, own, _WARMUP, [rng])
+            least_gaps = priors.gap * rng.lognormal(0, priors.gap_uncertainty, own)
+            each = zip(*gaps(data, priors, draws, labels), labels, least_gaps, strict=True)
+            for distances, widths, drawn, least_gap in each:
+                used = np.bincount(drawn, minlength=len(widths) + 1)[:-1] > 0
+                joined = join_components(distances, widths, used, least_gap, priors.valley)
                 weight = probabilities[number] / own
-                rows.append((weight, number, joined, np.append(joined, -1)[labels]))
+                rows.append((weight, number, joined, np.append(joined, -1)[drawn]))
         weights, fit, joins, strategies = zip(*rows, strict=True)
         return cls(np.divide(weights, sum(weights)), np.array(fit), joins, np.array(strategies))
 
@@ -132,5 +156,7 @@ class Partitions:
 
     def dominant(self, groups: Integers) -> Integers:
         """`(draw, group)`: the strategy that holds most of each group's trials."""
-        members, strategies = np.eye(groups.max() + 1)[groups], np.arange(self.labels.max() + 1)
-        return np.array([((row == strategies[:, None]) @ members).argmax(0) for row in self.labels])
+        shape = (len(self.labels), groups.max() + 1, int(self.labels.max(initial=0)) + 2)
+        counts = np.zeros(shape, dtype=np.int64)  # the outliers come last
+        np.add.at(counts, (np.arange(shape[0])[:, None], groups, self.labels), 1)
+        return counts[..., :-1].argmax(axis=2)
