@@ -100,10 +100,8 @@ class StrategyProblem(Problem):
                 break
         r_hat, ess = worst_mixing(identified)
         statistics = {"r_hat": r_hat, "ess_bulk": ess, "converged": not r_hat > _MAX_R_HAT}
-        advice = (
-            f"The chains disagree (r-hat {r_hat:.2f}), so some trials can be grouped in more than "
-            "one way. Raise draws, or ask for fewer strategies."
-        )
+        advice = f"The chains disagree (r-hat {r_hat:.2f}). Raise draws"
+        advice += ", or ask for fewer strategies." if self.n_strategies else "."
         return Inference(
             draws, statistics | {"thinning": thinning}, [advice] * (r_hat > _MAX_R_HAT)
         )

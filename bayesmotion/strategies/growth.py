@@ -9,7 +9,8 @@ from bayesmotion.arrays import Flags, Floats, Integers
 from bayesmotion.inference.threads import map_threads
 from bayesmotion.strategies.kernels.modes import gaps
 from bayesmotion.strategies.kernels.state import State
-from bayesmotion.strategies.mixture import Mixture, Node, StrategyDivision, labels_of
+from bayesmotion.strategies.kernels.sweep import threads_pay
+from bayesmotion.strategies.mixture import Mixture, Node, StrategyDivision
 from bayesmotion.strategies.tree import Branch
 
 _LEAST_FITTED = 6  # distinct trials in a node that is examined for strategies of its own
@@ -45,7 +46,7 @@ class Examined:
     @cached_property
     def labels(self) -> Integers:
         """Each row's strategy."""
-        return labels_of(self.probability)
+        return self.division.labels(self.probability)
 
     @cached_property
     def dominant(self) -> Integers:
@@ -91,14 +92,22 @@ def grow_tree(root: Examined, max_depth: int | None) -> list[Fork]:
             fork.node = Node(settings, fork.members)
         return _children(fork)
 
+    def is_large(fork: Fork) -> bool:
+        people = settings.study.subjects
+        return threads_pay(
+            len(fork.members), people is not None and len(set(people[fork.members])) > 1
+        )
+
     forks, done = [Fork(root.mixture.node.members, node=root.mixture.node, examined=root)], 0
-    while layer := forks[done:]:
-        for fork, children in zip(layer, map_threads(examine, layer), strict=True):
-            for child in children:
-                child.parent, child.depth = done, fork.depth + 1
+    while layer := range(done, done := len(forks)):
+        large = [number for number in layer if is_large(forks[number])]
+        ready = dict(zip(large, map_threads(examine, [forks[n] for n in large]), strict=True))
+        for number in layer:
+            fork = forks[number]
+            for child in ready[number] if number in ready else examine(fork):
+                child.parent, child.depth = number, fork.depth + 1
                 fork.children.append(len(forks))
                 forks.append(child)
-            done += 1
     return forks
 
 

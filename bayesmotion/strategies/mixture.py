@@ -119,7 +119,7 @@ class StrategyDivision:
     def by_size(cls, node: Node, fit: VariationalFit, joined: Integers) -> "StrategyDivision":
         """With the strategies numbered by size, and then by their first trial."""
         division = cls(node, fit, joined)
-        labels = labels_of(division.probability(fit.state.at(None)))[node.row_of]
+        labels = division.labels(division.probability(fit.state.at(None)))[node.row_of]
         first, sizes = np.unique(labels, return_index=True, return_counts=True)[1:]
         return replace(division, joined=np.argsort(np.lexsort((first, -sizes)))[joined])
 
@@ -151,10 +151,15 @@ class StrategyDivision:
         total = draws.memberships.sum(axis=0)[:, :-1] @ self.grouping + 1e-300
         return np.asarray(total / total.sum(axis=1, keepdims=True))
 
+    def labels(self, probability: Floats) -> Integers:
+        """The most probable labelling that leaves each strategy a trial, or two if the fit did.
 
-def labels_of(probability: Floats) -> Integers:
-    """The most probable labelling that leaves no strategy without a trial."""
-    labels, loss = probability.argmax(axis=1), probability.max(axis=1)[:, None] - probability
-    trials, strategies = linear_sum_assignment(loss)
-    labels[trials] = strategies
-    return labels
+        A strategy that was asked for can be empty in most draws, and still has to be described.
+        """
+        labels, loss = probability.argmax(axis=1), probability.max(axis=1)[:, None] - probability
+        sizes = np.bincount(self.joined[self.fit.state.labels], minlength=self.n_strategies)
+        least = sizes.clip(1, 2) if sizes.all() else 1
+        places = np.arange(self.n_strategies).repeat(least)
+        trials, taken = linear_sum_assignment(loss[:, places])
+        labels[trials] = places[taken]
+        return labels

@@ -1,6 +1,7 @@
 """The user's trials as the complete, standardised curves in which strategies are found."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -62,7 +63,7 @@ class Study:
         """Which trials repeat an earlier one."""
         return self.first != np.arange(len(self.first))
 
-    @property
+    @cached_property
     def subjects(self) -> Integers | None:
         """Each trial's person, if a coordinate names them."""
         return subjects_of(self.trials)

@@ -10,6 +10,8 @@ from sklearn.metrics import adjusted_rand_score
 import bayesmotion as bm
 from bayesmotion.trials.container import unpad
 
+pytestmark = pytest.mark.filterwarnings("ignore:The chains disagree")  # they are kept short
+
 
 def find(trials, **options):
     return bm.find_strategies(

@@ -3,6 +3,8 @@ import pytest
 
 import bayesmotion as bm
 
+pytestmark = pytest.mark.filterwarnings("ignore:The chains disagree")  # they are kept short
+
 
 def summary(trials, **options):
     options = {"max_depth": 1, "draws": 20, "random_seed": 0, "progressbar": False} | options

@@ -7,7 +7,7 @@ from bayesmotion.arrays import Integers
 from bayesmotion.inference.threads import map_threads, stop_if_cancelled
 from bayesmotion.strategies.kernels.people import draw_people, swap_within_people
 from bayesmotion.strategies.kernels.state import Assignment, Observations, State
-from bayesmotion.strategies.kernels.sweep import BATCH, Sweeper
+from bayesmotion.strategies.kernels.sweep import BATCH, Sweeper, threads_pay
 
 _SWAP_EVERY = 4  # passes; a swap costs as much as the people's other updates together
 
@@ -48,7 +48,8 @@ def gibbs(
                 rows = slice(chain * n_draws + draw, chain * n_draws + min(draw + batch, n_draws))
                 sweeper.record(packed, draws[rows], labels[rows])
 
-    map_threads(run, range(len(rngs)))
+    each = map_threads if threads_pay(len(data.scores), data.has_people) else map
+    list(each(run, range(len(rngs))))
     return start.views(draws), labels
 
 

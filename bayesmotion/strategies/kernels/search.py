@@ -14,6 +14,7 @@ from bayesmotion.arrays import Floats, Integers
 from bayesmotion.curves.resampling import group_means, spaced
 from bayesmotion.inference.threads import map_threads
 from bayesmotion.strategies.kernels.state import Observations
+from bayesmotion.strategies.kernels.sweep import threads_pay
 from bayesmotion.strategies.kernels.variational import VariationalFit
 from bayesmotion.strategies.priors import StrategyPriors
 
@@ -65,7 +66,8 @@ class ComponentSearch:
             _, first, numbers = np.unique(labels, return_index=True, return_inverse=True)
             distinct[first[numbers].tobytes()] = labels  # the same key under any numbering
         fits = [VariationalFit(self.data, self.priors, s, n_components) for s in distinct.values()]
-        map_threads(lambda fit: fit.run(_SCREENING, _ROUGH), fits)
+        each = map_threads if threads_pay(len(self.data.scores), self.data.has_people) else map
+        fits = list(each(lambda fit: fit.run(_SCREENING, _ROUGH), fits))
         sizes = [np.bincount(fit.state.labels, minlength=n_components).min() for fit in fits]
         allowed = [fit for fit, size in zip(fits, sizes, strict=True) if size >= least_size]
         return max(allowed or fits, key=lambda fit: fit.bound).run(self.max_iterations)

@@ -30,6 +30,11 @@ _UNUSED = np.random.default_rng(0)  # the kernels take a generator also when the
 _NO_RECORD = (np.empty(0), np.empty((0, 0)), np.empty((0, 0), dtype=np.int64))
 
 
+def threads_pay(n_trials: int, has_people: bool) -> bool:
+    """Whether fits of this size gain from threads. Smaller ones mostly wait for Python's lock."""
+    return n_trials >= (400 if has_people else 60)
+
+
 class Sweeper:
     """Updates `state` and `assignment` in place: to draws with `rng`, and else to means."""
 
