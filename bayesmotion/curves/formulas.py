@@ -1,7 +1,7 @@
 """From a formula and the trials' metadata to the columns of a mixed model."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -97,6 +97,15 @@ class FormulaDesign:
 
         terms = self._matrices.common.terms.items()
         return {name: list(map(columns, t.components)) for name, t in terms if name != INTERCEPT}
+
+    def spans(self, parts: Iterable[dict[str, np.ndarray]]) -> bool:
+        """Whether the fixed terms can express the product of some of a term's `components`."""
+        columns = np.ones((len(self.fixed), 1))
+        for part in parts:
+            coded = pd.get_dummies(pd.DataFrame(part)).to_numpy(float)
+            columns = (columns[:, :, None] * coded[:, None]).reshape(len(coded), -1)
+        fitted = self.standardised @ (self.standardised.T @ columns) / len(columns)
+        return bool(np.linalg.norm(columns - fitted) <= 1e-8 * np.linalg.norm(columns))
 
     def varying_within(self, level: Integers) -> list[str]:
         """The fixed terms without their parts that are constant within these levels, as text.

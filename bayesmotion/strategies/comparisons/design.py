@@ -2,18 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import combinations, product
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesmotion.arrays import Floats
-from bayesmotion.curves.formulas import FormulaDesign, table_of
-from bayesmotion.strategies.comparisons.metadata import condition, levels_of
+from bayesmotion.arrays import Flags, Floats, Integers
+from bayesmotion.curves.formulas import FormulaDesign, RandomTerm, table_of
+from bayesmotion.strategies.comparisons.metadata import condition, levels_of, people_of
+from bayesmotion.strategies.comparisons.multilevel import HABIT_SD, SLOPE_SD, Grouping
 from bayesmotion.trials.subjects import subject_name
 
 _MOST_TERMS = 30
+PEOPLE = "subject_sd", "slope_sd"  # the SDs of people's habits and of their responses
 
 
 @dataclass(frozen=True)
@@ -71,29 +73,66 @@ class CentredTerms:
             [settings(*term[0]) if len(term) == 1 else None for term in terms],
         )
 
+    def varying_within(self, level: Integers) -> Flags:
+        """For each term, whether it varies within any of these levels."""
+        first = np.unique(level, return_index=True)[1][level]
+        return (self.matrix != self.matrix[first]).any(axis=0)[1:]
 
-def expanded(
+
+def multilevel_design(
     trials: xr.DataArray, conditions: str | Sequence[str]
-) -> tuple[xr.DataArray, list[str], set[str] | None]:
-    """A formula as a list of conditions, with coordinates for any functions that it calls.
+) -> tuple[CentredTerms, list[Grouping]]:
+    """The terms of a formula or a list of conditions, and which vary between which groups.
 
-    Also returns the conditions in which people differ, if the formula says which.
+    Unless a formula names the people, each has an intercept and every slope that they can have.
     """
-    if not isinstance(conditions, str):
-        return trials, list(conditions), None
-    if conditions in trials.coords:
-        return trials, [conditions], None
-    design, subject = FormulaDesign(conditions, table_of(trials)), subject_name(trials)
-    if others := [term.name for term in design.random if term.factor != subject]:
-        raise ValueError(f"strategy_effects has random terms for people only, and not {others[0]}")
+    random: list[RandomTerm] = []
     products: dict[str, list[str]] = {}
+    if not isinstance(conditions, str):
+        terms = CentredTerms.of(trials, conditions)
+    elif conditions in trials.coords or all(n in trials.coords for n in conditions.split(":")):
+        terms = CentredTerms.of(trials, [conditions])
+    else:
+        design = FormulaDesign(conditions, table_of(trials))
+        random, (columns, products) = design.random, _products(design)
+        listed = list(dict.fromkeys(name for names in products.values() for name in names))
+        terms = CentredTerms.of(trials.assign_coords(columns), listed)
+
+    people, subject = people_of(trials)[0], subject_name(trials)
+    factors = {t.factor: (people if t.factor == subject else t.level, set[str]()) for t in random}
+    for term in random:
+        if (slope := term.name.split("|")[0]) != "1":
+            if slope not in products:
+                raise ValueError(f"{term.name} takes {slope} among the formula's fixed terms")
+            factors[term.factor][1].update(products[slope])
+    if subject is not None and people.any():
+        factors.setdefault(subject, (people, set(terms.conditions)))
+
+    groupings = []
+    for factor, (level, slopes) in sorted(factors.items(), key=lambda item: -item[1][0].max()):
+        names = PEOPLE if factor == subject else (f"sd_{factor}", f"slope_sd_{factor}")
+        groupings.append(Grouping(names[0], HABIT_SD, level, np.zeros(1, dtype=np.int64)))
+        if (varies := terms.varying_within(level) & np.isin(terms.conditions, list(slopes))).any():
+            groupings.append(Grouping(names[1], SLOPE_SD, level, 1 + np.flatnonzero(varies)))
+    return terms, groupings
+
+
+def _products(design: FormulaDesign) -> tuple[dict[str, tuple], dict[str, list[str]]]:
+    """Coordinates for a formula's variables and calls, and each term as products of them.
+
+    An interaction brings the lower terms that its columns span, as `a / x` brings `x`.
+    """
     columns: dict[str, tuple] = {}
+    products: dict[str, list[str]] = {}
     for term, parts in design.components().items():
         columns |= {name: ("trial", v) for part in parts for name, v in part.items()}
-        products[term] = [":".join(names) for names in product(*parts)]
-    slopes = {name for t in design.random for name in products.get(t.name.split("|")[0], [])}
-    listed = [name for names in products.values() for name in names]
-    return trials.assign_coords(columns), listed, slopes if design.random else None
+        lower = (own for size in range(1, len(parts)) for own in combinations(parts, size))
+        products[term] = [
+            ":".join(names)
+            for own in [*filter(design.spans, lower), parts]
+            for names in product(*own)
+        ]
+    return columns, products
 
 
 def _coded(trials: xr.DataArray, name: str) -> tuple[dict[str, Floats], float | None]:

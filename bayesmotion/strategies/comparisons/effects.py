@@ -14,8 +14,8 @@ from bayesmotion.inference.nuts import nuts
 from bayesmotion.inference.running import RandomSeed, progress, resolve_seed
 from bayesmotion.inference.threads import serial_blas
 from bayesmotion.io.results import make_result
-from bayesmotion.strategies.comparisons.design import CentredTerms, expanded
-from bayesmotion.strategies.comparisons.metadata import source_of
+from bayesmotion.strategies.comparisons.design import multilevel_design
+from bayesmotion.strategies.comparisons.metadata import people_of, source_of
 from bayesmotion.strategies.comparisons.multilevel import Choice, Score
 from bayesmotion.strategies.comparisons.nodes import Tree
 from bayesmotion.strategies.comparisons.regression import Regression, Units
@@ -178,12 +178,13 @@ def _regression(
     if n_outliers := tree.member[node or 0].sum() - len(positions):
         notes.append(f"Outlying or duplicate trials left out: {n_outliers}.")
     trials = with_subject(placed_trials(found).isel(trial=positions), subject)
-    trials, listed, slopes = expanded(trials, conditions)
-    problem = Regression(trials, CentredTerms.of(trials, listed), outcome, units, slopes)
-    repeated = problem.subjects is not None and len(problem.subjects) < len(trials)
-    if latent is not None and tree.is_within_subjects and repeated and problem.between_people:
+    terms, groupings = multilevel_design(trials, conditions)
+    people = people_of(trials)[0]
+    between = np.array(terms.terms)[~terms.varying_within(people)]
+    repeated = 0 < people.max() < len(people) - 1
+    if latent is not None and tree.is_within_subjects and repeated and len(between):
         raise ValueError(
-            f"{problem.between_people[0]} differs only between subjects, whose mean postures the "
+            f"{between[0]} differs only between subjects, whose mean postures the "
             "latent space leaves out: use compare_groups"
         )
-    return problem, observed, notes
+    return Regression(trials, terms, outcome, units, groupings), observed, notes

@@ -1,19 +1,18 @@
-"""A regression whose coefficients vary between people, by nested Laplace approximations.
+"""A regression whose coefficients vary between people and groups, by nested Laplace approximations.
 
-Person `s` has the `(column, contrast)` coefficients `coefficient + scale * deviation[s]`. The joint
-mode of such a model sends its scales to zero or infinity. So the coefficients and deviations are
-integrated out for each of many values of the few scales, and those values are weighed.
+The joint mode of such a model sends its SDs to zero or infinity. So the coefficients and their
+deviations are integrated out for each of many values of the few SDs, and those values are weighed.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol
 
 import numpy as np
 from scipy.linalg import helmert
 from scipy.optimize import minimize
-from scipy.sparse import csr_array
+from scipy.sparse import bsr_array, csr_array
+from scipy.sparse.linalg import SuperLU, splu
 from scipy.special import softmax, stdtrit
 from scipy.stats import qmc
 
@@ -22,11 +21,10 @@ from bayesmotion.inference.threads import stop_if_cancelled
 
 # Priors, in log odds between any two strategies or in SDs of a latent variable.
 COEFFICIENT_SD = 2.5  # odds ratios up to about 100 are plausible, and separation stays finite
-SCALE_SD = {  # of half-normals
-    "subject_sd": 2.0,  # some people nearly always make the same choice
-    "slope_sd": 0.5,  # people differ less in their response than in their habit
-    "noise_sd": 1.0,  # the outcome is standardised
-}
+# Of the half-normal priors on SDs.
+HABIT_SD = 2.0  # some people nearly always make the same choice
+SLOPE_SD = 0.5  # people differ less in their response than in their habit
+NOISE_SD = 1.0  # the outcome is standardised
 
 _POINTS = 128  # values of the scales
 _TAILS = 4  # degrees of freedom of the Student's t that proposes their logarithms
@@ -34,20 +32,6 @@ _PROBES = 16  # pairs of opposite draws, that move each Gaussian from the mode t
 _SHIFTS = 2  # such moves
 _NEWTON_STEPS, _TOLERANCE = 100, 1e-6
 _LARGEST = 300  # log odds, whose exponential is still finite
-
-
-class Response(Protocol):
-    """A likelihood of each trial's `(..., trial, contrast)` predictor."""
-
-    @property
-    def n_contrasts(self) -> int:
-        """The length of the predictor."""
-
-    def density(self, predictor: Floats, noise: float) -> tuple[Floats, Floats]:
-        """Each trial's log-likelihood, and its gradient."""
-
-    def information(self, predictor: Floats, noise: float) -> tuple[Floats, Floats]:
-        """Each trial's negative Hessian, and a stand-in for it that is never indefinite."""
 
 
 @dataclass(frozen=True)
@@ -71,12 +55,14 @@ class Choice:
         return odds / np.einsum("...k->...", odds)[..., None]
 
     def density(self, predictor: Floats, noise: float) -> tuple[Floats, Floats]:
+        """Each trial's log-likelihood of a `(..., trial, contrast)` predictor, and its gradient."""
         shares = self.shares(predictor)
         joint = shares * self.evidence
         total = np.maximum(np.einsum("...k->...", joint)[..., None], 1e-300)
         return np.log(total[..., 0]), (joint / total - shares) @ self.basis.T
 
     def information(self, predictor: Floats, noise: float) -> tuple[Floats, Floats]:
+        """Each trial's negative Hessian, and a stand-in for it that is never indefinite."""
         squares = np.einsum("ak,bk->kab", self.basis, self.basis)
 
         def covariance(weights: Floats) -> Floats:
@@ -90,7 +76,7 @@ class Choice:
 
 @dataclass(frozen=True)
 class Score:
-    """A normal outcome that is measured with a known error."""
+    """A normal outcome that is measured with a known error. Its methods are those of `Choice`."""
 
     value: Floats
     error: Floats
@@ -107,61 +93,94 @@ class Score:
 
 
 @dataclass(frozen=True)
+class Grouping:
+    """Coefficients that vary between the levels of a factor, all with one SD."""
+
+    name: str  # of that SD
+    prior_sd: float
+    level: Integers  # (trial,)
+    columns: Integers  # of the design
+
+
+@dataclass(frozen=True)
 class Multilevel:
-    """The model. A *state* is `(..., 1 + person, column, contrast)`: coefficients, deviations."""
+    """The model, whose *state* is `(..., effect, contrast)` and standard normal a priori.
+
+    The effects are each grouping's deviations, then the coefficients. The *scales* are each
+    grouping's SD, then that of a score's noise. Groupings with more levels should come first,
+    which keeps the precision's factor sparse.
+    """
 
     design: Floats  # (trial, column)
-    people: Integers
-    varies: dict[str, Floats]  # for each scale in the model, the columns that it applies to
-    outcome: Response
+    groupings: list[Grouping]
+    outcome: Choice | Score
 
     @cached_property
-    def shape(self) -> tuple[int, int, int]:
+    def prior_sds(self) -> dict[str, float]:
+        """Of each scale, by name."""
+        noise = {"noise_sd": NOISE_SD} if isinstance(self.outcome, Score) else {}
+        return {own.name: own.prior_sd for own in self.groupings} | noise
+
+    @cached_property
+    def sizes(self) -> list[int]:
+        """The number of effects in each grouping, and of coefficients."""
+        return [(level.max() + 1) * len(columns) for level, columns in self._blocks]
+
+    @property
+    def shape(self) -> tuple[int, int]:
         """Of a state."""
-        return 2 + int(self.people.max()), self.design.shape[1], self.outcome.n_contrasts
+        return sum(self.sizes), self.outcome.n_contrasts
 
     @cached_property
-    def _spread_out(self) -> csr_array:
-        """`(trial, person * column)`: the design, with each trial in its person's columns."""
-        n_trials, n_columns = self.design.shape
-        columns = self.people[:, None] * n_columns + np.arange(n_columns)
-        starts = np.arange(n_trials + 1) * n_columns
-        return csr_array((self.design.ravel(), columns.ravel(), starts))
+    def _blocks(self) -> list[tuple[Integers, Integers]]:
+        """Each grouping's levels and columns. The coefficients have one level and every column."""
+        shared = np.zeros(len(self.design), dtype=np.int64), np.arange(self.design.shape[1])
+        return [(own.level, own.columns) for own in self.groupings] + [shared]
 
-    def own(self, state: Floats, scales: Floats) -> Floats:
-        """Each person's `(..., person, column, contrast)` coefficients."""
-        return state[..., :1, :, :] + self._scale(scales)[..., None, :, None] * state[..., 1:, :, :]
+    @cached_property
+    def _entries(self) -> tuple[Integers, Floats]:
+        """`(trial, entry)`: the effects that reach each trial, and what they are multiplied by."""
+        starts = np.cumsum([0, *self.sizes[:-1]])
+        effects = [
+            start + level[:, None] * len(columns) + np.arange(len(columns))
+            for start, (level, columns) in zip(starts, self._blocks, strict=True)
+        ]
+        return np.hstack(effects), np.hstack([self.design[:, own] for _, own in self._blocks])
 
-    def predictor(self, own: Floats) -> Floats:
-        """`(draw, trial, contrast)` from `(draw, person, column, contrast)`."""
-        flat = own.transpose(1, 2, 0, 3).reshape(-1, len(own) * self.shape[2])
-        return (self._spread_out @ flat).reshape(-1, len(own), self.shape[2]).transpose(1, 0, 2)
+    @cached_property
+    def matrix(self) -> csr_array:
+        """`(trial, effect)`."""
+        return _sparse_rows(*self._entries)
+
+    def sds(self, scales: Floats) -> Floats:
+        """`(effect, 1)`: what turns a state into effects."""
+        return np.repeat([*scales[: len(self.groupings)], COEFFICIENT_SD], self.sizes)[:, None]
+
+    def predictor(self, effects: Floats) -> Floats:
+        """`(draw, trial, contrast)` from `(draw, effect, contrast)`."""
+        return _times(self.matrix, effects)
 
     def noise(self, scales: Floats) -> float:
         """The outcome's own scale, if it has one."""
-        return float(dict(zip(self.varies, scales, strict=True)).get("noise_sd", 0.0))
+        return float(scales[len(self.groupings) :].sum())
 
     def log_density(self, states: Floats, scales: Floats) -> tuple[Floats, Floats]:
         """Of each of several states given the scales, up to a constant, and its gradient."""
-        predictor = self.predictor(self.own(states, scales))
-        values, slopes = self.outcome.density(predictor, self.noise(scales))
-        pull = self._spread_out.T @ slopes.transpose(1, 0, 2).reshape(len(self.design), -1)
-        pull = pull.reshape(-1, self.shape[1], len(states), self.shape[2]).transpose(2, 0, 1, 3)
-        prior = -states
-        prior[:, 0] /= COEFFICIENT_SD**2
-        gradient = np.concatenate([pull.sum(1)[:, None], self._scale(scales)[:, None] * pull], 1)
-        return values.sum(axis=1) + (prior * states).sum(axis=(1, 2, 3)) / 2, gradient + prior
+        sds = self.sds(scales)
+        values, slopes = self.outcome.density(self.predictor(sds * states), self.noise(scales))
+        gradient = sds * _times(self.matrix.T, slopes) - states
+        return values.sum(axis=1) - (states**2).sum(axis=(1, 2)) / 2, gradient
 
     def log_prior(self, scales: Floats) -> float:
         """Of the scales, up to a constant."""
-        return -float(((scales / [SCALE_SD[name] for name in self.varies]) ** 2).sum()) / 2
+        return -float(((scales / list(self.prior_sds.values())) ** 2).sum()) / 2
 
     def conditional(self, scales: Floats, start: Floats) -> "Gaussian":
         """The Laplace approximation given the scales, by Newton's method."""
         state = start
         (value,), (gradient,) = self.log_density(state[None], scales)
         for _ in range(_NEWTON_STEPS):
-            predictor = self.predictor(self.own(state[None], scales))[0]
+            predictor = self.predictor(self.sds(scales) * state[None])[0]
             exact, stand_in = self.outcome.information(predictor, self.noise(scales))
             try:
                 gaussian = self._gaussian(state, value, exact, scales)
@@ -179,7 +198,7 @@ class Multilevel:
         self, n_draws: int, rng: np.random.Generator, advance: Callable[[float], None]
     ) -> tuple[Floats, Floats, float]:
         """Draws of the state and of the scales, and the effective number of the scales' values."""
-        latest = self.conditional(np.ones(len(self.varies)), np.zeros(self.shape))
+        latest = self.conditional(np.ones(len(self.prior_sds)), np.zeros(self.shape))
 
         def marginal(log_scales: Floats) -> float:
             nonlocal latest
@@ -188,7 +207,7 @@ class Multilevel:
             latest = self.conditional(scales, latest.mode)
             return latest.log_volume + self.log_prior(scales) + log_scales.sum()
 
-        points, log_weights = _proposals(marginal, len(self.varies), rng)
+        points, log_weights = _proposals(marginal, len(self.prior_sds), rng)
         gaussians = []
         for i, point in enumerate(points):
             log_weights[i] += marginal(point)
@@ -215,7 +234,7 @@ class Multilevel:
             probes = np.concatenate([probes, -probes])
             gradients = self.log_density(gaussian.mode + probes, scales)[1]
             mean = gaussian.mode + gaussian.solve(gradients.mean(axis=0))
-            predictors = self.predictor(self.own(mean + probes, scales))
+            predictors = self.predictor(self.sds(scales) * (mean + probes))
             weight = self.outcome.information(predictors, self.noise(scales))[0].mean(axis=0)
             try:
                 gaussian = self._gaussian(mean, np.nan, weight, scales)
@@ -223,51 +242,56 @@ class Multilevel:
                 gaussian = replace(gaussian, mode=mean)
         return gaussian
 
-    def _scale(self, scales: Floats) -> Floats:
-        return scales @ np.reshape(list(self.varies.values()), (-1, self.shape[1]))
+    @cached_property
+    def _pairs(self) -> tuple[Integers, Integers, csr_array]:
+        """The pairs of effects that share a trial, and their `(pair, trial)` products."""
+        (effects, values), n = self._entries, len(self.design)
+        codes = (effects[:, :, None] * self.shape[0] + effects[:, None]).reshape(n, -1)
+        pairs, pair = np.unique(codes, return_inverse=True)
+        products = _sparse_rows(pair, (values[:, :, None] * values[:, None]).reshape(n, -1))
+        return *np.divmod(pairs, self.shape[0]), products.T.tocsr()
 
     def _gaussian(self, state: Floats, value: float, weight: Floats, scales: Floats) -> "Gaussian":
-        _, n_columns, n_contrasts = self.shape
-        size = n_columns * n_contrasts
-        terms = (weight[:, :, None] * self.design[:, None, :, None]).reshape(len(weight), -1)
-        each = (self._spread_out.T @ terms).reshape(-1, size, size)
-        scale = np.repeat(self._scale(scales), n_contrasts)
-        lower = np.linalg.cholesky(scale[:, None] * each * scale + np.eye(size))
-        within = np.linalg.inv(lower)
-        coupling = within @ (scale[:, None] * each)
-        shared = (each - coupling.mT @ coupling).sum(axis=0) + np.eye(size) / COEFFICIENT_SD**2
-        between = np.linalg.inv(np.linalg.cholesky(shared))
-        log_volume = value + np.log(np.einsum("sii->si", within)).sum()
-        return Gaussian(
-            state, log_volume + np.log(np.diag(between)).sum(), between, within, coupling
-        )
+        (first, second, products), sds = self._pairs, self.sds(scales)
+        blocks = sds[first] * sds[second] * (products @ weight.reshape(len(weight), -1))
+        blocks = blocks.reshape(-1, *weight.shape[1:])
+        blocks[first == second] += np.eye(weight.shape[1])
+        starts = np.searchsorted(first, np.arange(len(sds) + 1))
+        precision = bsr_array((blocks, second, starts)).tocsc()
+        factor = splu(precision, "NATURAL", diag_pivot_thresh=0, options={"SymmetricMode": True})
+        if not ((pivots := factor.U.diagonal()) > 0).all():
+            raise np.linalg.LinAlgError("the precision is not positive definite")
+        return Gaussian(state, value - np.log(pivots).sum() / 2, factor, pivots)
+
+
+def _sparse_rows(columns: Integers, values: Floats) -> csr_array:
+    starts = np.arange(len(values) + 1) * values.shape[1]
+    return csr_array((values.ravel(), columns.ravel(), starts))
+
+
+def _times(matrix: csr_array, values: Floats) -> Floats:
+    """A sparse matrix times each of `(draw, row, contrast)` values."""
+    product = matrix @ values.transpose(1, 0, 2).reshape(values.shape[1], -1)
+    return product.reshape(-1, len(values), values.shape[2]).transpose(1, 0, 2)
 
 
 @dataclass(frozen=True)
 class Gaussian:
-    """A Gaussian over states. People are independent given the coefficients, so cost is linear."""
+    """A Gaussian over states, whose sparse precision is `L diag(pivots) L'`."""
 
     mode: Floats
     log_volume: float
-    between: Floats  # inverse Cholesky factor of the coefficients' marginal precision
-    within: Floats  # (person, ...) the same for each person's deviations, given the coefficients
-    coupling: Floats
-
-    def _colour(self, white: Floats) -> Floats:
-        shared = white[..., :1, :] @ self.between
-        own = np.vecmat(white[..., 1:, :] - np.matvec(self.coupling, shared), self.within)
-        return np.concatenate([shared, own], axis=-2).reshape(*white.shape[:-2], *self.mode.shape)
+    factor: SuperLU
+    pivots: Floats
 
     def deviations(self, n_draws: int, rng: np.random.Generator) -> Floats:
         """Draws around zero."""
-        return self._colour(rng.standard_normal((n_draws, len(self.mode), len(self.between))))
+        white = rng.standard_normal((n_draws, self.mode.size)) * np.sqrt(self.pivots)
+        return self.factor.solve(self.factor.L @ white.T).T.reshape(n_draws, *self.mode.shape)
 
     def solve(self, gradient: Floats) -> Floats:
         """The covariance times a gradient."""
-        flat = gradient.reshape(len(gradient), -1)
-        own = np.matvec(self.within, flat[1:])
-        shared = self.between @ (flat[0] - np.vecmat(own, self.coupling).sum(axis=0))
-        return self._colour(np.vstack([shared, own]))
+        return self.factor.solve(gradient.ravel()).reshape(gradient.shape)
 
 
 def _proposals(
@@ -287,5 +311,5 @@ def _proposals(
     ]
     spread = step / np.sqrt(np.maximum(drops, step**2))
     white = stdtrit(_TAILS, qmc.Sobol(size, rng=rng).random(_POINTS))
-    points = np.minimum(best.x + spread * white, np.log(10 * max(SCALE_SD.values())))
+    points = np.minimum(best.x + spread * white, np.log(10 * HABIT_SD))
     return points, (_TAILS + 1) / 2 * np.log1p(white**2 / _TAILS).sum(axis=1)

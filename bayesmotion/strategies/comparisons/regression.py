@@ -1,7 +1,7 @@
 """The PyMC model of `strategy_effects`, and its draws as the user sees them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,12 +10,11 @@ import xarray as xr
 from bayesmotion.arrays import Floats
 from bayesmotion.inference.problem import Inference, Mode, Problem
 from bayesmotion.inference.supports import Point
-from bayesmotion.strategies.comparisons.design import CentredTerms
-from bayesmotion.strategies.comparisons.metadata import people_of
+from bayesmotion.strategies.comparisons.design import PEOPLE, CentredTerms
 from bayesmotion.strategies.comparisons.multilevel import (
     COEFFICIENT_SD,
-    SCALE_SD,
     Choice,
+    Grouping,
     Multilevel,
     Score,
 )
@@ -47,38 +46,34 @@ class Regression(Problem):
         design: CentredTerms,
         outcome: Choice | Score,
         units: Units,
-        slopes: set[str] | None = None,
+        groupings: list[Grouping],
     ) -> None:
         super().__init__(trials)
         self.design, self.outcome, self.units = design, outcome, units
-        people, matrix = people_of(trials)[0], design.matrix
-        first = np.unique(people, return_index=True)[1]
-        self.subjects = trials[subject_name(trials)].values[first] if len(first) > 1 else None
-        within, varies = (matrix != matrix[first[people]]).any(axis=0), {}
-        self.between_people = np.array(design.terms)[~within[1:]].tolist()
-        if self.subjects is not None:
-            varies["subject_sd"] = np.eye(matrix.shape[1])[0]
-            wanted = [False, *(slopes is None or name in slopes for name in design.conditions)]
-            if (within & wanted).any():
-                varies["slope_sd"] = 1.0 * (within & wanted)
-        if isinstance(outcome, Score):
-            varies["noise_sd"] = np.zeros(matrix.shape[1])
-        self.multilevel = Multilevel(matrix, people, varies, outcome)
+        self.multilevel = Multilevel(design.matrix, groupings, outcome)
+        self.subjects = None
+        for own in groupings:
+            if own.name in PEOPLE:
+                first = np.unique(own.level, return_index=True)[1]
+                self.subjects = trials[subject_name(trials)].values[first]
 
     def declare(self) -> "pm.Model":
         import pymc as pm
         import pytensor.tensor as pt
 
         multilevel, outcome = self.multilevel, self.outcome
-        n_people, *shape = multilevel.shape[0] - 1, *multilevel.shape[1:]
+        n_columns, n_contrasts = multilevel.design.shape[1], outcome.n_contrasts
         with pm.Model() as model:
-            scales = {name: pm.HalfNormal(name, SCALE_SD[name]) for name in multilevel.varies}
-            own = pm.Normal("coefficient", 0, COEFFICIENT_SD, shape=shape)[None]
-            if self.subjects is not None:
-                scale = pt.stack(list(scales.values())) @ np.array([*multilevel.varies.values()])
-                deviation = pm.Normal("deviation", shape=(n_people, *shape))
-                own = (own + scale[:, None] * deviation)[multilevel.people]
-            predictor = (pm.Data("design", multilevel.design)[:, :, None] * own).sum(axis=1)
+            scales = {name: pm.HalfNormal(name, sd) for name, sd in multilevel.prior_sds.items()}
+            design = pm.Data("design", multilevel.design)
+            coefficient = pm.Normal(
+                "coefficient", 0, COEFFICIENT_SD, shape=(n_columns, n_contrasts)
+            )
+            predictor = design @ coefficient
+            for own in multilevel.groupings:
+                shape = own.level.max() + 1, len(own.columns), n_contrasts
+                deviation = scales[own.name] * pm.Normal(_deviation(own), shape=shape)
+                predictor += (design[:, own.columns, None] * deviation[own.level]).sum(axis=1)
             if isinstance(outcome, Score):
                 spread = pt.sqrt(scales["noise_sd"] ** 2 + outcome.error**2)
                 pm.Normal("score", predictor[:, 0], spread, observed=outcome.value)
@@ -90,10 +85,11 @@ class Regression(Problem):
 
     def find_mode(self, rng: np.random.Generator, advance: Callable[[float], None]) -> Mode:
         """A start for NUTS: beside the mode given the scales, since it refuses a zero gradient."""
-        scales = np.array([SCALE_SD[name] for name in self.multilevel.varies])
+        scales = np.array(list(self.multilevel.prior_sds.values()))
         gaussian = self.multilevel.conditional(scales, np.zeros(self.multilevel.shape))
         state = gaussian.mode + 0.1 * gaussian.deviations(1, rng)[0]
-        return Mode(self.point(state, scales), np.nan, state[0].size, len(self.trials), True)
+        point = self.point(state, scales)
+        return Mode(point, np.nan, point["coefficient"].size, len(self.trials), True)
 
     def nuts_options(self) -> dict[str, Any]:
         # Many trials a person tie the intercept to the deviations, along a few directions.
@@ -105,24 +101,29 @@ class Regression(Problem):
         """Independent draws from the nested Laplace approximation."""
         states, scales, n_points = self.multilevel.sample(shape[0] * shape[1], rng, advance)
         draws = self.point(*(a.reshape(*shape, *a.shape[1:]) for a in (states, scales)))
-        poor = bool(self.multilevel.varies) and not n_points >= _LEAST_POINTS
+        poor = bool(self.multilevel.prior_sds) and not n_points >= _LEAST_POINTS
         advice = ['The approximation integrates the SDs poorly. Use method="nuts".'] * poor
         return Inference(draws, {"scale_ess": n_points, "converged": not poor}, advice)
 
     def point(self, state: Floats, scales: Floats) -> Point:
         """A state and scales of the fast fit, as values of the PyMC model's variables."""
-        point = {name: scales[..., i] for i, name in enumerate(self.multilevel.varies)}
-        point["coefficient"] = state[..., 0, :, :]
-        return point if self.subjects is None else point | {"deviation": state[..., 1:, :, :]}
+        multilevel = self.multilevel
+        point = {name: scales[..., i] for i, name in enumerate(multilevel.prior_sds)}
+        *deviations, shared = np.split(state, np.cumsum(multilevel.sizes)[:-1], axis=-2)
+        for own, values in zip(multilevel.groupings, deviations, strict=True):
+            shape = *state.shape[:-2], -1, len(own.columns), state.shape[-1]
+            point[_deviation(own)] = values.reshape(shape)
+        return point | {"coefficient": COEFFICIENT_SD * shared}
 
-    def _own(self, draws: Point) -> Floats:
-        """`(chain, draw, person, column, contrast)` coefficients."""
-        own = draws["coefficient"][:, :, None]
-        if self.subjects is None:
-            return own
-        varies = self.multilevel.varies.items()
-        scale = sum(draws[name][..., None] * columns for name, columns in varies)
-        return own + np.asarray(scale)[:, :, None, :, None] * draws["deviation"]
+    def _deviations(self, draws: Point, own: Grouping) -> Floats:
+        """`(chain, draw, level, column, contrast)`."""
+        return draws[own.name][..., None, None, None] * draws[_deviation(own)]
+
+    def _effects(self, draws: Point) -> Floats:
+        """`(chain * draw, effect, contrast)`."""
+        parts = [self._deviations(draws, own) for own in self.multilevel.groupings]
+        shape = np.prod(draws["coefficient"].shape[:2]), -1, self.outcome.n_contrasts
+        return np.hstack([part.reshape(shape) for part in [*parts, draws["coefficient"]]])
 
     def posterior(self, draws: Point) -> xr.Dataset:
         design, units = self.design, self.units
@@ -136,9 +137,13 @@ class Regression(Problem):
         variables = {
             "effect": ((*lead, "term", "strategy"), shared[:, :, 1:] / design.step[:, None]),
             "intercept": ((*lead, "strategy"), shared[:, :, 0] + units.centre),
-        } | {name: (lead, draws[name] * units.scale) for name in self.multilevel.varies}
+        } | {name: (lead, draws[name] * units.scale) for name in self.multilevel.prior_sds}
         if self.subjects is not None:
-            own, coords["subject"] = self._own(draws) @ report, self.subjects
+            coords["subject"] = self.subjects
+            own = np.repeat(shared[:, :, None], len(self.subjects), axis=2)
+            for grouping in self.multilevel.groupings:
+                if grouping.name in PEOPLE:
+                    own[..., grouping.columns, :] += self._deviations(draws, grouping) @ report
             variables["subject_intercept"] = (
                 (*lead, "subject", "strategy"),
                 own[..., 0, :] + units.centre,
@@ -155,12 +160,11 @@ class Regression(Problem):
     def share_changes(self, draws: Point) -> xr.Dataset:
         """What each term adds to each strategy's share of these people's trials."""
         assert isinstance(self.outcome, Choice)
-        own, outcome, people = self._own(draws), self.outcome, self.multilevel.people
-        flat = own.reshape(-1, *own.shape[2:])
+        outcome, flat = self.outcome, self._effects(draws)
         batches = np.split(flat, range(_BATCH, len(flat), _BATCH))
 
         def shares(matrix: Floats) -> Floats:
-            predictors = map(Multilevel(matrix, people, {}, outcome).predictor, batches)
+            predictors = map(replace(self.multilevel, design=matrix).predictor, batches)
             return np.concatenate([outcome.shares(p).mean(axis=1) for p in predictors])
 
         terms, changes = [], []
@@ -169,7 +173,7 @@ class Regression(Problem):
                 terms.append(term)
                 changes.append(shares(settings[1]) - shares(settings[0]))
         n_strategies = self.outcome.evidence.shape[1]
-        values = np.reshape(changes, (len(terms), *own.shape[:2], n_strategies))
+        values = np.reshape(changes, (len(terms), *draws["coefficient"].shape[:2], n_strategies))
         return xr.Dataset(
             {"share_change": (("chain", "draw", "term", "strategy"), np.moveaxis(values, 0, 2))},
             {"term": terms, "strategy": np.arange(n_strategies)},
@@ -177,13 +181,17 @@ class Regression(Problem):
 
     def log_likelihood(self, draws: Point) -> Floats:
         """`(chain, draw, trial)`, given each person's coefficients."""
-        own = self._own(draws)
-        predictors = self.multilevel.predictor(own.reshape(-1, *own.shape[2:]))
+        predictors = self.multilevel.predictor(self._effects(draws))
         noises = np.ravel(draws.get("noise_sd", np.zeros(len(predictors))))
         values = [self.outcome.density(*pair)[0] for pair in zip(predictors, noises, strict=True)]
-        return np.reshape(values, (*own.shape[:2], -1)) - np.log(self.units.scale)
+        return np.reshape(values, (*draws["coefficient"].shape[:2], -1)) - np.log(self.units.scale)
 
     def replicates(self, simulated: Point) -> xr.Dataset:
         """Scores on the latent's own scale. A choice is not observed, and has none."""
         dims, units = ("chain", "draw", "trial"), self.units
         return xr.Dataset({n: (dims, units.centre + units.scale * v) for n, v in simulated.items()})
+
+
+def _deviation(grouping: Grouping) -> str:
+    """The name of its standardised deviations in the PyMC model."""
+    return grouping.name.replace("sd", "deviation", 1)

@@ -12,9 +12,9 @@ from bayesmotion.trials.subjects import scope_notes
 
 _METHODS = {"laplace": "nested Laplace approximations", "nuts": "NUTS"}
 _SCALES = {
-    "subject_sd": "between subjects' habits",
-    "slope_sd": "between subjects' responses",
-    "noise_sd": "between trials",
+    "subject_sd": "subjects' habits",
+    "slope_sd": "subjects' responses",
+    "noise_sd": "trials",
 }
 
 
@@ -46,12 +46,20 @@ def describe(result: xr.DataTree) -> str:
         for term in posterior["term"].values:
             rows.append([str(term), *_cells(posterior["effect"].sel(term=term))])
     scales = [
-        f"SD {meaning}: {_interval(posterior[name])}"
-        for name, meaning in _SCALES.items()
-        if name in posterior
+        f"SD between {meaning}: {_interval(posterior[name])}"
+        for name in map(str, posterior)
+        if (meaning := _varying(name))
     ]
     rest = scales + diagnostics(group(result, "fit"))
     return "\n".join([*lines, *table(rows), *[""] * bool(rest), *rest])
+
+
+def _varying(name: str) -> str | None:
+    """What a variable of the posterior is the SD between, if it is one."""
+    for prefix, what in ("sd_", "the levels of"), ("slope_sd_", "the responses in each"):
+        if name.startswith(prefix):
+            return f"{what} {name.removeprefix(prefix)}"
+    return _SCALES.get(name)
 
 
 def _cells(draws: xr.DataArray) -> list[str]:

@@ -106,15 +106,17 @@ def test_nuts_agrees_with_the_approximation():
     assert "by NUTS" in describe(sampled) and "diverging" in sampled["sample_stats"]
 
 
-@pytest.mark.parametrize("latent", [None, 0])
-def test_the_fast_density_is_the_pymc_models(found, latent):
+@pytest.mark.parametrize(
+    ("formula", "latent"), [("stance", None), ("stance", 0), ("stance + (1 | n_frames)", None)]
+)
+def test_the_fast_density_is_the_pymc_models(found, formula, latent):
     from pymc.model.transform.conditioning import remove_value_transforms
 
-    problem = _regression(found, ["stance"], latent, None, 0)[0]
+    problem = _regression(found, formula, latent, None, 0)[0]
     logp = remove_value_transforms(problem.declare()).compile_logp(mode="FAST_COMPILE")
     fast, rng, gaps = problem.multilevel, np.random.default_rng(0), []
     for _ in range(3):
-        state, scales = rng.normal(size=fast.shape), rng.uniform(0.3, 2, len(fast.varies))
+        state, scales = rng.normal(size=fast.shape), rng.uniform(0.3, 2, len(fast.prior_sds))
         own = fast.log_density(state[None], scales)[0][0] + fast.log_prior(scales)
         gaps.append(logp(problem.point(state, scales)) - own)
     assert np.ptp(gaps) < 1e-7
@@ -171,5 +173,25 @@ def test_a_formula_gives_its_terms_and_says_which_slopes_vary(found):
     habits = bm.strategy_effects(found, "stance + log(leg_scale) + (1 | subject)", **options)
     assert "slope_sd" in full and "slope_sd" not in habits["posterior"]
     assert habits["posterior"]["term"].values[-1] == "log(leg_scale)"
-    with pytest.raises(ValueError, match="for people only"):
-        bm.strategy_effects(found, "leg_scale + (1 | stance)")
+    with pytest.raises(ValueError, match="takes leg_scale among"):
+        bm.strategy_effects(found, "stance + (1 + leg_scale | subject)")
+
+
+def test_a_condition_that_is_set_for_whole_sessions_is_judged_against_sessions():
+    rng, session, item = np.random.default_rng(5), np.arange(960) // 40, np.arange(960) % 10
+    odds = rng.normal(0, 1.5, 24)[session] + rng.normal(0, 1, 10)[item]
+    labels = {"subject": session // 4, "session": session % 4, "item": item, "tired": session % 2}
+    result = result_of(np.eye(2)[1 * (rng.random(960) < expit(odds))], **labels)
+    naive = fit(result, "tired + (1 | subject)")["posterior"]
+    full = fit(result, "tired + (1 | subject / session) + (1 | item)")
+    assert full["posterior/effect"].std() > 2.5 * naive["effect"].std()
+    for name, truth in ("sd_subject:session", 1.5), ("sd_item", 1):
+        assert (
+            full["posterior"][name].quantile(0.02) < truth < full["posterior"][name].quantile(0.98)
+        )
+    assert "SD between the levels of item" in describe(full)
+
+
+def test_a_nested_slope_brings_its_average(three):
+    nested, crossed = (fit(three, f"C(brace) {sign} mass")["posterior/effect"] for sign in "/*")
+    xr.testing.assert_allclose(nested, crossed)
