@@ -4,14 +4,16 @@ from functools import cache
 
 import numpy as np
 from scipy.interpolate import BSpline
+from scipy.linalg import orth
 from scipy.ndimage import gaussian_filter1d, uniform_filter1d
 
-from bayesmotion.arrays import Floats, Integers
+from bayesmotion.arrays import Flags, Floats, Integers
 from bayesmotion.curves.resampling import fill_gaps
 
 _BASIS_SIZES = (10, 14, 20, 28, 40, 56)  # of the splines that are tried
 _FINEST = 0.7  # of the phases: what a spline of this size misses measures the white noise
 _WHITE = 1.25  # times that noise is the most that smoothing may remove from the trials
+_PEAK_WIDTHS = np.array([0.5, 1.0, 2.0])  # SDs in phases, of the peaks that a spline may miss
 _WARP_SIZE = 6  # cosines in a warp's log speed
 _BLURS = (0.12, 0.06, 0.03, 0.01)  # of the movement: broad ones first, to reach distant peaks
 _WARP_ITERATIONS = 5  # at each blur
@@ -53,34 +55,61 @@ def _spline_basis(n_phases: int, size: int, cyclic: bool) -> Floats:
     return np.linalg.qr(basis[:, :size])[0]
 
 
+@cache
+def _peaks(n_phases: int, size: int, cyclic: bool) -> tuple[Floats, Flags]:
+    """`(phase, peak)`: what the splines miss of narrow peaks at length 1, and where each lies."""
+    distance = np.subtract.outer(np.arange(n_phases), np.arange(n_phases))
+    in_sds = np.hstack([distance / width for width in _PEAK_WIDTHS])
+    basis, peaks = _spline_basis(n_phases, size, cyclic), np.exp(-(in_sds**2) / 2)
+    missed = peaks - basis @ (basis.T @ peaks)
+    return missed / np.linalg.norm(missed, axis=0), np.abs(in_sds) <= 3
+
+
 def smoothed(curves: Floats, cyclic: bool) -> tuple[Floats, Integers]:
-    """Curves on each channel's best spline basis, and that basis' size. Gaps stay gaps.
+    """Curves without their white noise, and the size of each channel's basis. Gaps stay gaps."""
+    result, sizes = fill_gaps(curves, curves), np.full(curves.shape[2], curves.shape[1])
+    for c in range(curves.shape[2]):
+        if (basis := _best_basis(np.ascontiguousarray(result[..., c]), cyclic)) is not None:
+            result[..., c], sizes[c] = result[..., c] @ basis @ basis.T, basis.shape[1]
+    return np.where(np.isnan(curves), np.nan, result), sizes
 
-    A basis must miss nothing of the trials but white noise. Among those, Akaike's criterion for
-    the mean curve chooses. So a sharp peak, or smooth noise, leaves a channel as it is.
+
+def _best_basis(curves: Floats, cyclic: bool) -> Floats | None:
+    """For one channel's `(trial, phase)` curves: splines, and the single phases of any sharp peak.
+
+    A basis must miss nothing of the trials but white noise. Akaike's criterion for the mean curve
+    chooses among such bases, and `None` if it is better not to smooth.
     """
-    n, n_phases, n_channels = curves.shape
-    result, chosen = curves.copy(), np.full(n_channels, n_phases)
+    n, n_phases = curves.shape
     finest = int(_FINEST * n_phases)
-    if finest <= _BASIS_SIZES[0]:
-        return result, chosen
-    gaps, curves = np.isnan(curves), fill_gaps(curves, curves)
+    sizes = [size for size in _BASIS_SIZES if size < finest]
+    if not sizes:
+        return None
+    mean = curves.mean(axis=0)
+    # `rows' rows` is the trials' covariance, in no more rows than phases.
+    rows = np.linalg.qr(curves - mean, mode="r") / np.sqrt(max(n - 1, 1))
 
-    def missed(size: int) -> tuple[Floats, Floats, Floats]:
-        basis = _spline_basis(n_phases, size, cyclic)
-        fitted = basis @ (basis.T @ curves)
-        rest = curves - fitted
-        noise = rest.var(axis=0, ddof=1).sum(axis=0) / (n_phases - size) + 1e-30
-        return fitted, noise, n * (rest.mean(axis=0) ** 2).sum(axis=0)
+    def noise_beyond(basis: Floats) -> float:
+        return ((rows - rows @ basis @ basis.T) ** 2).sum() / (n_phases - basis.shape[1]) + 1e-30
 
-    white, best = missed(finest)[1], np.zeros(n_channels)
-    for size in (size for size in _BASIS_SIZES if size < finest):
-        fitted, noise, mean_error = missed(size)
-        criterion = mean_error / noise - 2 * (n_phases - size)
-        better = (criterion < best) & (noise < _WHITE * white)
-        result[..., better], chosen[better] = fitted[..., better], size
-        best[better] = criterion[better]
-    return np.where(gaps, np.nan, result), chosen
+    white = noise_beyond(_spline_basis(n_phases, finest, cyclic))
+    best, least = None, 0.0
+    for size in reversed(sizes):
+        basis, (peaks, near) = _spline_basis(n_phases, size, cyclic), _peaks(n_phases, size, cyclic)
+        # A peak's log likelihood ratio, from the mean curve and from the trials' spread, must pay
+        # for its place among all peaks and, as in Schwarz's criterion, for its height.
+        spread = np.maximum(((rows @ peaks) ** 2).sum(axis=0) / white, 1)
+        gain = n * (mean @ peaks) ** 2 / white + (n - 1) * (spread - 1 - np.log(spread))
+        sharp = near[:, gain / 2 > np.log(peaks.shape[1] * np.sqrt(n))].any(axis=1)
+        if size + sharp.sum() >= finest:
+            break
+        if sharp.any():
+            basis = orth(np.c_[basis, np.eye(n_phases)[:, sharp]])
+        noise, error = noise_beyond(basis), n * ((mean - mean @ basis @ basis.T) ** 2).sum()
+        criterion = error / noise - 2 * (n_phases - basis.shape[1])
+        if criterion < least and noise < _WHITE * white:
+            best, least = basis, criterion
+    return best
 
 
 def warps(curves: Floats, cyclic: bool) -> Floats:

@@ -132,6 +132,15 @@ def test_white_noise_is_smoothed_away_and_an_impact_peak_is_not():
     assert np.diff(estimate[:, 0]).std() < 0.005 and estimate[8, 1] == pytest.approx(0.5, abs=0.05)
 
 
+def test_a_peak_that_only_the_mean_shows_keeps_its_height():
+    rng, phase, hard = np.random.default_rng(0), np.linspace(0, 1, 101), np.arange(40) % 2
+    peak = np.outer(2 * hard, np.exp(-(((phase - 0.2) / 0.008) ** 2)))
+    values = (5 * np.sin(3 * phase) + peak)[..., None] + rng.normal(size=(40, 101, 20))
+    effects = bm.regress(bm.as_trials(values, hard=hard), "hard", draws=2, loo=None)["effects"]
+    assert effects["estimate"][1, 20].mean() == pytest.approx(2, abs=0.25)
+    assert effects["estimate"][1, 50:].std() < 0.8 * np.sqrt(4 / 40)
+
+
 def test_a_cyclic_effect_ends_where_it_began():
     rng, phase = np.random.default_rng(0), np.linspace(0, 1, 60)
     values = np.sin(2 * np.pi * phase)[:, None] + 0.3 * rng.normal(size=(20, 60, 1))
