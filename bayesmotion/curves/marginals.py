@@ -169,6 +169,12 @@ class Marginals:
                 draws[:, term] += root[..., term, k] * errors
         return draws
 
+    def joined(self, draws: Floats, rng: np.random.Generator) -> Floats:
+        """Each point's own draws of the terms, put in an order that has the copula's dependence."""
+        joined = np.empty_like(draws)
+        np.put_along_axis(joined, self.draws(len(draws), rng).argsort(0), np.sort(draws, 0), 0)
+        return joined
+
     def transformed(self, matrix: Floats) -> "Marginals":
         """Of the effects `matrix @ effects`."""
 

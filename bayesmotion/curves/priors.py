@@ -20,14 +20,14 @@ class CurvePriors:
         The degrees of freedom of the trials' Student's t curves. By default they are estimated
         for each channel, and `inf` makes them normal.
     share_power
-        How readily a random term's variance is near zero. There its prior is flat in the SD at
-        0.5, and in the variance at 1. Less gives narrower intervals where people hardly differ.
+        How readily a random term's variance is near zero. There its prior is flat in this power of
+        the variance, so in the SD at 0.5. More gives wider intervals where people hardly differ.
     """
 
     effect_sd: float = 10.0
     pooling: float = 8.0
     tail_dof: float | None = None
-    share_power: float = 0.5
+    share_power: float = 0.25
 
     def __post_init__(self) -> None:
         if not 0 < self.effect_sd < np.inf:

@@ -10,11 +10,7 @@ import xarray as xr
 
 from bayesmotion.curves import results
 from bayesmotion.curves.estimates import Reading, SmallestEffect
-from bayesmotion.curves.fit import (
-    OutcomeFit,
-    fit_outcome,
-    matched_to_draws,
-)
+from bayesmotion.curves.fit import OutcomeFit, fit_outcome, matched_to_draws
 from bayesmotion.curves.formulas import parse, table_of, with_people
 from bayesmotion.curves.found import MAYBE_ONE, STRATEGY, with_strategies
 from bayesmotion.curves.model import declare
@@ -132,6 +128,7 @@ class CurveRegression:
                     np.concatenate(inference.draws["coefficient"]).swapaxes(0, 1)
                 )
                 fit = matched_to_draws(fit, sampled)
+                sampled = fit.marginals.joined(sampled, rng)
             else:
                 inference, sampled = _laplace_record(fit), fit.marginals.draws(chains * draws, rng)
 

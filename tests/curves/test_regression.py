@@ -80,7 +80,7 @@ def test_a_balanced_study_has_the_t_interval_of_peoples_means(paired):
 
 
 def test_nuts_agrees_with_the_fast_fit():
-    trials = experiment().isel(time=[5, 25], channel=[1])
+    trials = experiment().isel(time=[5, 7], channel=[1])
     formula = "group + speed + (1 + speed | subject)"
     fast = bm.regress(trials, formula, draws=4000, random_seed=0)
     sampled = bm.regress(trials, formula, method="nuts", chains=2, random_seed=0, progressbar=False)
@@ -90,6 +90,9 @@ def test_nuts_agrees_with_the_fast_fit():
     np.testing.assert_allclose(first.std(over), second.std(over), rtol=0.15)
     widths = [(r["effects/band_upper"] - r["effects/band_lower"]) for r in (fast, sampled)]
     np.testing.assert_allclose(*widths, rtol=0.2)
+    together = [xr.corr(d.isel(phase=0), d.isel(phase=1), over) for d in (first, second)]
+    assert together[0].min() > 0.6
+    np.testing.assert_allclose(*together, atol=0.05)
 
 
 @settings(max_examples=3, deadline=None)
