@@ -115,7 +115,8 @@ def predict(
     def at(given: dict[str, Any]) -> xr.Dataset:
         for name, values in given.items():
             if pd.api.types.is_list_like(values):
-                dim = f"given_{name}" if name in ("phase", "channel", "joint", "unit") else name
+                taken = name in ("phase", "channel", "joint", "unit", *_OF_A_LEVEL)
+                dim = f"given_{name}" if taken else name
                 each = [at(given | {name: value}) for value in values]
                 return xr.concat(
                     each,
