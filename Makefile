@@ -24,7 +24,7 @@ docs: .venv/installed-docs
 	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs . site
 
 notebooks: .venv/installed-docs
-	PATH="$(abspath $(BIN)):$$PATH" OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 python notebooks/run.py
+	PATH="$(abspath $(BIN)):$$PATH" OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 python notebooks/run.py $(if $(STORE),--store)
 
 bench: .venv/installed-bench
 	set -e; for script in $(subst /,.,$(basename $(wildcard benchmarks/*speed.py benchmarks/*/*speed.py))); do echo; echo "$$script"; $(BIN)/python -m $$script; done
