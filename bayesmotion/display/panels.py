@@ -8,31 +8,34 @@ import xarray as xr
 from matplotlib.figure import FigureBase
 from matplotlib.ticker import PercentFormatter
 
-from bayesmotion.arrays import Floats
 from bayesmotion.display import style
 
 _SHOWN, _COLUMNS = 6, 3
 
 
 def channel_panels(
-    data: xr.Dataset, channels: str | Sequence[str] | None, interest: Floats, axes: style.Panels
+    data: xr.Dataset, channels: str | Sequence[str] | None, size: np.ndarray, axes: style.Panels
 ) -> tuple[list[int], np.ndarray]:
-    """Positions and axes of the named channels, or of the few with most `interest`."""
+    """Positions and axes of the named channels, or of the few with the largest `size`.
+
+    Sizes are in the channels' own units. Different units cannot be compared, so they take turns.
+    """
     names = data["channel"].values.tolist()
     if channels is None:
         most = _SHOWN if axes is None or isinstance(axes, FigureBase) else np.asarray(axes).size
+        sizes = pd.Series(np.nan_to_num(size))
+        ranks = sizes.groupby(data["unit"].values).rank(method="first", ascending=False)
         # A channel that copies or mirrors another ties with it, and would fill a second panel.
-        interest = np.nan_to_num(interest)
-        copies = pd.Index([f"{value:.9g}" for value in interest]).duplicated()
-        shown = np.lexsort([-interest, copies])[: most or 1].tolist()
+        copies = sizes.map("{:.9g}".format).duplicated()
+        shown = np.lexsort([-sizes, ranks, copies, sizes == 0])[: most or 1].tolist()
     else:
         wanted = [channels] if isinstance(channels, str) else list(dict.fromkeys(channels))
         if not wanted or any(name not in names for name in wanted):
             raise ValueError(f"channels must be among {', '.join(names)}, not {channels!r}")
         shown = [names.index(name) for name in wanted]
     n_columns = min(len(shown), _COLUMNS)
-    size = max(3.3 * n_columns, 6.6), 2.3 * -(-len(shown) // n_columns) + 1.1
-    axes = style.styled_panels(axes, style.grid(len(shown), n_columns), size)
+    inches = max(3.3 * n_columns, 6.6), 2.3 * -(-len(shown) // n_columns) + 1.1
+    axes = style.styled_panels(axes, style.grid(len(shown), n_columns), inches)
     for slot, (c, ax) in enumerate(zip(shown, axes, strict=True)):
         label = style.unit_label(names[c], data["unit"].values[c])
         style.set_panel_title(ax, label)

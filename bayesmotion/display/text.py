@@ -1,5 +1,6 @@
 """The pieces that summaries are written from: counts, lists, intervals and tables."""
 
+import math
 from collections.abc import Sequence
 
 import pandas as pd
@@ -18,13 +19,16 @@ def first_few(names: Sequence[str], most: int) -> str:
 
 def interval(data: xr.Dataset, name: str) -> str:
     """The estimate `name`, with its lower and upper end."""
-    value, lower, upper = (_number(float(data[name + end])) for end in ("", "_lower", "_upper"))
-    return f"{value} ({lower} to {upper})"
+    return with_limits(*(float(data[name + end]) for end in ("", "_lower", "_upper")))
 
 
-def _number(value: float) -> str:
-    """A number to three significant digits, or in full if it is in the thousands or millions."""
-    return f"{value:,.0f}" if 999 < abs(value) < 1e7 else f"{value:z.3g}"
+def with_limits(value: float, lower: float, upper: float) -> str:
+    """`18.3 (14.9 to 21.7)`, all to the second significant digit of the half-width."""
+    reach = (upper - lower) / 2
+    form = "z.3g"
+    if 1e-4 < reach < 1e7:
+        form = f"z,.{max(1 - math.floor(math.log10(reach)), 0)}f"
+    return f"{value:{form}} ({lower:{form}} to {upper:{form}})"
 
 
 def table(rows: list[list[str]]) -> list[str]:

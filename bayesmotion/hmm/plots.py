@@ -25,7 +25,7 @@ def plot_states(
     fit
         A fit of `HMM`. With draws, each mean has its 90% interval.
     channels
-        By default, the six that the states explain best, or as many as there are `axes`.
+        By default, the six whose state means differ most, or as many as there are `axes`.
     axes
         Axes for each channel to draw in, or an empty figure. By default, a new figure.
 
@@ -45,9 +45,7 @@ def plot_states(
     low, middle, high = (
         posterior["state_mean"].quantile([lower, 0.5, upper], ("chain", "draw")).values
     )
-    spread = posterior["state_sd"].median(("chain", "draw", "state")).values
-    interest = np.ptp(middle, axis=0) / (spread + 1e-300)
-    shown, axes = channel_panels(observed, channels, interest, axes)
+    shown, axes = channel_panels(observed, channels, np.ptp(middle, axis=0), axes)
     key: dict[str, object] = {"trials": Line2D([], [], color=style.MUTED, lw=0.8)}
     for c, ax in zip(shown, axes, strict=True):
         lines = [np.column_stack([np.linspace(0, 1, len(v)), v[:, c]]) for v in trials]

@@ -19,6 +19,7 @@ from matplotlib.figure import Figure
 
 from bayesmotion.display.labels import source_in
 from bayesmotion.io.replacing import CHECKSUM, check_replaceable, replacing, sealed
+from bayesmotion.reporting.diagnostics import explained
 from bayesmotion.reporting.dispatch import figures_of, methods_of, presentation_of, summary
 
 _LIBRARIES = ("bayesmotion", "pymc", "arviz", "xarray", "numpy", "scipy", "numba")
@@ -73,7 +74,7 @@ def report(
         figures="\n".join(_figure(*drawn) for drawn in figures_of(result)),
         methods=_methods(methods_of(result)),
         data=_table("Data", [("source", source)] if (source := source_in(result)) else []),
-        diagnostics=_table("Diagnostics", _diagnostics(result)),
+        diagnostics=_table("Diagnostics", explained(result)),
         settings=_table("Settings", _flattened(_settings(result))),
         versions=_table("Versions", _versions(result)),
     )
@@ -112,14 +113,6 @@ def _figure(caption: str, drawn: Any) -> str:
     return f'<figure><img src="{source}" alt="{text}"><figcaption>{text}</figcaption></figure>'
 
 
-def _diagnostics(result: xr.DataTree | xr.Dataset) -> Iterable[tuple[str, object]]:
-    """The single numbers of each `fit` group, and of the root node of a motion tree."""
-    nodes = result.subtree if isinstance(result, xr.DataTree) else ()
-    for node in nodes:
-        if node.name == "fit" or node.path == "/nodes/0":
-            yield from ((str(name), v.item()) for name, v in node.data_vars.items() if not v.dims)
-
-
 def _settings(result: xr.DataTree | xr.Dataset) -> dict[str, Any]:
     """A comparison or its kin keeps its few settings as plain attributes."""
     if "settings" in result.attrs:
@@ -142,9 +135,9 @@ def _versions(result: xr.DataTree | xr.Dataset) -> Iterable[tuple[str, object]]:
     yield from ((name, version(name)) for name in _LIBRARIES)
 
 
-def _table(heading: str, rows: Iterable[tuple[str, object]]) -> str:
-    texts = ((name, _cell(v)) for name, v in rows)
-    cells = "".join(f"<tr><th>{escape(a)}</th><td>{escape(b)}</td></tr>" for a, b in texts)
+def _table(heading: str, rows: Iterable[tuple[object, ...]]) -> str:
+    texts = ([escape(_cell(value)) for value in row] for row in rows)
+    cells = "".join(f"<tr><th>{a}</th><td>{'</td><td>'.join(rest)}</td></tr>" for a, *rest in texts)
     return f"<section><h2>{heading}</h2><table>{cells}</table></section>" if cells else ""
 
 

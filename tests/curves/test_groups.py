@@ -167,3 +167,15 @@ def test_a_small_group_that_varies_more_has_its_own_variance():
 def test_bad_input_is_named(study, call, message):
     with pytest.raises(ValueError, match=message):
         call(study)
+
+
+def test_plots_and_the_first_line_lead_with_large_differences_and_not_with_precise_ones():
+    rng, second = np.random.default_rng(0), np.arange(20) % 2
+    names = [*(f"toe_{k}" for k in range(7)), "head_x", "force"]
+    sds, shifts = np.r_[[0.01] * 7, 3, 50], np.r_[1 + np.arange(7) / 10, 15, 900]
+    values = sds * rng.normal(size=(20, 12, 9)) + shifts * second[:, None, None]
+    trials = bm.as_trials(values, channels=names, units=["deg"] * 8 + ["N"], condition=second)
+    result = bm.compare_groups(trials)
+    titles = [ax.get_title("left").split()[0] for ax in bm.plot_differences(result)]
+    assert set(titles[:2]) == {"head_x", "force"} and titles[2] == "toe_6"
+    assert "differ most in head_x, by 1" in bm.summary(result).splitlines()[0]

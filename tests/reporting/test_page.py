@@ -45,6 +45,11 @@ def test_a_report_is_self_contained_and_names_stay_text(found, tmp_path):
     assert not plt.get_fignums()
 
 
+def test_each_diagnostic_is_explained(found):
+    rows = bm.report(found).split("<h2>Diagnostics</h2>")[1].split("</table>")[0].split("<tr>")[1:]
+    assert len(rows) > 4 and all(len(row.split("<td>")[2]) > 20 for row in rows)
+
+
 def test_only_an_earlier_report_is_replaced(tmp_path):
     fit, path = bm.HMM(2).fit(bm.simulate.two_link(0.5, 0.05, n_trials=4)), tmp_path / "page.html"
     path.write_text("my notes")

@@ -64,7 +64,7 @@ def plot_differences(
         From `compare_strategies`, `compare_groups`, `compare_nodes`, `compare_extremes`,
         `compare_subjects` or `contrast`.
     channels
-        By default, the six whose differences are largest beside their uncertainty, or as many
+        By default, the six whose intervals get farthest from zero in your units, or as many
         as there are `axes`.
     subject
         Of `compare_subjects`, whom to draw against the others. By default, who stands out most.

@@ -37,7 +37,7 @@ def plot_effect_curves(
     term
         By default, the first after the intercept.
     channels
-        By default, the six whose effects are largest beside their uncertainty, or as many as
+        By default, the six whose intervals get farthest from zero in your units, or as many as
         there are `axes`.
     timing
         Draw the effect on timing, of a fit with `align=True`.
@@ -76,10 +76,11 @@ def draw_effect(
     """Panels of `(phase, channel)` estimates. By default the channel `leading` comes first."""
     estimate, phase = effect["estimate"], effect["phase"].values
     # The end away from zero, since the other may have been stretched to reach it.
-    reach = abs(effect["upper"].where(estimate > 0, effect["lower"]) - estimate).mean("phase")
-    interest = abs(estimate).max("phase") / reach.where(reach > 0)
-    interest = interest.where(interest["channel"] != (leading or ""), interest.max() + 1)
-    shown, axes = channel_panels(effect, channels, interest.values, axes)
+    reach = abs(effect["upper"].where(estimate > 0, effect["lower"]) - estimate)
+    # What the effect is at least, and where that is nothing, what it may be.
+    size = ((abs(estimate) - reach).clip(0) + 1e-3 * abs(estimate)).max("phase")
+    size = size.where(size["channel"] != (leading or ""), np.inf)
+    shown, axes = channel_panels(effect, channels, size.values, axes)
     level, color = f"{effect.attrs['ci_prob']:.0%}", style.color(0)
     step = phase[1] - phase[0] if len(phase) > 1 else 1.0
     for c, ax in zip(shown, axes, strict=True):
@@ -139,9 +140,9 @@ def plot_mean_curves(
         )
     assert isinstance(result, xr.Dataset)
     dims = [dim for dim in result["estimate"].dims if dim not in ("phase", "channel")]
-    width = (result["upper"] - result["lower"]).mean([*dims, "phase"])
-    interest = result["estimate"].std(dims).max("phase") if dims else width**2
-    shown, axes = channel_panels(result, channels, (interest / width.where(width > 0)).values, axes)
+    means = result["estimate"]
+    size = (means.max(dims) - means.min(dims)).max("phase") if dims else means.std("phase")
+    shown, axes = channel_panels(result, channels, size.values, axes)
     key = {}
     for k, position in enumerate(np.ndindex(*(result.sizes[dim] for dim in dims))):
         own = result.isel(dict(zip(dims, position, strict=True)))

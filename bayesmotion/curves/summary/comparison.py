@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from bayesmotion.curves.summary.phrases import methods_paragraph, peak_cells
+from bayesmotion.curves.summary.phrases import difference_in_words, methods_paragraph, peak_cells
 from bayesmotion.display.labels import credited, probability
 from bayesmotion.display.text import first_few, interval, table
 
@@ -17,7 +17,8 @@ def describe(comparison: xr.Dataset) -> str:
     (first, second), sizes = comparison["group"].values, comparison["n_trials"].values
     paired = "Paired within subjects, with" if attrs["design"] == "paired" else "With"
     lines = [
-        credited(f"{second} ({sizes[1]} trials) less {first} ({sizes[0]} trials)", comparison),
+        credited(f"{second} ({sizes[1]} trials) less {first} ({sizes[0]} trials)", comparison)
+        + difference_in_words(comparison),
         *attrs.get("scope", "").splitlines(),
         f"{paired} {attrs['independent_unit']}s as the units; {attrs['ci_prob']:.0%} intervals.",
     ]

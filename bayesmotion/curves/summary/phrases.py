@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesmotion.display.text import first_few, interval
+from bayesmotion.display.text import first_few, interval, with_limits
 from bayesmotion.trials.prepare.series import runs
 
 _MOST_SPANS = 5
@@ -32,6 +32,26 @@ def peak_cells(estimates: xr.Dataset, part: int) -> list[str]:
     peak += f" at {float(own['peak_phase']):.0%}"
     peak += f" in {own['peak_channel'].item()}" * (own["peak_channel"].item() != own[by].item())
     return [peak, spans(channel["differs"])]
+
+
+def largest_credible(estimates: xr.Dataset) -> str | None:
+    """`knee_x, by -24 (-48 to -1) deg at 39% of the movement`, unless nothing `differs`."""
+    name = "estimate" if "estimate" in estimates else "difference"
+    sizes = abs(estimates[name]).where(estimates["differs"])
+    if sizes.isnull().all():
+        return None
+    # Sizes in different units cannot be compared, so the unit with most that differs speaks.
+    unit = estimates["differs"].sum("phase").to_series().groupby(estimates["unit"].values).sum()
+    own = estimates.isel(sizes.where(estimates["unit"] == unit.idxmax()).argmax(...))
+    size = with_limits(*(float(own[end]) for end in (name, "band_lower", "band_upper")))
+    size = f"{size} {own['unit'].item()}".strip()
+    return f"{own['channel'].item()}, by {size} at {float(own['phase']):.0%} of the movement"
+
+
+def difference_in_words(estimates: xr.Dataset) -> str:
+    """The finding, to follow the name of a comparison."""
+    at = largest_credible(estimates)
+    return f": they differ most in {at}." if at else ": no credible difference in the movement."
 
 
 def methods_paragraph(settings: Mapping[Any, Any], n_phases: int, aligned: bool = False) -> str:

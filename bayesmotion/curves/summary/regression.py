@@ -4,7 +4,13 @@ import numpy as np
 import xarray as xr
 
 from bayesmotion.curves.formulas import INTERCEPT
-from bayesmotion.curves.summary.phrases import methods_paragraph, peak_cells, spans
+from bayesmotion.curves.summary.phrases import (
+    difference_in_words,
+    largest_credible,
+    methods_paragraph,
+    peak_cells,
+    spans,
+)
 from bayesmotion.display.fit_summary import diagnostics
 from bayesmotion.display.labels import credited, probability
 from bayesmotion.display.text import counted, first_few, interval, table
@@ -12,6 +18,7 @@ from bayesmotion.io.results import group, kind_of, settings_of
 from bayesmotion.trials.subjects import subjects_of
 
 _MOST_ROWS = 8
+_MOST_LEADING = 2  # terms whose size the first line gives
 _OF_AN_ESTIMATE = ("estimate", "lower", "upper", "band_lower", "band_upper", "differs")
 
 
@@ -24,6 +31,7 @@ def describe(result: xr.DataTree | xr.Dataset) -> str:
     if kind_of(result) == "prediction":
         lines += _prediction(result)
     else:
+        lines[0] += difference_in_words(result)
         duration, timing = (_with_prefix(result, f"{name}_") for name in ("duration", "timing"))
         lines += [_coverage(attrs["ci_prob"], attrs["bands"]), ""]
         lines += _effect(result, attrs["smallest_effect"], duration, attrs["duration_unit"], timing)
@@ -58,7 +66,7 @@ def _regression(fit: xr.DataTree) -> str:
 
 
 def _finding(fit: xr.DataTree, terms: list[str], means: list[str]) -> str:
-    """Which terms change what."""
+    """Which terms change what, and by how much."""
     changed = []
     for name, label in ("effects", "movement"), ("timing", "timing"), ("duration", "duration"):
         if name in fit:
@@ -70,7 +78,9 @@ def _finding(fit: xr.DataTree, terms: list[str], means: list[str]) -> str:
             f"the terms {first_few(means, _MOST_ROWS)} are mean curves, which `contrast` compares"
         )
     text = "; ".join(changed) or "no term credibly changes the movement or its duration"
-    return f"{text[0].upper()}{text[1:]}."
+    largest = {term: largest_credible(group(fit, "effects").sel(term=term)) for term in terms}
+    sizes = [f"The effect of {term} is largest in {at}." for term, at in largest.items() if at]
+    return " ".join([f"{text[0].upper()}{text[1:]}.", *sizes[:_MOST_LEADING]])
 
 
 def _coverage(ci_prob: float, bands: str) -> str:

@@ -124,7 +124,7 @@ class Multilevel:
     @cached_property
     def sizes(self) -> list[int]:
         """The number of effects in each grouping, and of coefficients."""
-        return [(level.max() + 1) * len(columns) for level, columns in self._blocks]
+        return [int(level.max() + 1) * len(columns) for level, columns in self._blocks]
 
     @property
     def shape(self) -> tuple[int, int]:

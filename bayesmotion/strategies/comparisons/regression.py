@@ -122,7 +122,7 @@ class Regression(Problem):
     def _effects(self, draws: Point) -> Floats:
         """`(chain * draw, effect, contrast)`."""
         parts = [self._deviations(draws, own) for own in self.multilevel.groupings]
-        shape = np.prod(draws["coefficient"].shape[:2]), -1, self.outcome.n_contrasts
+        shape = draws["coefficient"][:, :, 0, 0].size, -1, self.outcome.n_contrasts
         return np.hstack([part.reshape(shape) for part in [*parts, draws["coefficient"]]])
 
     def posterior(self, draws: Point) -> xr.Dataset:

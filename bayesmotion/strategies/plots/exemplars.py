@@ -33,7 +33,7 @@ def plot_exemplars(
     result
         A result of `find_strategies` or of `exemplars`.
     channels
-        By default, the six in which the strategies differ most beside their spread or, for one
+        By default, the six in which the strategies differ most in your units or, for one
         strategy, that move most. With `axes`, as many as there are of those.
     node
         Draw the children of this node of the motion tree.
@@ -49,13 +49,10 @@ def plot_exemplars(
     """
     result = as_exemplars(result, node)
     generated, recorded = group(result, "generated"), group(result, "observed_data")["trials"]
-    parts = {name: unpad(generated[name]) for name in ("motion", "lower", "upper", "spread")}
-    means, spread = (
-        np.array([at_phases(v, _PHASES) for v in parts[n]]) for n in ("motion", "spread")
-    )
+    parts = {name: unpad(generated[name]) for name in ("motion", "lower", "upper")}
+    means = np.array([at_phases(motion, _PHASES) for motion in parts["motion"]])
     change = np.ptp(means, axis=0 if len(means) > 1 else 1).max(axis=0)
-    interest = change / (spread.mean(axis=(0, 1)) + 1e-300)
-    shown, axes = channel_panels(generated, channels, interest, axes)
+    shown, axes = channel_panels(generated, channels, change, axes)
     scaling = Scaling.from_dataset(group(result, "scaling"))
     key: dict[str, object] = {}
     for k, standardised in enumerate(scaling.apply(recorded)):

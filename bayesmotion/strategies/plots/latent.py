@@ -16,9 +16,16 @@ from bayesmotion.display.labels import observed_trials, trial_values
 from bayesmotion.display.stick_figures import can_draw
 from bayesmotion.io.results import group, kind_of
 from bayesmotion.strategies.comparisons.nodes import Tree
-from bayesmotion.strategies.plots.latent_view import draw_poses, draw_regions, separating_view
+from bayesmotion.strategies.plots.latent_view import (
+    draw_mean_paths,
+    draw_poses,
+    draw_regions,
+    separating_view,
+)
 from bayesmotion.trials.skeleton import Skeleton
 from bayesmotion.trials.subjects import subjects_of
+
+_CROWD = 12  # trials in an average group, from which they recede behind its mean path
 
 
 def plot_latent(
@@ -31,7 +38,9 @@ def plot_latent(
     poses: bool | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw each trial's mean path through a latent space, with a dot where it starts.
+    """Draw each trial's path through a latent space, with a dot where it starts.
+
+    Many trials are drawn faintly, behind each group's mean path.
 
     Parameters
     ----------
@@ -138,7 +147,11 @@ def _draw_groups(
 ) -> None:
     groups = groups or {"all trials": np.ones(len(paths), dtype=bool)}
     group_of = np.argmax(list(groups.values()), axis=0)
-    _draw(ax, paths, [style.color(g) for g in group_of], [style.line_style(g) for g in group_of])
+    crowded = len(paths) >= _CROWD * len(groups)
+    colors, lines = [style.color(g) for g in group_of], [style.line_style(g) for g in group_of]
+    _draw(ax, paths, colors, lines, 0.45 if crowded else 1.0)
+    if crowded:
+        draw_mean_paths(ax, paths, group_of)
     handles = [
         Line2D([], [], color=style.color(i), ls=style.line_style(i)) for i in range(len(groups))
     ]
@@ -146,13 +159,15 @@ def _draw_groups(
     add_key(ax, groups, handles, title, extra={"start": start})
 
 
-def _draw(ax: Axes, paths: list[np.ndarray], colors: Any, line_styles: list[Any]) -> None:
+def _draw(
+    ax: Axes, paths: list[np.ndarray], colors: Any, line_styles: list[Any], fade: float = 1.0
+) -> None:
     # Interleaved, so that the group that happens to come last does not hide the others.
     order = np.random.default_rng(0).permutation(len(paths))
     paths, colors, line_styles = (
         [items[i] for i in order] for items in (paths, colors, line_styles)
     )
-    alpha = style.opacity(len(paths))
+    alpha = fade * style.opacity(len(paths))
     ax.add_collection(
         LineCollection(paths, colors=colors, linestyles=line_styles, lw=0.6 + alpha, alpha=alpha)
     )

@@ -55,7 +55,7 @@ def separating_view(
 
 
 def draw_regions(ax: Axes, paths: list[Floats], strategy: Integers) -> None:
-    """Shade where each strategy is the probable one, and draw the boundaries and mean paths."""
+    """Shade where each strategy is the probable one, and draw the boundaries."""
     curves = _curves(paths)
     means = _means(curves, strategy)
     limits = ax.get_xlim(), ax.get_ylim()
@@ -83,9 +83,19 @@ def draw_regions(ax: Axes, paths: list[Floats], strategy: Integers) -> None:
             ax.contour(x, y, lead, [0], colors=style.INK, linewidths=0.8, linestyles="dashed")
     for k, margin in enumerate(sure):
         ax.contourf(x, y, margin, [0, 1], colors=[style.color(k)], alpha=0.09, zorder=0)
-        ax.plot(*means[k].T, color="white", lw=4.5, zorder=3)
-        ax.plot(*means[k].T, color=style.color(k), ls=style.line_style(k), lw=2.5, zorder=3)
     ax.set(xlim=limits[0], ylim=limits[1])
+
+
+def draw_mean_paths(ax: Axes, paths: list[Floats], group: Integers) -> None:
+    """Each group's mean path, with an arrow for its direction where it is fastest."""
+    curves = _curves(paths)
+    for k in np.unique(group).tolist():
+        mean, color = curves[group == k].mean(axis=0), style.color(k)
+        ax.plot(*mean.T, color="white", lw=4.5, zorder=4)
+        ax.plot(*mean.T, color=color, ls=style.line_style(k), lw=2.5, zorder=4)
+        step = (np.diff(mean[: _PHASES // 2], axis=0) ** 2).sum(axis=1).argmax()
+        arrow = {"arrowstyle": "-|>", "fc": color, "ec": "white", "mutation_scale": 24, "lw": 0}
+        ax.annotate("", tuple(mean[step + 1]), tuple(mean[step]), arrowprops=arrow, zorder=5)
 
 
 def draw_poses(

@@ -5,7 +5,7 @@ import xarray as xr
 
 from bayesmotion.display.fit_summary import diagnostics
 from bayesmotion.display.labels import credited, probability
-from bayesmotion.display.text import counted, table
+from bayesmotion.display.text import counted, table, with_limits
 from bayesmotion.inference.intervals import CI_PROB, interval_quantiles
 from bayesmotion.io.results import group, settings_of
 from bayesmotion.trials.subjects import scope_notes
@@ -27,6 +27,7 @@ def describe(result: xr.DataTree) -> str:
     size = counted(observed.sizes["trial"], "trial")
     size += f" by {posterior.sizes['subject']} subjects" if "subject" in posterior.dims else ""
     lines = [
+        _finding(result, outcome),
         f"Effects on {outcome}, in {credited(size, result)}, by {_METHODS[settings['method']]}.",
         *scope_notes(observed),
         "",
@@ -54,6 +55,19 @@ def describe(result: xr.DataTree) -> str:
     return "\n".join([*lines, *table(rows), *[""] * bool(rest), *rest])
 
 
+def _finding(result: xr.DataTree, outcome: str) -> str:
+    """The effect whose sign is surest, if its interval excludes zero."""
+    draws, what = group(result, "posterior")["effect"], outcome
+    if "predictions" in result and result["predictions"].sizes["term"]:
+        draws, what = group(result, "predictions")["share_change"], "the share of strategy {}"
+    over = "chain", "draw"
+    own = draws.isel((abs(draws.mean(over)) / draws.std(over)).argmax(...))
+    if np.prod(np.quantile(own, interval_quantiles())) <= 0:
+        return f"No condition credibly changes {outcome}."
+    what = what.format(own["strategy"].item()) if "strategy" in own.coords else what
+    return f"The clearest effect is that {own['term'].item()} changes {what} by {_interval(own)}."
+
+
 def _varying(name: str) -> str | None:
     """What a variable of the posterior is the SD between, if it is one."""
     for prefix, what in ("sd_", "the levels of"), ("slope_sd_", "the responses in each"):
@@ -67,9 +81,7 @@ def _cells(draws: xr.DataArray) -> list[str]:
 
 
 def _interval(draws: xr.DataArray) -> str:
-    lower, median, upper = np.quantile(draws, sorted([0.5, *interval_quantiles()]))
-    digits = max(2, 1 - int(np.floor(np.log10(max(upper - lower, 1e-12)))))
-    return f"{median:z.{digits}f} ({lower:z.{digits}f} to {upper:z.{digits}f})"
+    return with_limits(*np.quantile(draws, [0.5, *interval_quantiles()]))
 
 
 def methods(result: xr.DataTree) -> str:

@@ -36,10 +36,12 @@ def describe(result: xr.DataTree) -> str:
     notes = [*describe_data(result)[1:], *strategies.attrs.get("notes", "").splitlines()]
     if "fit" in result:
         notes += diagnostics(group(result, "fit"))
+    heading, changes = _differences(result)
+    largest = ", which differ most in {}, by {} at {} of the movement".format(*changes[0])
     paragraphs = [
-        [headline(result), *_counts(result)],
+        [headline(result) + largest * (len(top) > 1), *_counts(result)],
         _table(result, trials),
-        [*_differences(result)],
+        [heading, *("  {}: {}, {} through the movement".format(*own) for own in changes)],
         [*crossed(trials, labels, settings.get("order") or "repetition")],
         ["Motion tree", *outline(tree, top)] if tree["supported"].sum() > 1 else [],
         [*within_people(tree)],
@@ -110,7 +112,7 @@ def _counts(result: xr.DataTree) -> Iterator[str]:
     likely = counts[counts >= _WORTH_LISTING].nlargest(_MOST_NAMED).sort_index()
     each = ", ".join(f"{count}: {probability(value)}" for count, value in likely.items())
     several = probability(1 - counts[1])
-    yield f"Probability of more than one strategy, under StrategyMixture: {several}"
+    yield f"Probability of more than one strategy: {several}"
     yield f"Probability of each number of strategies: {each}"
     if (
         len(result["strategies/component_strategy"])
@@ -140,8 +142,11 @@ def _table(result: xr.DataTree, trials: xr.DataArray) -> list[str]:
     return table(rows)
 
 
-def _differences(result: xr.DataTree) -> Iterator[str]:
-    """The channels that differ most: between strategies, or along the one strategy's axis."""
+def _differences(result: xr.DataTree) -> tuple[str, list[tuple[str, str, str]]]:
+    """A heading, and the channels that differ most, with how much and when.
+
+    They differ between the strategies, or along the one strategy's main axis.
+    """
     posterior, scaling = result["posterior"].to_dataset(), result["scaling"].to_dataset()
     curves = posterior["mean_curve"].values.mean(axis=(0, 1))
     if len(curves) > 1:
@@ -154,14 +159,15 @@ def _differences(result: xr.DataTree) -> Iterator[str]:
     comparable = len(set(units[kept])) == 1 and units[kept[0]]
     if not comparable:
         size = size / scaling["scale"].values[kept]
-    yield heading + (":" if comparable else ", ranked in SDs of each channel:")
+    changes = []
     for rank in np.argsort(-size, kind="stable")[:_MOST_CHANNELS]:
         c = kept[rank]
         state = change[:, c].argmax()
         amount = f"{change[state, c]:.3g} {units[c]}".strip()
         amount += "" if comparable else f" ({size[rank]:.1f} SD)"
         when = np.asarray(result["strategies/phase"])[state]
-        yield f"  {scaling['channel'].values[c]}: {amount}, {when:.0%} through the movement"
+        changes.append((scaling["channel"].values[c], amount, f"{when:.0%}"))
+    return heading + (":" if comparable else ", ranked in SDs of each channel:"), changes
 
 
 def _doubts(strategies: xr.Dataset, trials: xr.DataArray) -> Iterator[str]:
