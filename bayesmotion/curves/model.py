@@ -27,7 +27,7 @@ def declare(outcome: Outcome) -> "pm.Model":
         pm.Potential(
             "pooling", pm.logp(pm.InverseGamma.dist(dof / 2, dof * centre / 2), mean_square)
         )
-        pm.Potential("shares", (priors.share_power - 1) * pt.log(variance / mean_square))
+        pm.Potential("shares", (outcome.share_power - 1) * pt.log(variance / mean_square))
 
         coefficient = pm.Normal("coefficient", 0, priors.effect_sd, shape=(len(y), fixed.shape[1]))
         mean, sd = coefficient @ fixed.T, pt.sqrt(variance)

@@ -37,6 +37,7 @@ class Outcome:
     contrasts: list[Floats]  # each stratum's (contrast, phase, channel) unit vectors
     prior_dof: Floats  # (stratum, channel)
     prior_centre: Floats  # (stratum, phase, channel)
+    share_power: Floats  # (stratum,)
     tail_dof: Floats  # (channel,)
 
     @classmethod
@@ -60,6 +61,7 @@ class Outcome:
             for each in zip(mean_squares, profiles, strata.dof, n_independent, strict=True)
         ]
         prior_dof, prior_centre = map(np.array, zip(*pooled, strict=True))
+        share_power = np.ones(len(pooled)) * (priors.share_power or strata.shares(mean_squares))
         return cls(
             design,
             strata,
@@ -71,6 +73,7 @@ class Outcome:
             contrasts,
             prior_dof,
             prior_centre,
+            share_power,
             tail_dof,
         )
 

@@ -19,6 +19,7 @@ RESIDUAL = "residual"
 MOST_EFFECTS = 4000  # random ones: the strata take a dense decomposition of the design
 _MOST_CONTRASTS = 64  # of a stratum that are kept for its correlations: more change no band
 _LEAST_DOF = 0.1  # of a variance's prior, which keeps it proper
+_LEAST_SHARE = 0.2  # as the power of a variance's prior, which keeps that proper near zero
 _TAIL_DOFS = np.array([2.0, 3, 4, 6, 9, 14, 25, 50, 150, 1e6])  # that are tried; the last is normal
 _WILD_SHARE = 0.01  # of trials have Cauchy tails, so that one of them does not set the others' dof
 SMALLEST_VARIANCE = 1e-8  # as a share of the channel's; less is rounding
@@ -104,6 +105,12 @@ class Strata:
         ]
         mean_squares = np.array(squares) / self.dof[:, None, None] + SMALLEST_VARIANCE
         return mean_squares, [*parts, np.tensordot(basis.T, curves, 1)]
+
+    def shares(self, mean_squares: Floats) -> Floats:
+        """How much of its stratum's mean square each source holds, at an average point."""
+        squares = mean_squares.reshape(len(mean_squares), -1)
+        own = np.diag(self.expectation)[:, None] * np.linalg.solve(self.expectation, squares)
+        return np.maximum((own / squares).clip(0, 1).mean(axis=1), _LEAST_SHARE)
 
     def equations(self, design: FormulaDesign) -> Equations:
         """The mixed model equations, with the effects in the order that keeps them sparsest."""

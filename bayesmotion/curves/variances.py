@@ -41,7 +41,7 @@ class VariancePosterior:
         squares = self.mean_squares(log_v)
         logs = np.log(squares)
         pooling = -self.prior_dof[points] / 2 * (logs + self.prior_centre[points] / squares)
-        return values + (pooling + priors.share_power * (log_v - logs)).sum(axis=1), corners
+        return values + (pooling + self.outcome.share_power * (log_v - logs)).sum(axis=1), corners
 
     def mean_squares(self, log_v: Floats) -> Floats:
         """Those that the variances imply in each stratum."""

@@ -56,7 +56,7 @@ def log_posterior(outcome, log_variances):
     y, *_, marginal = dense(outcome, variances)
     dof, squares = outcome.prior_dof[:, 0], outcome.strata.expectation @ variances
     prior = stats.invgamma.logpdf(squares, dof / 2, scale=dof * outcome.prior_centre[:, 0, 0] / 2)
-    prior += (outcome.priors.share_power - 1) * np.log(variances / squares) + log_variances
+    prior += (outcome.share_power - 1) * np.log(variances / squares) + log_variances
     return prior.sum() - (np.linalg.slogdet(marginal)[1] + y @ np.linalg.solve(marginal, y)) / 2
 
 
