@@ -1,60 +1,42 @@
-"""Each workflow at its usual size and at ten times that: at most 13 times the time and memory."""
+"""Each workflow at its usual size and at ten times that, and on one core against two.
 
-from collections.abc import Callable
-from functools import partial
+python -m benchmarks.scale_speed [WORKFLOW...]
 
-import xarray as xr
+Ten times the size should take at most 13 times the time and memory. A call of over two seconds
+should be 1.6 times as fast on two cores.
+"""
 
-import bayesmotion as bm
+import os
+from unittest.mock import patch
+
 from benchmarks import timing
-
-LIMIT = 13
-
-
-def lifts(n_trials: int) -> xr.DataArray:
-    """In eight directions, with and without a load and a brace."""
-    conditions = {"strategy": "free", "directions": True, "load": True, "brace": True}
-    return bm.simulate.lifts(10, -(-n_trials // 160), **conditions, random_seed=5)[:n_trials]
-
-
-def stream(n_frames: int) -> xr.DataArray:
-    return bm.simulate.minimum_jerk(n_frames // 170 + 5, random_seed=0)[:, :n_frames]
-
-
-def mixture(n_signals: int) -> xr.DataArray:
-    return bm.simulate.mixture(n_trials=n_signals // 10, random_seed=7000)
-
-
-# name: the call, its data, their unit, the usual size, and the size of a warm-up or a quick run
-WORKFLOWS: dict[str, tuple[Callable[..., object], Callable[[int], xr.DataArray], str, int, int]] = {
-    "`find_strategies`": (bm.find_strategies, lifts, "trials", 480, 8),
-    "`segment`, moves": (bm.segment, stream, "frames", 4800, 600),
-    "`segment`, activities": (partial(bm.segment, scale="activity"), stream, "frames", 4800, 600),
-    "`select_model`": (bm.select_model, mixture, "signals", 250, 20),
-}
+from benchmarks.workflows import WORKFLOWS, chosen
 
 
 def main() -> None:
-    print("| workflow | sizes | times | growth | peak memory | growth | limit |")
-    print("|---|---|---|---|---|---|---|")
-    for name, (workflow, make, unit, usual, least) in WORKFLOWS.items():
-        workflow(make(least), **timing.QUIET)
-        sizes = (least, 2 * least) if timing.QUICK else (usual, 10 * usual)
-        calls = [partial(workflow, make(size), **timing.QUIET) for size in sizes]
+    print("| workflow | usual size | its time | at ten times | growth of time | of memory ", end="")
+    print("| on one core | gain from two |\n" + "|---" * 8 + "|")
+    for name, workflow in chosen().items():
+        workflow.at(workflow.least)()
+        size, factor = (workflow.least, 2) if timing.QUICK else (workflow.usual, 10)
+        calls = workflow.at(size), workflow.at(factor * size)
         small, large = map(timing.median, calls)
-        less, more = (timing.memory(call) / 1e6 for call in calls)
+        less, more = map(timing.memory, calls)
+        # The cores are compared on the smaller input that takes over two seconds.
+        call, both = (calls[0], small) if small > 2 else (calls[1], large)
+        with patch.dict(os.environ, NUMBA_NUM_THREADS="1"):
+            alone = timing.median(call)
         print(
-            f"| {name} | {sizes[0]:,}; {sizes[1]:,} {unit} "
-            f"| {timing.shown(small)}; {timing.shown(large)} | {large / small:.1f} "
-            f"| {less:,.0f} MB; {more:,.0f} MB | {more / less:.1f} | {LIMIT} |",
+            f"| {name} | {size:,} {workflow.unit} | {timing.shown(small)} | {timing.shown(large)} "
+            f"| {large / small:.1f} | {more / less:.1f} | {timing.shown(alone)} "
+            f"| {alone / both:.2f} |",
             flush=True,
         )
-    hour = stream(1200 if timing.QUICK else 432_000)
     print(f"\n{timing.HEADER}")
-    for scale in ("move", "activity"):
-        call = partial(bm.segment, hour, scale, **timing.QUIET)
+    for name in (name for name, own in chosen().items() if own.unit == "frames"):
+        call = WORKFLOWS[name].at(1200 if timing.QUICK else 432_000)
         taken = timing.Timing(timing.median(call), memory=timing.memory(call))
-        timing.row(f"`segment`, {scale}, one hour at 120 Hz", taken)
+        timing.row(f"{name}, one hour of 12 channels at 120 Hz", taken)
 
 
 if __name__ == "__main__":

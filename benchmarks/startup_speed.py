@@ -1,6 +1,9 @@
-"""Starting up beside `import xarray`, and what a second process compiles.
+"""Starting up beside `import xarray`, and what each workflow compiles.
 
-The processes run a read-only copy of the package, with an empty home folder. Permissions do not
+python -m benchmarks.startup_speed [WORKFLOW...]
+
+Two processes make each workflow's first call at the same time, and a third makes it again.
+They run a read-only copy of the package, with an empty home folder. Permissions do not
 bind root, so root first gives up the right to override them (with `setpriv`, on Linux).
 """
 
@@ -9,33 +12,26 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import bayesmotion as bm
 from benchmarks import timing
+from benchmarks.workflows import chosen
 
-FITS = """
-arm = bm.simulate.two_link(0.5, 0.1, n_trials=12, random_seed=0)
-bm.GPDM(2).fit(arm[:2, ::5], **quiet)
-"""
-MORE_FITS = """
-bm.find_strategies(arm, **quiet)
-bm.HMM(3).fit(arm, "nuts", draws=50, **quiet)
-bm.segment(bm.simulate.minimum_jerk(3, random_seed=0), **quiet)
-mixed = bm.simulate.mixture(n_trials=3, n_frames=24, random_seed=0)
-bm.select_model(mixed, orders=[1, 2], **quiet)
-bm.NMF(2).fit(abs(mixed), **quiet)
-"""
-COUNTING = """
-import bayesmotion as bm
-from numba.core.event import RecordingListener, register
+FIRST_CALL = """
+import time
+from numba.core.event import TimingListener, register
+from benchmarks.workflows import WORKFLOWS
 
-register("numba:compile", compiled := RecordingListener())
-quiet = {{"random_seed": 0, "progressbar": False}}
-{}
-print(len(compiled.buffer) // 2)
+workflow = WORKFLOWS["{}"]
+call = workflow.at(workflow.least)
+register("numba:compile", compiling := TimingListener())
+start = time.perf_counter()
+call()
+print(compiling.duration if compiling.done else 0, time.perf_counter() - start)
 """
 
 
@@ -61,27 +57,28 @@ def starting() -> None:
 
 
 def compiling(folder: Path) -> None:
-    package, home = folder / "bayesmotion", folder / "home"
-    shutil.copytree(Path(bm.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
-    home.mkdir()
-    for path in (folder, package, *package.rglob("*")):
+    ignored = shutil.ignore_patterns("__pycache__")
+    package = shutil.copytree(Path(bm.__file__).parent, folder / "bayesmotion", ignore=ignored)
+    shutil.copytree(Path(__file__).parent, folder / "benchmarks", ignore=ignored)
+    for path in (package, *package.rglob("*")):
         path.chmod(0o555)
     bound = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"]
     python = [*bound, sys.executable] if os.getuid() == 0 else [sys.executable]
-    code = COUNTING.format(FITS if timing.QUICK else FITS + MORE_FITS)
-    counts = []
 
-    def process() -> None:  # `-c` imports from the working folder first
-        environment = {"HOME": str(home), "PATH": os.defpath}
-        counts.append(int(run(*python, "-c", code, cwd=folder, env=environment)))
+    def process(name: str) -> list[float]:  # `-c` imports from the working folder first
+        (home := folder / name).mkdir(exist_ok=True)
+        environment = {"HOME": str(home), "PATH": os.defpath, "NUMBA_NUM_THREADS": "1"}
+        printed = run(*python, "-c", FIRST_CALL.format(name), cwd=folder, env=environment)
+        return [float(word) for word in printed.split()]
 
-    first, second = timing.seconds(process), timing.seconds(process)
+    print("\n| workflow | compiling (target 15 s) | whole first call | a later process compiles |")
+    print("|---|---|---|---|")
+    for name in list(chosen())[: 1 if timing.QUICK else None]:
+        with ThreadPoolExecutor(2) as pool:
+            first = max(pool.map(process, [name, name]))
+        cells = map(timing.shown, [*first, process(name)[0]])
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
     assert not any(package.rglob("*.nbi")), "the package was not read-only"
-    cached = {Path("~", *path.relative_to(home).parts[:2]) for path in home.rglob("*.nbi")}
-    print("\n| read-only package | functions compiled | time |\n|---|---|---|")
-    print(f"| first process | {counts[0]} | {timing.shown(first)} |")
-    print(f"| second process | {counts[1]} (target 0) | {timing.shown(second)} |")
-    print(f"\nThe kernels are cached in {', '.join(map(str, cached))}.")
 
 
 if __name__ == "__main__":
