@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from scipy.optimize import minimize
 
 from bayesmotion.arrays import Floats
 from bayesmotion.inference.convergence import worst_mixing
+from bayesmotion.inference.groups import numbered
 from bayesmotion.inference.problem import Inference, Mode, Problem, as_draws
 from bayesmotion.inference.supports import (
     Coordinates,
@@ -20,6 +21,7 @@ from bayesmotion.inference.supports import (
     Real,
     Simplex,
 )
+from bayesmotion.strategies.density import Standardised, log_density, top_level_priors
 from bayesmotion.strategies.growth import Examined, grow_tree
 from bayesmotion.strategies.kernels.gibbs import add_memberships
 from bayesmotion.strategies.kernels.state import Observations, State
@@ -36,6 +38,7 @@ _SCALARS = ("person_spread", "interaction_sd", "flexibility", "drift_sd")
 # Chains keep every pass, or run again and keep every fifth if those scalars have not mixed.
 _THINNINGS = (1, 5)
 _MAX_R_HAT = 1.1  # Gelman and Rubin's limit; well-mixed chains of 200 draws often exceed 1.01
+_PILOT_DRAWS = 100  # by Gibbs sampling, which give NUTS its start and its first scales
 
 
 class StrategyProblem(Problem):
@@ -74,6 +77,15 @@ class StrategyProblem(Problem):
         self.log_orbit = math.lgamma(len(self.division.joined) + 1)
         advance(1)
         return self._mode(self._point(fit.state), True, fit.n_iterations)
+
+    def log_density(self, point: Point) -> tuple[float, Point]:
+        state = self._states(point, ())
+        return log_density(self.mixture.data, self.settings.priors, point, state)
+
+    def white_form(self, mode: Mode) -> Standardised:
+        coordinates = Coordinates(mode.point, self.supports)
+        pilot = self._point(self.division.sample(_PILOT_DRAWS, self._rng.spawn(1)))
+        return Standardised(partial(self.unconstrained_density, coordinates), coordinates, pilot)
 
     def exact_mode(self, mode: Mode) -> Mode:
         coordinates = Coordinates(mode.point, self.supports)
@@ -118,7 +130,7 @@ class StrategyProblem(Problem):
         )
 
     def align(self, draws: Point, mode: Mode) -> Point:
-        return self._draws(self.division.aligned(self._states(draws)), len(draws["spread"]))
+        return self._draws(self.division.aligned(self._assigned(draws)), len(draws["spread"]))
 
     def posterior(self, draws: Point) -> xr.Dataset:
         shares = draws.get("component_share", np.ones_like(draws["spread"]))
@@ -160,12 +172,20 @@ class StrategyProblem(Problem):
         return replicated.assign(trials=(dims, trials)).assign_coords(coords)
 
     def groups(self, mode: Mode, inference: Inference) -> dict[str, xr.Dataset]:
-        states = self._sampled or self._states(inference.draws)
+        states = self._sampled or self._assigned(inference.draws)
         tree = grow_tree(Examined(self.mixture, self.division, states), self.max_depth)
-        return result_groups(tree, self.posterior(inference.draws), self._rng)
+        groups = result_groups(tree, self.posterior(inference.draws), self._rng)
+        return groups | {"log_prior": self._log_prior(inference.draws)}
 
     def notes(self, mode: Mode) -> list[str]:
         return self.settings.study.notes()
+
+    def _log_prior(self, draws: Point) -> xr.Dataset:
+        """Of the top-level parameters, which are those that a sensitivity analysis should scale."""
+        terms = top_level_priors(self.mixture.data, self.settings.priors, draws)
+        shape = draws["spread"].shape[:2]
+        sums = {name: term.reshape(*shape, -1).sum(axis=2) for name, (term, _) in terms.items()}
+        return numbered(xr.Dataset({name: (("chain", "draw"), own) for name, own in sums.items()}))
 
     def _descriptions(self, rows: Floats, *leading: str) -> xr.Dataset:
         """Labelled, and with a row for each trial. A duplicate repeats its original's."""
@@ -175,7 +195,7 @@ class StrategyProblem(Problem):
         )
 
     def _mode(self, point: Point, converged: bool, n_iterations: int) -> Mode:
-        likelihoods = self._states(as_draws(point)).log_likelihoods[0]
+        likelihoods = self._assigned(as_draws(point)).log_likelihoods[0]
         size = Coordinates(point, self.supports).size
         return Mode(point, likelihoods.sum(), size, len(likelihoods), converged, n_iterations)
 
@@ -214,18 +234,22 @@ class StrategyProblem(Problem):
         values = self._point(states).items()
         return {name: value.reshape(n_chains, -1, *value.shape[1:]) for name, value in values}
 
-    def _states(self, draws: Point) -> State:
+    def _states(self, point: Point, leading: tuple[int, ...]) -> State:
+        """The inverse of `_point`. The memberships are still the variational fit's."""
+        means = self.division.fit.state
+        states = means.views(np.tile(means.packed(), (*leading, 1)))
+        for field, name in self._fields.items():
+            getattr(states, field)[...] = point[name]
+        for field, (name, factor) in self._factors(states).items():
+            getattr(states, field)[...] = point[name] * factor
+        if not self.mixture.data.has_people:
+            states.preference[..., 0, :] = states.share
+        return states
+
+    def _assigned(self, draws: Point) -> State:
         """The inverse of `_draws`, with the memberships and log likelihoods that they imply."""
         flat = {name: value.reshape(-1, *value.shape[2:]) for name, value in draws.items()}
-        means = self.division.fit.state
-        packed = np.tile(means.packed(), (len(flat["spread"]), 1))
-        states = means.views(packed)
-        for field, name in self._fields.items():
-            getattr(states, field)[:] = flat[name]
-        for field, (name, factor) in self._factors(states).items():
-            getattr(states, field)[:] = flat[name] * factor
-        if not self.mixture.data.has_people:
-            states.preference[:, 0] = states.share
+        states = self._states(flat, flat["spread"].shape[:1])
         add_memberships(self.mixture.data, states)
         return states
 

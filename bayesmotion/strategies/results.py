@@ -4,12 +4,10 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from scipy.special import gammaln
 
 from bayesmotion.arrays import Flags, Floats, Integers
 from bayesmotion.strategies.classifier import Classifier
 from bayesmotion.strategies.growth import Examined, Fork
-from bayesmotion.strategies.kernels.state import SCALE_UNCERTAINTY
 from bayesmotion.strategies.mixture import Node, StrategyDivision
 from bayesmotion.strategies.novelty import Novelty
 from bayesmotion.strategies.tree import latent_group, leaves_of, tree_group
@@ -60,7 +58,6 @@ def result_groups(
     groups = {
         "posterior": posterior,
         "log_likelihood": with_trial_coords(likelihood, study.trials[node.rows[by_trial]]),
-        "log_prior": _log_prior(root, posterior),
         "counts": _counts(root),
         "strategies": with_trial_coords(strategies, study.trials).assign_attrs(
             notes="\n".join(study.notes())
@@ -159,33 +156,6 @@ def _mean_weights(units: Integers, member: Flags, rng: np.random.Generator) -> F
         noise -= weights * noise.sum(axis=1, keepdims=True)
         weights += noise / np.sqrt(n_units * rng.chisquare(np.maximum(n_units - 1, 1)))
     return member * (weights / np.maximum(sizes, 1))[:, units]
-
-
-def _log_prior(root: Examined, posterior: xr.Dataset) -> xr.Dataset:
-    """Of the top-level parameters, which are those that a sensitivity analysis should scale."""
-    priors, variances = root.mixture.priors, root.mixture.data.variances
-
-    def normal(values: xr.DataArray, variance: Floats | float) -> xr.DataArray:
-        return -(values**2 / variance + np.log(2 * np.pi * variance)) / 2
-
-    terms = {"location": normal(posterior["location"], variances)}
-    for name, median, sd in (
-        ("spread", priors.spread, priors.spread_uncertainty),
-        ("person_spread", priors.spread, priors.spread_uncertainty),
-        ("interaction_sd", priors.interaction, SCALE_UNCERTAINTY),
-        ("flexibility", priors.flexibility, SCALE_UNCERTAINTY),
-        ("drift_sd", priors.drift, SCALE_UNCERTAINTY),
-    ):
-        if name in posterior:
-            logarithm = xr.apply_ufunc(np.log, posterior[name])
-            terms[name] = normal(logarithm - np.log(median), sd**2) - logarithm
-    weight, shares = priors.concentration, np.log(root.draws.share)
-    dirichlet = (weight - 1) * shares - gammaln(weight)
-    dirichlet = dirichlet.sum(axis=1) + gammaln(weight * shares.shape[1])
-    totals = xr.Dataset(terms).sum((COMPONENT, "axis"))
-    return totals.assign(
-        component_share=(("chain", "draw"), dirichlet.reshape(totals["spread"].shape))
-    )
 
 
 def classifier_group(examined: Examined) -> xr.Dataset:

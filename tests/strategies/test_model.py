@@ -4,13 +4,13 @@ import arviz as az
 import matplotlib.pyplot as plt
 import numpy as np
 import pymc as pm
-import pytensor
 import pytest
 import xarray as xr
 from pymc.model.transform.conditioning import remove_value_transforms
 
 import bayesmotion as bm
 from bayesmotion.inference.problem import each_draw
+from bayesmotion.inference.supports import Coordinates
 
 QUIET = {"random_seed": 0, "progressbar": False}
 
@@ -25,24 +25,35 @@ def found(trials):
     return bm.find_strategies(trials, max_depth=1, groups=["posterior_predictive"], **QUIET)
 
 
-def test_the_kernels_have_the_likelihood_and_priors_of_the_pymc_model(trials):
-    study = bm.as_trials(trials[:12], subject=np.arange(12) % 3, repetition=np.arange(12) // 3)
-    problem, rng = bm.StrategyMixture(2).bind(study), np.random.default_rng(0)
-    mode = problem.find_mode(rng, lambda amount: None)
+@pytest.mark.parametrize("people", [True, False])
+def test_the_kernels_have_the_density_and_gradient_of_the_pymc_model(trials, people):
+    named = {"subject": np.arange(12) % 3, "repetition": np.arange(12) // 3} if people else {}
+    problem = bm.StrategyMixture(2).bind(bm.as_trials(trials[:12], **named))
+    mode = problem.find_mode(rng := np.random.default_rng(0), lambda amount: None)
     inference = problem.gibbs(mode, (1, 3), rng)
     groups, model = problem.groups(mode, inference), remove_value_transforms(problem.declare())
     names = ["description", *groups["log_prior"].data_vars]
-    assert {"person_spread", "interaction_sd", "flexibility", "drift_sd"} < set(names)
-    terms = model.logp([model[name] for name in names], sum=False)
-    density = model.compile_fn(
-        terms, inputs=model.value_vars, mode="FAST_COMPILE", on_unused_input="ignore"
-    )
+    assert ({"person_spread", "interaction_sd", "flexibility", "drift_sd"} < set(names)) == people
+    terms = [model.logp(), *model.logp([model[name] for name in names], sum=False)]
+    density = model.compile_fn(terms, inputs=model.value_vars, mode="FAST_COMPILE")
     for draw, point in enumerate(each_draw(inference.draws)):
-        likelihood, *priors = density(point)
+        total, likelihood, *priors = density(point)
+        assert problem.log_density(point)[0] == pytest.approx(total, abs=1e-6)
         stored = groups["log_likelihood"]["description"].values[0, draw]
         np.testing.assert_allclose(likelihood[problem.mixture.node.row_of], stored)
         for name, prior in zip(names[1:], priors, strict=True):
             assert groups["log_prior"][name].values[0, draw] == pytest.approx(prior.sum())
+
+    coordinates = Coordinates(point, problem.supports)
+    vector = coordinates.unconstrain(point)
+
+    def pymc_density(at):
+        return density(coordinates.constrain(at))[0] + coordinates.log_jacobian(at)
+
+    steps = 1e-5 * np.eye(coordinates.size)
+    slopes = [(pymc_density(vector + step) - pymc_density(vector - step)) / 2e-5 for step in steps]
+    gradient = problem.unconstrained_density(coordinates, vector)[1]
+    np.testing.assert_allclose(gradient, slopes, rtol=1e-4, atol=1e-4)
 
 
 def test_gibbs_sampling_agrees_with_nuts_where_strategies_overlap():
@@ -63,10 +74,9 @@ def test_gibbs_sampling_agrees_with_nuts_where_strategies_overlap():
 
 def test_the_map_estimate_is_a_mode_of_the_pymc_model(trials):
     problem, rng = bm.StrategyMixture(2).bind(trials[:9]), np.random.default_rng(0)
-    with pytensor.config.change_flags(mode="FAST_COMPILE"):
-        start = problem.find_mode(rng, lambda amount: None)
-        peak, gradient = problem.log_density(problem.exact_mode(start).point)
-        assert peak > problem.log_density(start.point)[0]
+    start = problem.find_mode(rng, lambda amount: None)
+    peak, gradient = problem.log_density(problem.exact_mode(start).point)
+    assert peak > problem.log_density(start.point)[0]
     assert max(np.abs(gradient[name]).max() for name in ("location", "spread")) < 0.02
     assert np.ptp(gradient["component_share"]) < 0.02
 
