@@ -25,6 +25,7 @@ from bayesmotion.trials.prepare.place import remove_place
 from bayesmotion.trials.scaling import Scaling
 
 _UNLIKE = 0.005  # the posterior predictive p-value below which a trial is flagged
+_MOST_DONORS = 100  # fitted trials, of which the most similar fill a new trial's gaps
 
 
 def classify(found: xr.DataTree, trials: TrialsLike, *, leaves: bool = False) -> xr.Dataset:
@@ -91,7 +92,10 @@ class _NewTrials:
         averaged, sampled = curves_of(self.trials, self.scaling, n_sampled)
         self.filled = np.isnan(averaged).mean(axis=(1, 2))
         if self.filled.any():
-            averaged = fill_gaps(averaged, curves_of(fitted, self.scaling).averaged)
+            donors = fitted[
+                np.sort(np.random.default_rng(0).permutation(len(fitted))[:_MOST_DONORS])
+            ]
+            averaged = fill_gaps(averaged, curves_of(donors, self.scaling).averaged)
         self.curves = with_gaps_filled(Curves(averaged, sampled))
 
     def at_root(self) -> tuple[Floats, dict[str, np.ndarray], float]:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import digamma, gammaln, multigammaln
+from scipy.special import digamma, gammaln
 
 from bayesmotion.arrays import Floats
 from bayesmotion.inference.problem import WhiteForm
@@ -70,9 +70,9 @@ def log_density(
         excess = (scaled * shape).sum(axis=(-2, -1)) - n_axes * count
         gradient[f"{prefix}spread"] += excess * spread / (prior.least_spread**2 + spread**2)
         density = prior.weight * np.linalg.slogdet(shape)[1] - np.einsum("...aa->...", shape)
-        constant = prior.freedom * n_axes * math.log(2) + 2 * multigammaln(
-            prior.freedom / 2, n_axes
-        )
+        halves = (prior.freedom - np.arange(n_axes)) / 2
+        constant = prior.freedom * n_axes * math.log(2) + 2 * gammaln(halves).sum()
+        constant += n_axes * (n_axes - 1) / 2 * math.log(math.pi)
         return float(np.sum(density - constant) / 2)
 
     def standard(name: str, scale: str, units: Floats | float, slope: Floats) -> float:

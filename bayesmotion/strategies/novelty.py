@@ -8,9 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import xarray as xr
+from scipy.spatial.distance import cdist
 from scipy.special import stdtr, stdtrit
 
-from bayesmotion.arrays import Floats, Integers
+from bayesmotion.arrays import Flags, Floats, Integers
 from bayesmotion.curves.resampling import RESOLUTION, spaced
 
 _MOST_REFERENCES = 300
@@ -37,16 +38,13 @@ class Novelty:
         movements = state_means[kept] - state_means[kept].mean(axis=1, keepdims=True)
         sd = np.hypot(np.sqrt(movements.var(axis=0).mean(axis=0)), RESOLUTION)
         movements, units = movements / sd, kept if people is None else people[kept]
-        distances = [
-            _to_nearest(own, movements[units != unit] if np.ptp(units) else movements).max()
-            for own, unit in zip(movements, units, strict=True)
-        ]
-        return cls(movements, sd, np.log(distances))
+        excluded = (units[:, None] == units) & (np.ptp(units) > 0)
+        return cls(movements, sd, np.log(_to_nearest(movements, movements, excluded).max(axis=1)))
 
     def distances(self, state_means: Floats) -> Floats:
         """`(trial, channel)` RMS distances of new trials from their nearest references, in SDs."""
         movements = (state_means - state_means.mean(axis=1, keepdims=True)) / self.sd
-        return np.array([_to_nearest(own, self.movements) for own in movements])
+        return _to_nearest(movements, self.movements)
 
     def p_values(self, distances: Floats) -> Floats:
         """The posterior predictive probabilities of larger distances."""
@@ -75,8 +73,15 @@ class Novelty:
         return cls(*(stored.variables[name].values for name in _STORED))
 
 
-def _to_nearest(movement: Floats, references: Floats) -> Floats:
-    """`(channel,)` distances from the reference whose largest is least."""
-    differences = references - movement
-    squares = np.einsum("rsc,rsc->rc", differences, differences) / len(movement)
-    return np.hypot(np.sqrt(squares[squares.max(axis=1).argmin()]), _LEAST_DISTANCE)
+def _to_nearest(movements: Floats, references: Floats, excluded: Flags | bool = False) -> Floats:
+    """`(trial, channel)` distances from the reference whose largest is least.
+
+    `excluded` are the `(trial, reference)` pairs that do not count.
+    """
+    largest = np.where(excluded, np.inf, np.zeros((len(movements), len(references))))
+    for own, others in zip(
+        movements.transpose(2, 0, 1), references.transpose(2, 0, 1), strict=True
+    ):
+        np.maximum(largest, cdist(own, others, "sqeuclidean"), out=largest)
+    squares = ((movements - references[largest.argmin(axis=1)]) ** 2).mean(axis=1)
+    return np.hypot(np.sqrt(squares), _LEAST_DISTANCE)

@@ -7,6 +7,7 @@ Recorded values are data, so finding a stretch changes nothing. Summaries name a
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -51,33 +52,37 @@ class Stretch:
 def find_stretches(trials: xr.DataArray, like: xr.DataArray | None = None) -> list[Stretch]:
     """The suspect stretches, channel by channel. The trials `like` also show what is usual."""
     sequences, units = unpad(trials), trials["unit"].values.tolist()
-    found = _stretches_in(Frames.of(sequences), dict(enumerate(units)))
+    frames = Frames.of(sequences)
     if like is None:
-        return found
-    # Other trials matter only where something was found, or where a channel never moves.
-    flat = np.any([np.fmax.reduce(v) == np.fmin.reduce(v) for v in sequences], axis=0)
-    doubtful = sorted({stretch.channel for stretch in found}.union(np.flatnonzero(flat).tolist()))
+        return [
+            s for channel, unit in enumerate(units) for s in _stretches_in(frames, channel, unit)
+        ]
+    # Other trials matter only where something is found, or where a channel never moves.
+    starts = frames.lengths.cumsum() - frames.lengths
+    flat = np.fmax.reduceat(frames.values, starts) == np.fmin.reduceat(frames.values, starts)
+    doubtful = [
+        channel
+        for channel, unit in enumerate(units)
+        if flat[:, channel].any() or any(_stretches_in(frames, channel, unit))
+    ]
     if not doubtful:
         return []
     columns = like.indexes["channel"].get_indexer(trials["channel"].values)
     others = unpad(like)
     others = [others[i] for i in np.random.default_rng(0).permutation(len(like))[:_MOST_LIKE]]
     sequences += [np.where(columns >= 0, values[:, columns], np.nan) for values in others]
-    found = _stretches_in(Frames.of(sequences), {channel: units[channel] for channel in doubtful})
+    frames = Frames.of(sequences)
+    found = [s for channel in doubtful for s in _stretches_in(frames, channel, units[channel])]
     return [stretch for stretch in found if stretch.trial < len(trials)]
 
 
-def _stretches_in(frames: Frames, units: dict[int, str]) -> list[Stretch]:
-    """In the channels whose units are given, by position."""
-    found = []
-    for channel, unit in units.items():
-        spikes = find_spikes(frames, channel, unit)
-        starts_anew = (np.diff(spikes) > 1) | (frames.time[spikes[1:]] == 0)
-        for rows in np.split(spikes, np.flatnonzero(starts_anew) + 1) if len(spikes) else ():
-            start, last = frames.time[rows[[0, -1]]].tolist()
-            found.append(Stretch(int(frames.trial[rows[0]]), channel, start, last + 1, "spike"))
-        found += _constant_stretches(frames, channel, unit)
-    return found
+def _stretches_in(frames: Frames, channel: int, unit: str) -> Iterator[Stretch]:
+    spikes = find_spikes(frames, channel, unit)
+    starts_anew = (np.diff(spikes) > 1) | (frames.time[spikes[1:]] == 0)
+    for rows in np.split(spikes, np.flatnonzero(starts_anew) + 1) if len(spikes) else ():
+        start, last = frames.time[rows[[0, -1]]].tolist()
+        yield Stretch(int(frames.trial[rows[0]]), channel, start, last + 1, "spike")
+    yield from _constant_stretches(frames, channel, unit)
 
 
 def without_glitches(
@@ -153,16 +158,19 @@ def _constant_stretches(frames: Frames, channel: int, unit: str) -> Iterator[Str
     # Each run of equal values, of which most are single frames.
     starts = np.flatnonzero(np.append(True, ~same))
     lengths = np.diff(starts, append=len(values))
+    if lengths.max() < _LEAST_FRAMES:
+        return
     levels, owner = values[starts], trial[starts]
     n_observed = np.bincount(trial)[owner]
     flat = lengths == n_observed
     long = lengths >= np.clip(_LONG_SHARE * n_observed, _LONG_AT_LEAST, _LONG)
-    # A slow or coarse sensor repeats its values all the time, so a run must stand out among those.
-    usual = max(np.median(lengths), np.quantile(np.append(lengths[~long & ~flat], 1), 0.99))
-    long &= lengths > _TIMES_USUAL * usual
     # A rounded channel also stands still, but it arrives and leaves by its smallest step.
-    jumps = np.pad(inside & (steps > 1.5 * steps[inside & ~same].min()), 1)
+    jumps = np.r_[False, inside & (steps > 1.5 * steps[inside & ~same].min()), False]
     abrupt = jumps[starts] | jumps[starts + lengths]
+    if (long & abrupt).any():
+        # A slow or coarse sensor repeats its values all the time, so a run must stand out.
+        usual = max(np.median(lengths), np.quantile(np.append(lengths[~long & ~flat], 1), 0.99))
+        long &= lengths > _TIMES_USUAL * usual
     suspect = np.flatnonzero(np.where(flat, lengths >= _LEAST_FRAMES, long & abrupt))
     if not len(suspect) or _typical_levels(levels[~flat], owner[~flat]) < _LEAST_LEVELS:
         return
@@ -197,8 +205,10 @@ def _constant_stretches(frames: Frames, channel: int, unit: str) -> Iterator[Str
 
 def _typical_levels(levels: Floats, trial: Integers) -> float:
     """The median number of distinct values in a trial, judged by up to about twenty of them."""
-    parts = np.split(levels, np.flatnonzero(np.diff(trial)) + 1)
-    return float(np.median([len(np.unique(part)) for part in parts[:: len(parts) // 20 + 1]]))
+    parts = list(pairwise([0, *(np.flatnonzero(np.diff(trial)) + 1), len(trial)]))
+    return float(
+        np.median([len(np.unique(levels[a:b])) for a, b in parts[:: len(parts) // 20 + 1]])
+    )
 
 
 def _is_noisy(values: Floats) -> bool:

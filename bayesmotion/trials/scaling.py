@@ -142,7 +142,7 @@ def _originals(z: Floats) -> tuple[Integers, Floats, Floats]:
     A copy has no frame that its original lacks, and is compared on the frames that it has.
     """
     size = z.shape[1]
-    seen, filled = ~np.isnan(z), np.nan_to_num(z)
+    filled = np.where(seen := ~np.isnan(z), z, 0)
     counts = seen.sum(axis=0)
     fullest_first = np.argsort(-counts, kind="stable")
     rank = np.argsort(fullest_first)

@@ -102,6 +102,9 @@ def _isolated_jumps(values: Floats, trial: Integers) -> Floats:
 
     # A trial's first or last frame cannot be seen to come back, and a force may rise that steeply
     # from a contact. So there the jump must also be larger than the whole movement.
+    jumps = jumps[(trial[jumps - 1] != trial[jumps]) | (trial[jumps + 2] != trial[jumps])]
+    if not len(jumps):
+        return size
     jumps = jumps[steps[jumps] > np.ptp(np.quantile(values, [0.1, 0.9])) * _RANGE_OVER_DECILES]
     for end, inwards in ((jumps, 1), (jumps + 1, -1)):
         beside = [steps[jumps + inwards], steps[jumps + 2 * inwards]]
