@@ -152,14 +152,14 @@ class StrategyDivision:
         return np.asarray(total / total.sum(axis=1, keepdims=True))
 
     def labels(self, probability: Floats) -> Integers:
-        """The most probable labelling that leaves each strategy a trial, or two if the fit did.
+        """Each row's most probable strategy, such that every strategy has trials.
 
-        A strategy that was asked for can be empty in most draws, and still has to be described.
+        A strategy that was asked for can be empty in most draws. The labels are then those of the
+        variational fit, which is the best cut that was found into that many parts.
         """
+        if np.bincount(probability.argmax(axis=1), minlength=self.n_strategies).min() < 2:
+            probability = self.probability(self.fit.state.at(None))
         labels, loss = probability.argmax(axis=1), probability.max(axis=1)[:, None] - probability
-        sizes = np.bincount(self.joined[self.fit.state.labels], minlength=self.n_strategies)
-        least = sizes.clip(1, 2) if sizes.all() else 1
-        places = np.arange(self.n_strategies).repeat(least)
-        trials, taken = linear_sum_assignment(loss[:, places])
-        labels[trials] = places[taken]
+        trials, strategies = linear_sum_assignment(loss)
+        labels[trials] = strategies
         return labels

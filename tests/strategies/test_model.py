@@ -102,6 +102,15 @@ def test_a_fit_records_how_its_chains_mixed_and_warns_if_they_did_not(trials, fo
     assert not short["fit/converged"] and short["fit/thinning"] > 1
 
 
+@pytest.mark.filterwarnings("ignore:The chains disagree")
+@pytest.mark.parametrize("seed", [3, 5, 6])
+def test_a_count_that_the_data_do_not_support_still_cuts_the_trials(seed):
+    squats = bm.simulate.lifts(strategy="squat", stance="narrow", random_seed=seed)
+    found = bm.StrategyMixture(2).fit(squats, draws=50, **QUIET)
+    assert np.bincount(found["strategies/label"]).min() >= 6  # one person's trials
+    assert found["tree/support"][0] < 0.5
+
+
 def test_priors_reach_the_answer(trials, found):
     lenient = bm.find_strategies(trials, priors=bm.StrategyPriors(gap=100), max_depth=1, **QUIET)
     assert found["counts/probability"].sel(n_strategies=2) > 0.8
