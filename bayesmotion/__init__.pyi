@@ -48,6 +48,7 @@ from .primitives.plots.selection import plot_criteria as plot_criteria
 from .primitives.plots.selection import plot_prediction as plot_prediction
 from .primitives.plots.selection import plot_probabilities as plot_probabilities
 from .primitives.priors import PrimitivePriors as PrimitivePriors
+from .reporting.dispatch import methods_paragraph as methods_paragraph
 from .reporting.dispatch import summary as summary
 from .reporting.page import report as report
 from .segmentation import compress as compress

@@ -1,5 +1,6 @@
 """`contrast` and `predict`: what a regression says of given conditions."""
 
+import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -228,6 +229,7 @@ class FittedDesign:
             title=title,
             formula=self.design.formula,
             method=settings_of(self.fit)["method"],
+            priors=json.dumps(settings_of(self.fit)["specification"]["priors"]),
             ci_prob=reading.ci_prob,
             bands=reading.bands,
             smallest_effect=str(reading.smallest_effect or ""),

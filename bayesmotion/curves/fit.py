@@ -83,7 +83,7 @@ def matched_to_draws(fit: OutcomeFit, draws: Floats) -> OutcomeFit:
     scale = reach[0] / (2 * stdtrit(dof, interval_quantiles()[1]))
     scaled = (draws - centre) * scale / draws.std(axis=0)
     covariance = np.einsum("na...,nb...->ab...", scaled, scaled) / len(draws)
-    change = np.sqrt(np.einsum("aa...->a...", covariance / fit.marginals.covariance))
+    change = scale / np.sqrt(np.einsum("aa...->a...", fit.marginals.covariance))
     sensitivity = fit.marginals.sensitivity * change * change[:, None]
     changed = replace(fit.marginals, mean=centre, covariance=covariance, sensitivity=sensitivity)
     return replace(fit, marginals=changed)

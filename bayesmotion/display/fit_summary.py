@@ -31,7 +31,7 @@ def describe(result: xr.DataTree) -> str:
 
 
 def inference_sentences(result: xr.DataTree) -> list[str]:
-    """The end of a methods paragraph: how a fit's draws were made and adjusted, and by what."""
+    """The end of a methods paragraph: how a fit's draws were made and adjusted."""
     settings, fit, sentences = settings_of(result), group(result, "fit"), []
     chains, draws = settings["chains"], settings["draws"]
     if settings["method"] == "nuts":
@@ -42,7 +42,7 @@ def inference_sentences(result: xr.DataTree) -> list[str]:
         sentences.append(f"Laplace's approximation gave {chains * draws:,} posterior draws.")
     if "sd_inflation" in fit:
         sentences.append(f"Intervals were adjusted by {fit['adjustment'].item()}.")
-    return [*sentences, f"The analysis used bayesmotion {result.attrs['bayesmotion_version']}."]
+    return sentences
 
 
 def describe_data(result: xr.DataTree) -> list[str]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import xarray as xr
 
-from bayesmotion.io.results import kind_of
+from bayesmotion.io.results import __version__, kind_of
 from bayesmotion.trials.faults import suspect_notes
 from bayesmotion.trials.padding import DIMS
 from bayesmotion.trials.subjects import scope_notes
@@ -114,12 +114,6 @@ def figures_of(result: Result) -> "Figures":
         yield from import_module(f"bayesmotion.{module}").figures(result)
 
 
-def methods_of(result: Result) -> str:
-    """A paragraph for a paper's methods section, or "" if this kind of result has none."""
-    module = import_module(f"bayesmotion.{presentation_of(result).summary}")
-    return module.methods(result) if hasattr(module, "methods") else ""
-
-
 class Summary(str):
     """Text that a notebook shows as it would be printed."""
 
@@ -139,6 +133,18 @@ def summary(result: Result) -> Summary:
     if suspects := [note for note in suspect_notes(trials) if note not in text]:
         lines += ["", *suspects]
     return Summary("\n".join(lines))
+
+
+def methods_paragraph(result: Result) -> Summary:
+    """The model, priors, inference and software behind a result, for a paper's methods section.
+
+    It is empty for a result that only describes another, such as exemplars.
+    """
+    module = import_module(f"bayesmotion.{presentation_of(result).summary}")
+    if not (text := module.methods(result) if hasattr(module, "methods") else ""):
+        return Summary()
+    version = result.attrs.get("bayesmotion_version", __version__)
+    return Summary(f"{text} The analysis used bayesmotion {version}.")
 
 
 def _observed_trials(result: Result) -> xr.DataArray | None:

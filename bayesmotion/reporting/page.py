@@ -20,7 +20,7 @@ from matplotlib.figure import Figure
 from bayesmotion.display.labels import source_in
 from bayesmotion.io.replacing import CHECKSUM, check_replaceable, replacing, sealed
 from bayesmotion.reporting.diagnostics import explained
-from bayesmotion.reporting.dispatch import figures_of, methods_of, presentation_of, summary
+from bayesmotion.reporting.dispatch import figures_of, methods_paragraph, presentation_of, summary
 
 _LIBRARIES = ("bayesmotion", "pymc", "arviz", "xarray", "numpy", "scipy", "numba")
 _WARNING = "Warning: "
@@ -72,7 +72,7 @@ def report(
         title=escape(title or presentation.title),
         finding=_finding(summary(result)),
         figures="\n".join(_figure(*drawn) for drawn in figures_of(result)),
-        methods=_methods(methods_of(result)),
+        methods=_methods(methods_paragraph(result)),
         data=_table("Data", [("source", source)] if (source := source_in(result)) else []),
         diagnostics=_table("Diagnostics", explained(result)),
         settings=_table("Settings", _flattened(_settings(result))),

@@ -252,6 +252,12 @@ def test_it_is_saved_summarised_drawn_and_reported(fit, tmp_path):
     plt.close("all")
 
 
+def test_the_methods_paragraph_states_the_priors_that_were_used():
+    fit = bm.regress(experiment()[::3], "speed", priors=FLAT, draws=2, loo=None)
+    for text in map(bm.methods_paragraph, (fit, bm.contrast(fit, speed=(1, 2)))):
+        assert "Normal(0, 1000)" in text and "Student" not in text and bm.__version__ in text
+
+
 def test_the_command_fits_files_and_reports_every_joint(tmp_path, capsys):
     trials = experiment()[::4]
     for i, trial in enumerate(trials):

@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from bayesmotion.curves.summary.phrases import difference_in_words, methods_paragraph, peak_cells
+from bayesmotion.curves.summary.phrases import difference_in_words, peak_cells, regression_methods
 from bayesmotion.display.labels import credited, probability
 from bayesmotion.display.text import first_few, interval, table
 
@@ -58,5 +58,5 @@ def _people(counts: xr.DataArray) -> list[str]:
 
 def methods(result: xr.Dataset) -> str:
     """A paragraph for a paper."""
-    model = methods_paragraph(result.attrs, result.sizes["phase"])
+    model = regression_methods(result.attrs, result.sizes["phase"])
     return model and model + " Here 'second' marks the second group, and 'first' the first."

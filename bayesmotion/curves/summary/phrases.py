@@ -1,11 +1,13 @@
 """How summaries say where and when an effect is, and how it was estimated."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from bayesmotion.curves.priors import CurvePriors
 from bayesmotion.display.text import first_few, interval, with_limits
 from bayesmotion.trials.prepare.series import runs
 
@@ -54,18 +56,21 @@ def difference_in_words(estimates: xr.Dataset) -> str:
     return f": they differ most in {at}." if at else ": no credible difference in the movement."
 
 
-def methods_paragraph(settings: Mapping[Any, Any], n_phases: int, aligned: bool = False) -> str:
+def regression_methods(settings: Mapping[Any, Any], n_phases: int, aligned: bool = False) -> str:
     """The regression, as a paper would describe it. Format 1 had no such model, and gets none."""
     if "formula" not in settings:
         return ""
     registered = " and registered by smooth monotone warps" * aligned
     fitted = "sampled by NUTS" if settings.get("method") == "nuts" else "integrated numerically"
+    priors = CurvePriors(**json.loads(settings.get("priors", "{}")))
+    tails = ", and outlying trials were downweighted as Student's t curves"
     scope = "all channels" if settings["bands"] == "all" else "each channel"
     return (
         f"Trials were resampled to {n_phases} phases{registered}, and white noise was removed by "
         f"regression splines. A Bayesian linear mixed model, {settings['formula']}, was fitted at "
-        "each phase and channel, with variances partially pooled over phases and outlying trials "
-        f"downweighted as Student's t curves. The variances were {fitted}. A copula estimated from "
-        f"the residual curves joined the marginal posteriors into {settings['ci_prob']:.0%} bands "
-        f"that hold over the whole movement and {scope}."
+        f"each phase and channel{tails * (priors.tail_dof != np.inf)}. Standardised effects had "
+        f"Normal(0, {priors.effect_sd:g}) priors. Variances had empirical Bayes priors that pooled "
+        f"them over phases with at most {priors.pooling:g} degrees of freedom, and were {fitted}. "
+        "A copula estimated from the residual curves joined the marginal posteriors into "
+        f"{settings['ci_prob']:.0%} bands that hold over the whole movement and {scope}."
     )

@@ -1,5 +1,7 @@
 """What `summary` says of a regression, of a contrast and of a prediction."""
 
+import json
+
 import numpy as np
 import xarray as xr
 
@@ -7,8 +9,8 @@ from bayesmotion.curves.formulas import INTERCEPT
 from bayesmotion.curves.summary.phrases import (
     difference_in_words,
     largest_credible,
-    methods_paragraph,
     peak_cells,
+    regression_methods,
     spans,
 )
 from bayesmotion.display.fit_summary import diagnostics
@@ -164,6 +166,7 @@ def _prediction(result: xr.Dataset) -> list[str]:
 def methods(result: xr.DataTree | xr.Dataset) -> str:
     """A paragraph for a paper."""
     if isinstance(result, xr.Dataset):
-        return methods_paragraph(result.attrs, result.sizes["phase"], "timing_estimate" in result)
+        return regression_methods(result.attrs, result.sizes["phase"], "timing_estimate" in result)
     settings = settings_of(result) | group(result, "fit").attrs
-    return methods_paragraph(settings, result["effects"].sizes["phase"], "timing" in result)
+    settings["priors"] = json.dumps(settings["specification"]["priors"])
+    return regression_methods(settings, result["effects"].sizes["phase"], "timing" in result)

@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 
 from bayesmotion.curves.subjects import ranked
-from bayesmotion.curves.summary.phrases import methods_paragraph, peak_cells
+from bayesmotion.curves.summary.phrases import peak_cells, regression_methods
 from bayesmotion.display.labels import credited, probability
 from bayesmotion.display.text import first_few, table
 
@@ -48,7 +48,7 @@ def describe(result: xr.Dataset) -> str:
 
 def methods(result: xr.Dataset) -> str:
     """A paragraph for a paper."""
-    model = methods_paragraph(result.attrs, result.sizes["phase"])
+    model = regression_methods(result.attrs, result.sizes["phase"])
     return (
         model
         and model

@@ -8,6 +8,7 @@ from bayesmotion.display.labels import credited, probability
 from bayesmotion.display.text import counted, table, with_limits
 from bayesmotion.inference.intervals import CI_PROB, interval_quantiles
 from bayesmotion.io.results import group, settings_of
+from bayesmotion.strategies.comparisons.multilevel import COEFFICIENT_SD, HABIT_SD, SLOPE_SD
 from bayesmotion.trials.subjects import scope_notes
 
 _METHODS = {"laplace": "nested Laplace approximations", "nuts": "NUTS"}
@@ -96,6 +97,8 @@ def methods(result: xr.DataTree) -> str:
     )
     people = " and normal effects for each person" * ("subject" in result["posterior"].dims)
     return (
-        f"{model}. It had the centred terms {' + '.join(settings['conditions'])}{people}, and was "
-        f"fitted by {_METHODS[settings['method']]}."
+        f"{model}. It had the centred terms {' + '.join(settings['conditions'])}{people}. "
+        f"Coefficients had Normal(0, {COEFFICIENT_SD:g}) priors, and the SDs of intercepts and "
+        f"slopes had half-normal priors with scales {HABIT_SD:g} and {SLOPE_SD:g}. It was fitted "
+        f"by {_METHODS[settings['method']]}."
     )

@@ -56,8 +56,7 @@ def methods(result: xr.DataTree) -> str:
     if "priors" not in settings:
         by = "the divisive GPDM-HMM clustering of Choudry's thesis"
         by = by if settings["method"] == "published" else "a search with a test for gaps"
-        version = result.attrs["bayesmotion_version"]
-        return f"Strategies were found by {by}. The analysis used bayesmotion {version}."
+        return f"Strategies were found by {by}."
     priors, posterior = settings["priors"], group(result, "posterior")
     space = "the latent space of a Gaussian process dynamical model"
     sentences = [
@@ -112,7 +111,7 @@ def _counts(result: xr.DataTree) -> Iterator[str]:
     likely = counts[counts >= _WORTH_LISTING].nlargest(_MOST_NAMED).sort_index()
     each = ", ".join(f"{count}: {probability(value)}" for count, value in likely.items())
     several = probability(1 - counts[1])
-    yield f"Probability of more than one strategy: {several}"
+    yield f"Probability of more than one strategy, under StrategyMixture: {several}"
     yield f"Probability of each number of strategies: {each}"
     if (
         len(result["strategies/component_strategy"])
