@@ -1,25 +1,28 @@
 """The accuracy, time and memory of `segment(scale="cycle")`, as in docs/accuracy/cycles.md.
 
 Usage: python -m benchmarks.segmentation.cycles [STUDY ...]
-The studies gait, repetitions and other_kinds need BAYESMOTION_DATA, the folder of real recordings.
+All but simulated, no_cycles and hour need BAYESMOTION_DATA, the folder of real recordings.
 """
 
 import argparse
 import os
 import resource
 import time
+from collections import Counter
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy.io import loadmat
-from scipy.signal import butter, sosfiltfilt
+from scipy.signal import butter, correlate, find_peaks, lfilter, sosfiltfilt
+from scipy.stats import zscore
 
 import bayesmotion as bm
 from bayesmotion.simulate import cyclic_movement
 
 BODY = [first + axis for first in (21, 30, 45, 48, 57, 60, 69, 72) for axis in range(3)]
+INTERVAL = ["start_lower", "start_upper"]
 
 
 def data(name):
@@ -68,14 +71,23 @@ def gait():
     for foot, channels in product(("left", "right"), ("acc|gyr", "gyr", "acc")):
         truth = borders.loc[borders["foot"] == foot, ["start", "end"]].to_numpy()
         values = sensors[f"{foot}_sensor"].filter(regex=channels).to_numpy()
-        found = spans(bm.as_trials(values, rate=204.8))
+        table = cycle_table(bm.as_trials(values, rate=204.8))
+        found = table[["start", "stop"]].to_numpy()
         f1 = border_f1(found, truth, 0.05 * 204.8)
-        print(f"{foot}, {channels}: {len(found)} of {len(truth)} strides, F1 {f1:.3f}")
+        offsets = truth[:, 0] - found[:, :1]
+        true = truth[np.abs(offsets - offsets[5, np.abs(offsets[5]).argmin()]).argmin(axis=1), 0]
+        true = true - np.round(np.median(true - found[:, 0]))
+        lower, upper = table[INTERVAL].to_numpy().T
+        covered = np.mean(true.clip(lower, upper) == true)
+        print(
+            f"{foot}, {channels}: {len(found)} of {len(truth)} strides, F1 {f1:.3f}; intervals of",
+            f"{np.median(upper - lower) / 0.2048:.0f} ms cover {covered:.0%}",
+        )
 
 
 def repetitions():
     for technique, movement in product(("", "_inc"), (1, 2)):
-        scores = []
+        scores, few = [], []
         for subject in range(1, 11):
             name = f"uiprmd/m{movement:02}_s{subject:02}_e{{:02}}_angles{technique}.txt.gz"
             trials = [
@@ -85,7 +97,13 @@ def repetitions():
             rng = np.random.default_rng([movement, subject])
             recording, truth = joined(trials, 100, (0.2, 4), 0.1, rng)
             scores.append(overlap_f1(spans(recording), truth))
+            if not technique:
+                parts = (recording.values[0, : truth[n - 1, 1]] for n in (2, 3))
+                found = [spans(bm.as_trials(part, rate=100)) for part in parts]
+                few.append([overlap_f1(own, truth[: n + 2]) for n, own in enumerate(found)])
         print(f"m{movement:02}{technique}: mean F1 {np.mean(scores):.3f}", np.round(scores, 2))
+        if not technique:
+            print("two and three repetitions: mean F1", np.round(np.mean(few, axis=0), 2))
 
 
 def other_kinds():
@@ -101,6 +119,10 @@ def other_kinds():
     alone = [np.diff(spans(bm.as_trials(walk, rate=30))) / 30 for walk in walks]
     right = sum(len(own) > 0 and 0.9 < own.mean() < 1.4 for own in alone)
     print(f"one walk at a time: strides in {right}, none in {sum(not len(own) for own in alone)}")
+    jogs = [take for take in takes if len(take) < 50]
+    table = cycle_table(bm.as_trials(jogs, rate=30))
+    seconds = (table["stop"] - table["start"]) / 30
+    print(f"{len(jogs)} jogs: strides in {table['recording'].nunique()}", seconds.round(2).values)
     for name in ("optitrack_walk.c3d", "vicon_walk_gaps.c3d", "stoop_lift.c3d", "cmu_kick.bvh"):
         recording = bm.read(data(f"formats/{name}"))
         print(name, np.round(np.diff(spans(recording))[:, 0] / float(recording["rate"][0]), 2))
@@ -130,6 +152,53 @@ def other_kinds():
         print(f"{name}: mean F1 {np.mean(f1s):.2f}", np.round(f1s, 2))
 
 
+def left_out_repetitions():
+    rng = np.random.default_rng(0)
+    emg = np.load(data("emg-sit-to-stand/V_cycles.npy"))
+    people = pd.read_csv(data("emg-sit-to-stand/cycle_metadata.csv"))["subject_id"]
+    pickup, ering = (np.load(data(f"gestures/{name}.npz")) for name in ("pickup", "ering"))
+    kinds = {
+        "sit-to-stand EMG": ([emg[people == person] for person in people.unique()], 50),
+        "pickup": ([pickup["trials"][pickup["label"] == k] for k in set(pickup["label"])], 100),
+        "ERing, last two": ([ering["trials"][ering["label"] == k][:10] for k in (4, 5)], 32),
+    }
+    for name, (sets, rate) in kinds.items():
+        scores = []
+        for own in sets:
+            trials = [trial[~np.isnan(trial).any(axis=1)] for trial in own]
+            recording, truth = joined(trials, rate, (0.2, 4), 0.02 * np.nanstd(own), rng)
+            scores.append(overlap_f1(spans(recording), truth))
+        print(f"{name}: mean F1 {np.mean(scores):.2f}", np.round(scores, 2), flush=True)
+
+
+def period(values):
+    """The first lag at which the autocorrelation nears its highest peak, if that is over 0.5."""
+    centred = zscore(values)
+    lagged = sum(correlate(own, own)[len(own) - 1 :] for own in centred.T) / centred.size
+    peaks, _ = find_peaks(lagged[: len(lagged) // 2], height=0.5, prominence=0.5)
+    return peaks[lagged[peaks] >= 0.9 * lagged[peaks].max()][0] if len(peaks) else None
+
+
+def left_out_rhythms():
+    activities, cmu = pd.read_csv(data("cmu/86_activities.csv")), []
+    for name, own in activities.groupby("recording"):
+        cmu += np.split(np.loadtxt(data(f"cmu/{name}_four_angles.txt")), own["stop_frame"])[:-1]
+    kinds = {"CMU 86": (cmu, 120)}
+    kinds["BasicMotions"] = np.load(data("gestures/basic_motions.npz"))["trials"][::2], 10
+    for name in ("hasc", "daily_1"):
+        stream = np.load(data(f"streams/{name}.npz"))
+        kinds[name] = np.split(stream["values"], stream["boundaries"]), float(stream["rate"])
+    for name, (stretches, rate) in kinds.items():
+        outcomes = Counter()
+        for values in stretches:
+            if len(values) > 2 * rate and (lag := period(values)):
+                lengths = np.diff(spans(bm.as_trials(values, rate=rate)))
+                octaves = abs(np.log2(np.median(lengths) / lag)) if len(lengths) else np.nan
+                kind = {0: "same", 4: "half or twice"}.get(np.round(4 * octaves), "other")
+                outcomes[kind if len(lengths) else "none"] += 1
+        print(name, dict(outcomes), flush=True)
+
+
 def simulated():
     kinds = {
         "default": {},
@@ -140,7 +209,7 @@ def simulated():
         "four cycles": {"n_cycles": 4},
     }
     for name, options in kinds.items():
-        right, errors, covered = 0, [], []
+        right, errors, covered, widths = 0, [], [], []
         for seed in range(10, 16):
             walk = cyclic_movement(**options, random_seed=seed)
             table, truth = cycle_table(walk), walk.attrs["boundaries"]
@@ -153,33 +222,41 @@ def simulated():
             landmark = np.angle(np.mean(np.exp(2j * np.pi * phase))) / (2 * np.pi)
             true = np.interp(np.round(phase - landmark) + landmark, np.arange(len(edges)), edges)
             errors += list(np.abs(inner["start"] - true) * 10)
-            covered += list((inner["start_lower"] <= true) & (true <= inner["start_upper"]))
+            covered += list(np.round(true) == np.round(true).clip(*inner[INTERVAL].to_numpy().T))
+            widths += list(np.diff(inner[INTERVAL])[:, 0] * 10)
         print(
             f"{name}: count within 1 in {right} of 6; median error {np.median(errors):.0f} ms;",
-            f"intervals cover {np.mean(covered):.0%} of {len(covered)}",
+            f"{len(covered)} intervals of {np.median(widths):.0f} ms cover {np.mean(covered):.0%}",
         )
 
 
 def no_cycles():
-    def filtered(order):
-        sections = butter(order, 2, fs=100, output="sos")
-        return lambda white: sosfiltfilt(sections, white, axis=0)
+    def filtered(values, order, cutoff, kind="low"):
+        return sosfiltfilt(butter(order, cutoff, kind, fs=100, output="sos"), values, axis=0)
 
     kinds = {
         "white noise": lambda white: white,
         "random walk": lambda white: white.cumsum(axis=0),
-        "low-passed, order 2": filtered(2),
-        "low-passed, order 4": filtered(4),
+        "low-passed, order 2": lambda white: filtered(white, 2, 2),
+        "low-passed, order 4": lambda white: filtered(white, 4, 2),
+        "its velocity": lambda white: np.diff(filtered(white, 4, 2), axis=0),
+        "band-passed": lambda white: filtered(white, 4, (0.5, 3), "band"),
+        "sway": lambda white: filtered(lfilter([1], [1, -1.97, 0.9704], white, axis=0), 4, 5),
     }
-    for n_channels in (1, 3, 12):
-        counts = {name: [] for name in [*kinds, "reaches"]}
-        for seed in range(10, 14):
-            white = np.random.default_rng(seed).normal(size=(3400, n_channels))
-            for name, colour in kinds.items():
-                counts[name].append(len(spans(bm.as_trials(colour(white)[200:-200], rate=100))))
-            reaches = bm.simulate.minimum_jerk(n_channels=n_channels, random_seed=seed)
-            counts["reaches"].append(len(spans(reaches)))
-        print(f"{n_channels} channels, cycles found:", counts)
+    sizes = list(product((1, 3), (10, 60, 300)))  # channels and seconds
+    rng = np.random.default_rng(10)
+    for name, colour in kinds.items():
+        noises = (colour(rng.normal(size=(100 * t + 400, n)))[200:-200] for n, t in sizes)
+        print(name, [len(spans(bm.as_trials(own, rate=100))) for own in noises], flush=True)
+    cases = list(product((1, 3, 12), (10, 11)))  # channels and seed
+    reaches = (bm.simulate.minimum_jerk(n_channels=n, random_seed=seed) for n, seed in cases)
+    print("reaches", [len(spans(own)) for own in reaches])
+    time, counts = np.linspace(0, 1, 200)[:, None], []
+    shapes = np.sin(np.pi * time) ** 2 * np.cos(np.pi * time * np.arange(4))
+    for n_channels, _ in cases:
+        gestures = list(shapes @ rng.normal(size=(12, 4, n_channels)))
+        counts.append(len(spans(joined(gestures, 100, (0.2, 4), 0.01, rng)[0])))
+    print("random gestures between rests", counts)
 
 
 def hour():
@@ -194,7 +271,8 @@ def hour():
 
 
 if __name__ == "__main__":
-    studies = {f.__name__: f for f in (gait, repetitions, other_kinds, simulated, no_cycles, hour)}
+    real = gait, repetitions, other_kinds, left_out_repetitions, left_out_rhythms
+    studies = {f.__name__: f for f in (*real, simulated, no_cycles, hour)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="*", choices=list(studies))
     for study in parser.parse_args().studies or list(studies)[:-1]:

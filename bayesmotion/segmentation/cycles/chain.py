@@ -24,8 +24,8 @@ ADVANCES = np.arange(1, 2 * PACE + 1)  # the phases that a step can advance
 GATE = PACE + 1  # the phases at each end of the ring in which a whole cycle starts and stops
 _PHASES_PER_HARMONIC = 2 * PACE  # so that the highest harmonic lasts two steps
 _PHASES_PER_SECTOR = PACE
-# Where an edge's factors are in `transition_factors`. The advances come first.
-_ONSET, _NO_ONSET, _STOP, _NO_STOP, _ONE = range(len(ADVANCES), len(ADVANCES) + 5)
+# Where an edge's factors are in the vector that `terms` makes. The advances come first.
+_ONSET, _NO_ONSET, _STOP, _NO_STOP, _SWITCH, _NO_SWITCH, _ONE = range(2 * PACE, 2 * PACE + 7)
 
 
 class RingParameters(NamedTuple):
@@ -39,6 +39,7 @@ class RingParameters(NamedTuple):
     advance: Any  # the probabilities of `ADVANCES`
     onset: Any  # the probability of entering the ring, at a step between cycles
     stop: Any  # the probability of leaving it, at a step that ends a cycle
+    switch: Any  # the probabilities of changing between still and free, and of not changing
 
 
 @dataclass(frozen=True)
@@ -70,13 +71,18 @@ class RingChain:
         """Of each column of `basis`: 0, 1, 1, 2, 2 and so on."""
         return (np.arange(self.basis.shape[1]) + 1) // 2
 
+    def moves(self, harmonics: Any, precision: Any) -> Any:
+        """Whether a mean cycle is as large, beside the innovations, as the prior requires."""
+        noise = (1 / precision[0]).sum()
+        return (harmonics[1:] ** 2).sum() / 2 >= self.priors.least_amplitude**2 * noise
+
     def terms(self, given: RingParameters, xp: Any = np) -> tuple[Any, Any, Any, Any, Any]:
         """Edge probabilities, and each `(emission, axis)` intercept, two lags and precision.
 
         `xp` is NumPy, or `pytensor.tensor` for the PyMC model.
         """
-        pairs = xp.stack([given.onset, 1 - given.onset, given.stop, 1 - given.stop, 1.0])
-        factors = xp.concatenate([given.advance, pairs])
+        pairs = xp.stack([given.onset, 1 - given.onset, given.stop, 1 - given.stop])
+        factors = xp.concatenate([given.advance, pairs, given.switch, np.ones(1)])
         first, second = given.roots[0][self.regime], given.roots[1][self.regime]
         lag1, lag2 = first + second, -first * second
         mean, n = xp.dot(self.basis, given.harmonics), len(self.sector)
@@ -97,10 +103,10 @@ class RingChain:
         """The chain at these parameters, as the kernels take it."""
         return make_tables(self.terms(given), self.structure)
 
-    def factor_counts(self, transitions: Floats) -> tuple[Floats, Floats, Floats]:
-        """From the edges' expected uses to those of each advance, of onset or not, and of stop."""
+    def factor_counts(self, transitions: Floats) -> list[Floats]:
+        """From the edges' expected uses to those of `advance`, `onset`, `stop` and `switch`."""
         counts = np.bincount(self.factors.ravel(), np.tile(transitions, 2), _ONE + 1)
-        return counts[:_ONSET], counts[_ONSET:_STOP], counts[_STOP:_ONE]
+        return np.split(counts[:_ONE], [_ONSET, _STOP, _SWITCH])
 
 
 def make_tables(terms: Sequence[Floats], structure: Sequence[Any]) -> Tables:
@@ -154,8 +160,8 @@ def make_chain(n_phases: int, priors: CyclePriors, form: Form = "rhythm") -> Rin
             edges.append((regime, k, k * len(ADVANCES) + came, entry[k], _ONSET, _ONE))
     for regime in emission_of:
         for to, emission in emission_of.items():
-            share = 1 - priors.switch if to == regime else priors.switch
-            edges.append((regime, to, emission, share, _NO_ONSET if n else _ONE, _ONE))
+            change = _NO_SWITCH if to == regime else _SWITCH
+            edges.append((regime, to, emission, 1.0, _NO_ONSET if n else _ONE, change))
     edges = sorted((edge for edge in edges if edge[3] > 0), key=lambda edge: edge[1])
     source, target, emission_index, constant, *factors = map(np.array, zip(*edges, strict=True))
 

@@ -40,6 +40,10 @@ class UnbrokenStretch(NamedTuple):
         """`(step, axis)`, interpolated where a step is unseen."""
         return self.lagged[:, :, 1]
 
+    def axes_from(self, first: int) -> "UnbrokenStretch":
+        """Without the axes before that one."""
+        return self._replace(lagged=self.lagged[:, first:].copy())
+
     def part(self, start: int, stop: int) -> "UnbrokenStretch":
         """Its steps from `start` to `stop`."""
         steps = slice(start, stop)

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 from scipy.special import expit, logit
 
 from bayesmotion.arrays import Floats
+from bayesmotion.inference.threads import map_threads
 from bayesmotion.segmentation.cycles.em import RingFit, maximise
 from bayesmotion.segmentation.cycles.features import (
     STEPS_PER_CYCLE,
@@ -19,6 +20,7 @@ from bayesmotion.segmentation.cycles.features import (
 from bayesmotion.segmentation.cycles.landmarks import Landmark
 from bayesmotion.segmentation.cycles.priors import CyclePriors
 from bayesmotion.segmentation.cycles.proposals import LEAST_STEPS, Excerpts, Proposal
+from bayesmotion.segmentation.cycles.rivals import evidence_without_cycles
 from bayesmotion.segmentation.cycles.search import Clock, search
 from bayesmotion.trials.container import TrialsLike, as_trials
 from bayesmotion.trials.faults import without_glitches
@@ -31,7 +33,7 @@ _FEWEST_FRAMES = 5  # in a cycle
 _SHORTEST = 0.25  # s: by default nothing faster is a cycle, such as mains hum or ringing
 _AROUND_TYPICAL = 1.5  # the factor within which a typical duration is taken to be right
 _TURNING = 2.0  # whole turns
-_LEAST_SHARE = 1 / 3  # of a recording's movement: a ring that has less does not describe it
+_LEAST_SHARE = 1 / 3  # of a recording's movement: with less on the ring, it may have another
 _ITERATIONS, _TOLERANCE = 60, 3e-4  # of the last EM; nats a step
 
 
@@ -50,6 +52,12 @@ class SharedRing(NamedTuple):
     def probability(self) -> float:
         """That the recordings hold cycles."""
         return float(expit(self.log_bayes_factor + logit(self.ring.chain.priors.cyclic)))
+
+    @property
+    def log_evidence(self) -> float:
+        """With or without cycles, relative to that without."""
+        cyclic = self.ring.chain.priors.cyclic
+        return float(np.logaddexp(self.log_bayes_factor + np.log(cyclic), np.log1p(-cyclic)))
 
     @property
     def recordings(self) -> set[int]:
@@ -107,32 +115,24 @@ def fit_cycles(
     return replace(fit, rings=_rings_for_all(propose, set(range(len(trials)))))
 
 
-def _rings_for_all(propose: Proposer, recordings: set[int]) -> list[SharedRing]:
-    """A ring for the recordings, then one for those that it does not describe, and so on.
+def _rings_for_all(
+    propose: Proposer, recordings: set[int], leading: int | None = None
+) -> list[SharedRing]:
+    """One ring for the recordings, or several if that has the larger evidence.
 
     Another person's squat, or a jog among walks, can be too unlike the first mean cycle to count as
-    one. A recording goes to the ring that has most of its movement.
+    one. Those with little of their movement on the ring are proposed as a group of their own.
     """
-    found: list[tuple[Proposal, SharedRing]] = []
-    best: dict[int, tuple[float, int]] = {}  # for each recording, the largest share and its ring
-    leading = None  # later rings take the first one's leading channel, to start at the same phase
-    while recordings and (proposal := propose(recordings, leading)):
-        ring = _fit_whole(proposal, recordings)
-        if found and ring.probability < 0.5:
-            break
-        for recording, share in ring.shares().items():
-            best[recording] = max(best.get(recording, (-1.0, 0)), (share, len(found)))
-        found.append((proposal, ring))
-        if ring.landmark.kind == "lowest":
-            leading = ring.landmark.channel
-        left = {i for i in ring.recordings if best[i][0] < _LEAST_SHARE}
-        recordings = left if left < ring.recordings and ring.probability >= 0.5 else set()
-    members = [{i for i in best if best[i][1] == k} for k in range(len(found))]
-    return [
-        ring if own == ring.recordings else _fit_whole(proposal, own)
-        for (proposal, ring), own in zip(found, members, strict=True)
-        if own
-    ]
+    if (proposal := propose(recordings, leading)) is None:
+        return []
+    shared = _fit_whole(proposal, recordings)
+    unlike = {i for i, share in shared.shares().items() if share < _LEAST_SHARE}
+    if not unlike or unlike == shared.recordings:
+        return [shared]
+    if shared.landmark.kind == "lowest":  # so that all the rings start at the same phase
+        leading = shared.landmark.channel
+    apart = [_fit_whole(proposal, recordings - unlike), *_rings_for_all(propose, unlike, leading)]
+    return apart if sum(own.log_evidence for own in apart) > shared.log_evidence else [shared]
 
 
 def _clock(
@@ -231,11 +231,12 @@ def _example_values(fit: CycleFit, example: TrialsLike) -> tuple[Floats, float]:
 
 def _fit_whole(proposal: Proposal, recordings: set[int]) -> SharedRing:
     features = proposal.excerpts.features.of(recordings)
-    ring, none = (
-        maximise(
-            own.chain, features.stretches, features.spread, own.parameters, _ITERATIONS, _TOLERANCE
-        )
-        for own in (proposal.ring, proposal.excerpts.without_cycles)
-    )
-    log_bayes_factor = ring.log_evidence - none.log_evidence if ring.moves else -np.inf
+    chain, start = proposal.ring.chain, proposal.ring.parameters
+    data = features.stretches, features.spread
+    jobs: list[Callable[[], Any]] = [
+        lambda: maximise(chain, *data, start, _ITERATIONS, _TOLERANCE),
+        lambda: evidence_without_cycles(*data, chain.priors),
+    ]
+    ring, rival = map_threads(lambda job: job(), jobs)
+    log_bayes_factor = ring.log_evidence - rival if ring.moves else -np.inf
     return SharedRing(features, ring, proposal.landmark, log_bayes_factor)

@@ -158,8 +158,11 @@ def add_expectations(
 @kernel
 def draw_paths(
     tables: Tables, lagged: Floats, seen: Flags, filtered: Floats, uniforms: Floats
-) -> Integers:
-    """Independent posterior paths `(step, draw)`, one for each column of `uniforms`."""
+) -> tuple[Integers, Integers]:
+    """Independent posterior paths `(step, draw)`, one for each column of `uniforms`.
+
+    Also returns the first path's edge into each step after the first.
+    """
     n_steps, n_states, normalisers = len(lagged), len(tables.initial), _normalisers(tables)
     density, shrink = np.empty(len(normalisers)), np.empty(len(normalisers))
     first = np.zeros(n_states + 1, np.int64)  # of the edges into each state
@@ -172,7 +175,7 @@ def draw_paths(
         totals[s] = total
     for draw in range(paths.shape[1]):
         paths[n_steps - 1, draw] = _pick(totals, 0, n_states, uniforms[n_steps - 1, draw])
-    summed_at = np.zeros(n_states, np.int64)
+    summed_at, edges = np.zeros(n_states, np.int64), np.empty(n_steps - 1, np.int64)
     for t in range(n_steps - 1, 0, -1):
         _emit(tables, normalisers, lagged[t], seen[t], density, shrink)
         for draw in range(paths.shape[1]):
@@ -185,7 +188,9 @@ def draw_paths(
                     totals[m] = total
             edge = _pick(totals, first[s], first[s + 1], uniforms[t - 1, draw])
             paths[t - 1, draw] = tables.source[edge]
-    return paths
+            if draw == 0:
+                edges[t - 1] = edge
+    return paths, edges
 
 
 @kernel
@@ -198,31 +203,47 @@ def _pick(totals: Floats, first: int, stop: int, uniform: float) -> int:
 
 
 @kernel
-def whole_cycles(
-    paths: Integers, n_phases: int, gates: tuple[int, int], pace: int, offsets: Floats
-) -> Floats:
+def whole_cycles(paths: Integers, n_phases: int, gates: tuple[int, int], pace: int) -> Floats:
     """A row of draw, start and stop for each passage from one end of the ring to the other.
 
-    Times are in steps, and step `t` has its state at `t + 0.5`. The phase moves evenly between
-    steps. `offsets` are uniform numbers like `paths`, which place it within its state. The
-    `gates` are the phases that count as an end of the ring: within the paths, and at their edges.
+    Times are in steps, and step `t` has its state at `t + 0.5`. The `gates` are the phases that
+    count as an end of the ring: within the paths, and at their edges.
     """
     n_steps, n_draws = paths.shape
     rows, n_rows = np.empty((n_steps * n_draws // 2 + n_draws, 3)), 0
     for draw in range(n_draws):
         start, last = np.nan, -1  # no cycle is under way, and the path is off the ring
         for t in range(n_steps + 1):
-            on_ring = t < n_steps and paths[t, draw] < 2 * n_phases
-            phase = paths[t, draw] % n_phases if on_ring else -1
+            state = paths[t, draw] if t < n_steps else 2 * n_phases
+            on_ring = state < 2 * n_phases
+            phase = state - n_phases * (state >= n_phases) if on_ring else -1
             gate = gates[0] if 0 < t < n_steps else gates[1]
             if last < 0 and 0 <= phase < gate:
-                start = t + 0.5 - (phase + offsets[t, draw]) / pace
+                start = t + 0.5 - (phase + 0.5) / pace
             elif phase < last:
-                speed = phase + n_phases - last if on_ring else pace
-                stop = t - 0.5 + (n_phases - last - offsets[t - 1, draw]) / speed
+                stop = t - 0.5 + (n_phases - last - 0.5) / pace
+                if on_ring:
+                    stop = _crossing(paths, draw, t, n_phases)
                 if not np.isnan(start) and (on_ring or last >= n_phases - gate):
                     rows[n_rows, 0], rows[n_rows, 1], rows[n_rows, 2] = draw, start, stop
                     n_rows += 1
                 start = stop if on_ring else np.nan
             last = phase
     return rows[:n_rows].copy()
+
+
+@kernel
+def _crossing(paths: Integers, draw: int, t: int, n_phases: int) -> float:
+    """When a line through the phases around step `t` passes the ring's zero.
+
+    The line goes through two steps on each side, unless the path holds or leaves the ring there.
+    """
+    reach = 2 if 2 <= t < len(paths) - 1 else 1
+    for step in range(t - reach, t + reach):
+        reach = reach if paths[step, draw] < n_phases else 1
+    first = phase = paths[t - reach, draw] % n_phases + 0.5 - n_phases
+    total = first
+    for step in range(t - reach + 1, t + reach):
+        phase += (paths[step, draw] - paths[step - 1, draw]) % n_phases
+        total += phase
+    return t - total / (2 * reach) * (2 * reach - 1) / (phase - first)

@@ -104,7 +104,7 @@ def turned(ring: RingFit, phase: float) -> Floats:
 
 def _pause_counts(ring: RingFit) -> Floats:
     """The expected number of pauses at each phase: half for stopping, and half for setting off."""
-    chain, n, uses = ring.chain, ring.chain.n_phases, ring.expected.transitions
+    chain, n, uses = ring.chain, ring.chain.n_phases, ring.expected.sums.transitions
     stops, starts = (
         (chain.source < n) & (chain.target >= n),
         (chain.source >= n) & (chain.target < n),

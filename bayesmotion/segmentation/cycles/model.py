@@ -1,37 +1,52 @@
 """The cyclic HMM: its settings, and its declaration in PyMC."""
 
 from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import xarray as xr
 
 from bayesmotion.arrays import Floats
-from bayesmotion.inference.model import check_count
+from bayesmotion.checks import check_choice, check_count, check_positive
 from bayesmotion.inference.running import RandomSeed, progress, resolve_seed
 from bayesmotion.inference.threads import serial_blas
-from bayesmotion.segmentation.cycles.chain import RingChain, RingParameters
-from bayesmotion.segmentation.cycles.em import hyperparameters, likelihood_with_gradients
-from bayesmotion.segmentation.cycles.features import UnbrokenStretch
+from bayesmotion.segmentation.cycles.chain import RingChain, RingParameters, make_chain
+from bayesmotion.segmentation.cycles.conditionals import (
+    ROTATION_SD,
+    hyperparameters,
+    rotation_weights,
+)
+from bayesmotion.segmentation.cycles.em import likelihood_with_gradients
+from bayesmotion.segmentation.cycles.features import Features, UnbrokenStretch
 from bayesmotion.segmentation.cycles.fit import CycleFit, Example, fit_cycles
 from bayesmotion.segmentation.cycles.priors import CyclePriors
 from bayesmotion.segmentation.cycles.results import cycle_result
+from bayesmotion.segmentation.cycles.rivals import noise_log_likelihoods
 from bayesmotion.trials.container import TrialsLike, as_trials
 
 if TYPE_CHECKING:
     import pymc as pm
 
+type Rival = Literal["chain", "noise"]
+
 
 def declare_ring(
-    chain: RingChain, stretches: list[UnbrokenStretch], spread: Floats, name: str = ""
+    chain: RingChain,
+    stretches: list[UnbrokenStretch],
+    spread: Floats,
+    mode: RingParameters | None = None,
+    name: str = "",
 ) -> "pm.Model":
-    """The model of these features, with the path of states summed out."""
+    """The model of these features, with the path of states summed out.
+
+    A chain with a ring needs the `mode`, which is where it starts and what its rotation is tied to.
+    """
     import pymc as pm
     import pytensor.tensor as pt
 
     from bayesmotion.inference.ops import KernelOp
 
-    priors, hyper, n_axes = chain.priors, hyperparameters(chain, spread), len(spread)
+    hyper, n_axes = hyperparameters(chain, spread), len(spread)
     with pm.Model(name) as model:
         given = RingParameters(
             harmonics=pm.Normal("harmonics", 0, hyper.harmonic_sd),
@@ -44,10 +59,16 @@ def declare_ring(
             advance=pm.Dirichlet("advance", hyper.advance),
             onset=pm.Uniform("onset", *hyper.onset),
             stop=pm.Uniform("stop", *hyper.stop),
+            switch=pm.Dirichlet("switch", hyper.switch),
         )
-        moves = (given.harmonics[1:] ** 2).sum() / 2 >= priors.least_amplitude**2
-        rests = (given.precision[1] >= priors.most_still_noise**-2).all()
-        pm.Potential("support", pt.switch(moves & rests, 0.0, -np.inf))
+        allowed = (given.precision >= hyper.least_precision).all()
+        if mode is not None:
+            allowed &= chain.moves(given.harmonics, given.precision)
+            rotation = (rotation_weights(chain, mode.harmonics) * given.harmonics).sum()
+            pm.Potential("rotation", pm.logp(pm.Normal.dist(0, ROTATION_SD), rotation))
+            for variable, value in zip(given, mode, strict=True):
+                model.set_initval(variable, value)
+        pm.Potential("support", pt.switch(allowed, 0.0, -np.inf))
 
         likelihood = KernelOp(likelihood_with_gradients, shared=(True,) * 5)
         lagged = pm.Data("lagged", np.concatenate([stretch.lagged for stretch in stretches]))
@@ -55,6 +76,27 @@ def declare_ring(
         bounds = np.cumsum([0, *(len(stretch.seen) for stretch in stretches)])
         terms = chain.terms(given, pt)
         pm.Potential("y", likelihood(*terms, lagged, seen, bounds, *chain.structure))
+    return model
+
+
+def declare_rival(
+    features: Features, priors: CyclePriors, rival: Rival, name: str = ""
+) -> "pm.Model":
+    """A model without cycles: the chain without its ring, or that with noise on the first axis."""
+    import pymc as pm
+    import pytensor.tensor as pt
+
+    first = int(rival == "noise")
+    with pm.Model(name) as model:
+        if rival == "noise":
+            table = noise_log_likelihoods(features.stretches, priors.resolution)
+            n_spectra, n_levels, n_blocks = table.shape
+            spectrum = pm.DiscreteUniform("spectrum", 0, n_spectra - 1)
+            level = pm.DiscreteUniform("level", 0, n_levels - 1, shape=n_blocks)
+            pm.Potential("noise", pt.as_tensor(table)[spectrum, level, np.arange(n_blocks)])
+        if len(spread := features.spread[first:]):
+            stretches = [stretch.axes_from(first) for stretch in features.stretches]
+            declare_ring(make_chain(0, priors), stretches, spread)
     return model
 
 
@@ -72,14 +114,18 @@ class CycleModel:
         if not isinstance(self.priors, CyclePriors):
             raise ValueError(f"cycles take CyclePriors, not {type(self.priors).__name__}")
         for name in ("typical_duration", "min_duration", "max_duration"):
-            if (value := getattr(self, name)) is not None and not 0 < value < np.inf:
-                raise ValueError(f"{name} must be a positive number of seconds, not {value!r}")
+            if (value := getattr(self, name)) is not None:
+                check_positive(name, value)
 
-    def build(self, recording: TrialsLike, example: Example | None = None) -> "pm.Model":
+    def build(
+        self, recording: TrialsLike, example: Example | None = None, *, rival: Rival | None = None
+    ) -> "pm.Model":
         """The PyMC model of the ring that the evidence chooses, starting at its posterior mode.
 
+        With `rival`, it is a model of the same features without cycles: `"chain"` or `"noise"`.
         If the recordings need several rings, they are the submodels `ring_0`, `ring_1` and so on.
         """
+        check_choice("rival", rival, (None, "chain", "noise"))
         import pymc as pm
 
         if not (rings := self._find(as_trials(recording), example).rings):
@@ -87,9 +133,11 @@ class CycleModel:
         with pm.Model() as model:
             for number, (features, ring, *_) in enumerate(rings):
                 prefix = f"ring_{number}" if len(rings) > 1 else ""
-                own = declare_ring(ring.chain, features.stretches, features.spread, prefix)
-                for name, value in ring.parameters._asdict().items():
-                    model.set_initval(own[name], value)
+                if rival:
+                    declare_rival(features, self.priors, rival, prefix)
+                else:
+                    stretches, spread = features.stretches, features.spread
+                    declare_ring(ring.chain, stretches, spread, ring.parameters, prefix)
         return model
 
     def fit(
@@ -101,7 +149,7 @@ class CycleModel:
         random_seed: RandomSeed = None,
         progressbar: bool = True,
     ) -> xr.DataTree:
-        """The result of `segment`: the parameters' mode by EM, and exact draws of the cycles."""
+        """The result of `segment`: the ring is chosen by its evidence, then Gibbs sampled."""
         check_count("draws", draws)
         trials, seed = as_trials(recording), resolve_seed(random_seed)
         settings = {"scale": "cycle", **asdict(self), "example": example is not None}

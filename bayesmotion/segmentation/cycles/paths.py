@@ -1,17 +1,13 @@
-"""From posterior paths of the chain to cycles in frames, and to the table that sums them up."""
+"""From the draws' cycles to the table that sums them up."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from bayesmotion.arrays import Floats, Integers
-from bayesmotion.inference.threads import stop_if_cancelled
-from bayesmotion.segmentation.cycles import kernels
-from bayesmotion.segmentation.cycles.chain import GATE, PACE
-from bayesmotion.segmentation.cycles.em import RingFit
-from bayesmotion.segmentation.cycles.features import UnbrokenStretch
+from bayesmotion.inference.threads import map_threads
 
-_MOST_STATES = 2_000_000  # of the paths that are held at once
+_BLOCK = 256  # cycles that are summed up at once
 
 
 class Drawn(NamedTuple):
@@ -35,32 +31,11 @@ class Row(NamedTuple):
     label: int
 
 
-def draw_cycles(
-    ring: RingFit,
-    stretches: list[UnbrokenStretch],
-    draws: Integers,
-    frames_per_step: float,
-    n_frames: int,
-    rng: np.random.Generator,
-) -> Drawn:
-    """The whole cycles in independent draws of one recording's path, numbered by `draws`."""
-    tables, parts = ring.tables, [np.zeros((0, 3), np.int32)]
-    # A recording that was trimmed to its repetitions often lacks their slow start or end.
-    gates = GATE, GATE + PACE * (ring.chain.form == "repetitions")
-    for _, first, lagged, seen in stretches:
-        filtered = kernels.filter_states(tables, lagged, seen)[0]
-        batch = max(_MOST_STATES // len(seen), 1)
-        for done in range(0, len(draws), batch):
-            stop_if_cancelled()
-            uniforms, offsets = rng.random((2, len(seen), min(batch, len(draws) - done)))
-            paths = kernels.draw_paths(tables, lagged, seen, filtered, uniforms)
-            rows = kernels.whole_cycles(paths, ring.chain.n_phases, gates, PACE, offsets)
-            rows[:, 0] = draws[done + rows[:, 0].astype(int)]
-            times = first + rows[:, 1:].clip(0, len(seen))
-            rows[:, 1:] = np.minimum(np.round(times * frames_per_step), n_frames)
-            parts.append(rows[rows[:, 2] > rows[:, 1]].astype(np.int32))
-    cycles = np.concatenate(parts)
-    return Drawn(*cycles[np.argsort(cycles[:, 0], kind="stable")].T)
+def in_order(rows: Integers, n_frames: int) -> Drawn:
+    """From rows of draw, start and stop, in which each draw's are in order of time."""
+    rows[:, 1:] = np.minimum(rows[:, 1:], n_frames)
+    kept = np.flatnonzero(rows[:, 2] > rows[:, 1])
+    return Drawn(*rows[kept[np.argsort(rows[kept, 0], kind="stable")]].T)
 
 
 def tiled(drawn: Drawn, n_draws: int, n_frames: int) -> tuple[Integers, Integers, Integers]:
@@ -113,28 +88,31 @@ def _probable_cycles(drawn: Drawn, n_draws: int, n_frames: int, level: float) ->
     centres = (changes[::2] + changes[1::2] - 1) // 2
     if not len(centres):
         return []
-    keys = drawn.draw * np.int64(n_frames)
-    keys += drawn.start
-    every = np.arange(n_draws)
+    keys = drawn.draw * np.int64(n_frames) + drawn.start
+
+    def around(centres: Integers) -> tuple[Integers, Integers]:
+        """Each draw's `(end, centre, draw)` cycle there, or `n_frames + 1`; and the quantiles."""
+        every = np.arange(n_draws)[:, None]
+        own = np.maximum(np.searchsorted(keys, every * n_frames + centres, "right") - 1, 0)
+        found = (drawn.draw[own] == every) & (drawn.start[own] <= centres)
+        found &= centres < drawn.stop[own]
+        ends = np.array([np.where(found, frames[own], n_frames + 1).T for frames in drawn[1:]])
+        ranks = np.outer(found.sum(axis=0), [1, 1 - level, 1 + level]) // 2
+        return ends, np.take_along_axis(np.sort(ends), ranks.astype(int)[None], axis=2)
+
+    blocks = map_threads(around, np.array_split(centres, -(-len(centres) // _BLOCK)))
+    (starts, stops), quantiles = (
+        np.concatenate(part, axis=1) for part in zip(*blocks, strict=True)
+    )
     rows: list[Row] = []
-    previous = np.full(n_draws, -1)  # where each draw ended the last row's cycle
-    for centre in centres:
-        if rows and centre < rows[-1].stop:
+    last = 0  # the centre of the last row
+    for i, (start, stop) in enumerate(zip(*quantiles.tolist(), strict=True)):
+        if rows and centres[i] < rows[-1].stop:
             continue
-        own = np.maximum(np.searchsorted(keys, every * n_frames + centre, "right") - 1, 0)
-        found = (
-            (drawn.draw[own] == every) & (drawn.start[own] <= centre) & (centre < drawn.stop[own])
-        )
-        start, stop = (_median_and_interval(ends[own[found]], level) for ends in drawn[1:])
-        joined = np.sum(found & (previous == drawn.start[own])) > found.sum() / 2
+        found = starts[i] < n_frames
+        joined = np.count_nonzero(found & (stops[last] == starts[i])) > np.count_nonzero(found) / 2
         if rows and (joined or start[0] < rows[-1].stop):
             start = (rows[-1].stop, rows[-1].stop_lower, rows[-1].stop_upper)
-        rows.append(Row(start[0], stop[0], *start[1:], *stop[1:], float(found.mean()), 0))
-        previous = np.where(found, drawn.stop[own], -1)
+        rows.append(Row._make([start[0], stop[0], *start[1:], *stop[1:], float(found.mean()), 0]))
+        last = i
     return rows
-
-
-def _median_and_interval(frames: Integers, level: float) -> tuple[int, int, int]:
-    shares = np.array([1, 1 - level, 1 + level]) / 2
-    median, lower, upper = np.sort(frames)[(shares * len(frames)).astype(int)].tolist()
-    return median, lower, upper

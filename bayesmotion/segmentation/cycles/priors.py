@@ -1,8 +1,18 @@
-"""The parameters of the cyclic HMM's priors, which `model.py` declares and `em.py` maximises."""
+"""The parameters of the cyclic HMM's priors, which `model.py` declares."""
 
 from dataclasses import dataclass
 
-_PROBABILITIES = ("cyclic", "hold", "resume", "abandon", "join", "switch", "most_onset", "rest")
+_PROBABILITIES = (
+    "cyclic",
+    "filtered_noise",
+    "hold",
+    "resume",
+    "abandon",
+    "join",
+    "switch",
+    "most_onset",
+    "rest",
+)
 _MOST_FREEDOM = 30  # the kernels work with densities, which lighter tails would let underflow
 
 
@@ -16,10 +26,15 @@ class CyclePriors:
     ----------
     cyclic
         The probability that the recordings hold any cycles.
+    filtered_noise
+        If they hold none, the probability that the first axis is filtered noise. It is tiny
+        because a few swings of such noise cannot be told from cycles. Dozens of them outweigh it.
     amplitude, smoothness
         Harmonic `h` of the mean cycle has the SD `amplitude * h ** -smoothness` times its axis' SD.
     least_amplitude
-        The least RMS size of the mean cycle. Lower it for a small rhythm among large movements.
+        The least RMS size of the mean cycle, as a multiple of that of the innovations about it.
+    least_turns
+        A ring that is gone round less often than this has found nothing that repeats.
     resolution
         Differences below this size count for little, so that a noiseless rest is not infinitely
         probable.
@@ -41,34 +56,43 @@ class CyclePriors:
         The probability, at a step, of breaking a cycle off.
     join
         The probability that movement which enters the cycle does so part of the way through.
-    switch
-        The probability, at a step between cycles, of changing between rest and free movement.
+    switch, switch_weight
+        The likeliest probability, at a step between cycles, of changing between rest and free
+        movement, and the number of steps that this guess is worth.
     most_onset
         The probability that a cycle begins, at a step between cycles, is uniform up to this.
     rest
         For repetitions: the least probability of stopping after one, and that of then being still.
+    brief_rest, regular_rest
+        Pauses belong to their cycles if they last at most `brief_rest` times the movement, and the
+        time from cycle to cycle typically changes by at most the share `regular_rest`.
     """
 
-    cyclic: float = 0.5
-    amplitude: float = 1.0
-    smoothness: float = 2.0
-    least_amplitude: float = 0.2
+    cyclic: float = 0.9
+    filtered_noise: float = 1e-15
+    amplitude: float = 0.8
+    smoothness: float = 1.5
+    least_amplitude: float = 1.0
+    least_turns: float = 1.2
     resolution: float = 0.1
     degrees_of_freedom: int = 4
-    cycle_noise: float = 0.3
+    cycle_noise: float = 0.2
     still_noise: float = 0.05
     free_noise: float = 0.6
     noise_weight: float = 2.0
     most_still_noise: float = 0.3
     pace_sd: float = 0.3
-    pace_weight: float = 30.0
+    pace_weight: float = 10.0
     hold: float = 0.01
     resume: float = 0.15
-    abandon: float = 0.001
-    join: float = 0.05
-    switch: float = 0.03
+    abandon: float = 0.0001
+    join: float = 0.005
+    switch: float = 0.001
+    switch_weight: float = 300.0
     most_onset: float = 0.15
     rest: float = 0.95
+    brief_rest: float = 0.8
+    regular_rest: float = 0.08
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.ndimage import maximum_filter1d, uniform_filter1d
+from scipy.ndimage import center_of_mass, label, maximum_filter1d, uniform_filter1d
 
 from bayesmotion.arrays import Floats
 from bayesmotion.segmentation.cycles.chain import PACE, Form, make_chain
@@ -20,6 +20,7 @@ from bayesmotion.segmentation.cycles.landmarks import (
     turned,
 )
 from bayesmotion.segmentation.cycles.priors import CyclePriors
+from bayesmotion.segmentation.cycles.rivals import evidence_without_cycles
 
 LEAST_STEPS, MOST_STEPS = 3, 4 * STEPS_PER_CYCLE  # in a ring
 _BLOCK, _MOST_BLOCKS = 10 * STEPS_PER_CYCLE, 6  # the excerpts of a long recording
@@ -51,11 +52,9 @@ class Excerpts:
         return [blocks[i] for i in np.unique(np.searchsorted(movement, marks))]
 
     @cached_property
-    def without_cycles(self) -> RingFit:
-        """The model that every ring is measured against."""
-        chain, spread = make_chain(0, self.priors), self.features.spread
-        start = starting_point(chain, spread, np.zeros((1, len(spread))))
-        return maximise(chain, self.stretches, spread, start, 3 * self.iterations, _TOLERANCE / 2)
+    def rival_evidence(self) -> float:
+        """The log evidence that they hold no cycles."""
+        return evidence_without_cycles(self.stretches, self.features.spread, self.priors)
 
     def fit(self, cycle: Floats, n_steps: float, form: Form) -> RingFit:
         """A ring that lasts about `n_steps`, started from `cycle` `(time, axis)`."""
@@ -107,16 +106,17 @@ class Proposal:
         """Against no cycles. What the excerpts gain by the ring is scaled up to the whole."""
         excerpts = self.excerpts
         share = sum(len(own.seen) for own in excerpts.stretches) / excerpts.features.n_steps
-        gain = self.ring.log_evidence - excerpts.without_cycles.log_evidence
+        gain = self.ring.log_evidence - excerpts.rival_evidence
         return max(gain, gain / share)
 
     def spacings(self) -> Floats:
         """The times from the middle of each cycle to that of the next, with any pause."""
         n, gaps = self.ring.chain.n_phases, []
         for states in self.ring.expected.states:
-            middle = states[:, n // 4 : 3 * n // 4].sum(axis=1) > 0.5
-            edges = np.flatnonzero(np.diff(middle, prepend=False, append=False))
-            gaps += list(np.diff(edges[::2] + edges[1::2]) / 2 * self.excerpts.features.step)
+            middle = (states[:, :n] @ -self.ring.chain.basis[:, 1] - 0.3).clip(0)  # a cosine
+            runs, n_runs = label(middle)
+            times = np.ravel(center_of_mass(middle, runs, range(1, n_runs + 1)))
+            gaps += list(np.diff(times) * self.excerpts.features.step)
         return np.array(gaps or [self.duration])
 
     def mean_cycle_in(self, features: Features, margin: int = 0) -> Floats:
@@ -160,8 +160,17 @@ class Proposal:
                 return moved
         return excerpts.propose(cycle, n_steps)
 
-    def with_rest(self, spacing: float) -> "Proposal":
-        """The ring lengthened to `spacing` by a rest at its end, and refitted."""
+    def with_brief_rest(self) -> "Proposal":
+        """If its pauses are brief and regular, the ring lengthened to hold them, and refitted.
+
+        This is a convention, like the landmark: a foot's time on the ground belongs to its stride.
+        """
+        priors, spacings = self.excerpts.priors, self.spacings()
+        if self.landmark.kind != "pause" or len(spacings) < max(self.ring.n_turns / 2, 2):
+            return self
+        spacing, change = np.median(spacings), np.median(np.abs(np.diff(np.log(spacings))))
+        if spacing > (1 + priors.brief_rest) * self.duration or change > priors.regular_rest:
+            return self
         cycle, step = self.ring.mean_cycle, self.excerpts.features.step
         n_resting = max(round(len(cycle) * (spacing / self.duration - 1)), 0)
         longer = np.concatenate([cycle, np.linspace(cycle[-1], cycle[0], n_resting)])

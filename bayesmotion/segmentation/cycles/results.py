@@ -1,21 +1,23 @@
 """Posterior draws of the cycles as the groups of a result of `segment`."""
 
-from collections.abc import Iterable
-from itertools import groupby
+from functools import cache
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from bayesmotion.arrays import Floats, Integers
+from bayesmotion.inference.intervals import CI_PROB
 from bayesmotion.io.results import make_result
 from bayesmotion.segmentation.cycles.fit import CycleFit
-from bayesmotion.segmentation.cycles.paths import Drawn, Row, draw_cycles, segment_rows, tiled
-from bayesmotion.segmentation.results import CREDIBLE, count_draws
+from bayesmotion.segmentation.cycles.gibbs import draw_cycles
+from bayesmotion.segmentation.cycles.paths import Drawn, Row, in_order, segment_rows, tiled
+from bayesmotion.segmentation.results import count_draws
 from bayesmotion.trials.container import DIMS, with_trial_coords
 from bayesmotion.trials.names import listed
 
 _PHASES = np.linspace(0, 1, 101)  # of the mean cycle, as gait analysis has them
+_MOST_VALUES = 1_000_000  # that are interpolated at once
 _WITHOUT_RING: dict[str, Any] = {
     "ring": -1,
     "cyclic_probability": 0.0,
@@ -34,26 +36,27 @@ def cycle_result(fit: CycleFit, settings: dict[str, Any]) -> xr.DataTree:
     trials, n_draws = fit.trials, settings["draws"]
     lengths = trials["n_frames"].values.tolist()
     drawn = _draw_all(fit, n_draws, np.random.default_rng(settings["random_seed"]))
-    rows = [segment_rows(own, n_draws, n, CREDIBLE) for own, n in zip(drawn, lengths, strict=True)]
+    rows = [segment_rows(own, n_draws, n, CI_PROB) for own, n in zip(drawn, lengths, strict=True)]
     table = [(i, *row) for i, own in enumerate(rows) for row in own]
     columns = zip(("recording", *Row._fields), zip(*table, strict=True), strict=True)
     segments = xr.Dataset(
         {name: ("segment", np.array(column)) for name, column in columns},
         {"segment": np.arange(len(table))},
-        {"credible": CREDIBLE},
+        {"credible": CI_PROB},
     )
 
     segmentations, boundaries = _drawn_segments(trials, drawn, n_draws)
     n_cycles = np.transpose([np.bincount(own.draw, minlength=n_draws) for own in drawn])
     posterior = count_draws(trials, segmentations)
     posterior["n_cycles"] = ("chain", "draw", "trial"), n_cycles[None]
+    spans = [np.array([r[:2] for r in own if r.label == 0], int).reshape(-1, 2) for own in rows]
     groups = {
         "posterior": posterior,
         "segments": segments,
         "boundaries": boundaries,
         "counts": _counts(trials, posterior["n_segments"].values[0]),
         "segmentations": segmentations,
-        **_mean_cycle(fit, [np.array([r[:2] for r in own if r.label == 0]) for own in rows]),
+        **_mean_cycle(fit, spans),
         "method": _method(fit),
         "observed_data": trials.to_dataset(name="y"),
     }
@@ -65,9 +68,8 @@ def _draw_all(fit: CycleFit, n_draws: int, rng: np.random.Generator) -> list[Dra
     drawn = [Drawn(*np.zeros((3, 0), np.int32))] * len(fit.trials)
     for found in fit.rings:
         cyclic = np.flatnonzero(rng.random(n_draws) < found.probability)
-        for i, own in groupby(found.features.stretches, key=lambda stretch: stretch.recording):
-            step, n_frames = found.features.step * fit.rates[i], len(fit.sequences[i])
-            drawn[i] = draw_cycles(found.ring, list(own), cyclic, step, n_frames, rng)
+        for i, rows in draw_cycles(found.ring, found.features, cyclic, fit.rates, rng).items():
+            drawn[i] = in_order(rows, len(fit.sequences[i]))
     return drawn
 
 
@@ -105,14 +107,20 @@ def _counts(trials: xr.DataArray, n_segments: Integers) -> xr.Dataset:
     return with_trial_coords(counts, trials)
 
 
-def _mean_and_sd(fit: CycleFit, spans: list[Integers], recordings: Iterable[int]) -> list[Floats]:
-    """`(phase, channel)` statistics of these recordings' cycles, in the user's units."""
-    n_channels = fit.sequences[0].shape[1]
-    sums = np.zeros((3, len(_PHASES), n_channels))  # of 1, the values and their squares
-    for i in recordings:
-        for start, stop in spans[i]:
-            cycle = _stretched(fit.sequences[i][start:stop], len(_PHASES))
-            sums += np.nan_to_num([~np.isnan(cycle), cycle, cycle**2])
+def _phase_sums(values: Floats, spans: Integers) -> Floats:
+    """Sums `(3, phase, channel)` over the cycles: of 1, the observed values and their squares."""
+    sums, (start, stop) = np.zeros((3, len(_PHASES), values.shape[1])), spans.T
+    block = max(_MOST_VALUES // max(len(spans) * values.shape[1], 1), 1)
+    for first in range(0, len(_PHASES), block):
+        phases = slice(first, first + block)
+        own = _at(values, start + _PHASES[phases, None] * (stop - 1 - start))
+        seen = ~np.isnan(own)
+        sums[:, phases] = [part.sum(axis=1, where=seen) for part in (seen, own, own**2)]
+    return sums
+
+
+def _mean_and_sd(fit: CycleFit, sums: Floats) -> list[Floats]:
+    """From `_phase_sums`, in the user's units."""
     mean, square = sums[1:] / np.where(sums[0] > 0, sums[0], np.nan)
     sd = np.sqrt(np.maximum(square - mean**2, 0) * sums[0] / np.maximum(sums[0] - 1, 1))
     return [fit.scaling.restore(mean), fit.scaling.restore_spread(sd)]
@@ -121,12 +129,18 @@ def _mean_and_sd(fit: CycleFit, spans: list[Integers], recordings: Iterable[int]
 def _mean_cycle(fit: CycleFit, spans: list[Integers]) -> dict[str, xr.Dataset]:
     """The mean and SD of all the table's cycles over phase, and as `curve` those of each ring's."""
     curve = np.full((2, *fit.trials.shape), np.nan)
+    total = np.zeros((3, len(_PHASES), fit.sequences[0].shape[1]))
     for ring in fit.rings:
-        own = _mean_and_sd(fit, spans, ring.recordings)
+        sums = np.zeros_like(total)
+        for i in ring.recordings:
+            sums += _phase_sums(fit.sequences[i], spans[i])
+        total += sums
+        own = np.stack(_mean_and_sd(fit, sums), axis=1)  # (phase, 2, channel)
+        stretched = cache(lambda n, own=own: _at(own, np.linspace(0, len(own) - 1, n)))
         for i in ring.recordings:
             for start, stop in spans[i]:
-                curve[:, i, start:stop] = [_stretched(part, stop - start) for part in own]
-    mean, sd = _mean_and_sd(fit, spans, range(len(spans)))
+                curve[:, i, start:stop] = stretched(stop - start).swapaxes(0, 1)
+    mean, sd = _mean_and_sd(fit, total)
     dims, channels = ("phase", "channel"), fit.scaling.coords()
     in_time = xr.Dataset(
         {"fitted": (DIMS, curve[0]), "sd": (DIMS, curve[1])},
@@ -136,11 +150,10 @@ def _mean_cycle(fit: CycleFit, spans: list[Integers]) -> dict[str, xr.Dataset]:
     return {"curve": with_trial_coords(in_time, fit.trials), "mean_cycle": in_phase}
 
 
-def _stretched(values: Floats, n_rows: int) -> Floats:
-    """Linearly interpolated to that many rows."""
-    place = np.linspace(0, len(values) - 1, n_rows)
-    below, above = np.floor(place).astype(int), np.ceil(place).astype(int)
-    return values[below] + (place - below)[:, None] * (values[above] - values[below])
+def _at(values: Floats, rows: Floats) -> Floats:
+    """Linearly interpolated at rows that need not be whole."""
+    below, above = values[np.floor(rows).astype(int)], values[np.ceil(rows).astype(int)]
+    return below + (rows % 1).reshape(rows.shape + (1,) * (values.ndim - 1)) * (above - below)
 
 
 def _method(fit: CycleFit) -> xr.Dataset:

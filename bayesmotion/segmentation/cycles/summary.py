@@ -4,12 +4,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayesmotion.arrays import Integers
 from bayesmotion.display.fit_summary import describe_data
+from bayesmotion.display.labels import probability
 from bayesmotion.display.text import counted, frame_text
+from bayesmotion.inference.intervals import interval_quantiles
 from bayesmotion.io.results import group, settings_of
 from bayesmotion.trials.names import listed
 
-_MOST_ROWS = 12
+_MOST_ROWS, _MOST_RECORDINGS = 12, 40
 _UNSURE = 0.9  # a cycle less probable than this is counted as uncertain
 _ORDERS = {"rhythm": "first-order", "repetitions": "second-order"}
 _LANDMARKS = {
@@ -30,11 +33,12 @@ def describe_cycles(result: xr.DataTree) -> str:
     rows[times] = rows[times].div(np.nan_to_num(rates, nan=1.0), axis=0)
     durations, is_cycle = rows["stop"] - rows["start"], rows["label"] == 0
 
-    totals = group(result, "posterior")["n_cycles"].sum("trial").values
-    low, high = np.quantile(totals, [(1 - level) / 2, (1 + level) / 2], method="nearest")
+    names = method.coords.get("file", method["trial"]).values.astype(str)
+    counts = group(result, "posterior")["n_cycles"].values[0]
+    low, high = np.quantile(counts.sum(axis=1), interval_quantiles(level), method="nearest")
     count = f"{counted(int(is_cycle.sum()), 'cycle')} ({level:.0%} interval {low:,} to {high:,})"
     surest = float(method["cyclic_probability"].max())
-    chance = f"The probability that the movement has cycles is {surest:.2f}."
+    chance = f"The probability that the movement has cycles is {probability(surest)}."
     if not is_cycle.any():
         advice = "If it has, choose the channels that show them, or give an example of one."
         lines = [count, *describe_data(result), f"{chance} {advice}"]
@@ -48,7 +52,9 @@ def describe_cycles(result: xr.DataTree) -> str:
             f"Pauses, parts of cycles and other movement take {between.sum():.3g} {unit}, which is "
             f"{between.sum() / durations.sum():.0%} of the time.",
             "",
-            _cycle_table(rows[is_cycle], unit, level),
+            _cycle_table(rows[is_cycle], unit, level)
+            if len(names) == 1
+            else _recording_table(names, counts, rows[is_cycle], unit, level),
             "",
         ]
         if (n_rings := int(method["ring"].max()) + 1) > 1:
@@ -57,7 +63,7 @@ def describe_cycles(result: xr.DataTree) -> str:
                 'result["method"]["ring"] says which has which.'
             )
         if len(bare := np.setdiff1d(rows["recording"], rows["recording"][is_cycle])):
-            lines.append(f"Recordings without a whole cycle: {listed(bare.astype(str))}.")
+            lines.append(f"Recordings without a whole cycle: {listed(names[bare])}.")
         if n_unsure := int((rows["probability"][is_cycle] < _UNSURE).sum()):
             lines.append(f"Cycles with a probability below {_UNSURE}: {n_unsure:,}.")
     return "\n".join(lines + method.attrs["notes"].splitlines()).rstrip()
@@ -72,17 +78,36 @@ def _landmark(method: xr.Dataset) -> str:
 def _cycle_table(cycles: pd.DataFrame, unit: str, level: float) -> str:
     shown, form = cycles.head(_MOST_ROWS), "{:.2f}" if unit == "s" else "{:.0f}"
     table = pd.DataFrame({"segment": shown.index}, shown.index)
-    if cycles["recording"].any():
-        table["recording"] = shown["recording"]
     for end in ("start", "stop"):
         value, lower, upper = (shown[end + s].map(form.format) for s in ("", "_lower", "_upper"))
         table[f"{end} ({unit})"] = value
         table[f"{end}'s {level:.0%} interval"] = lower + " to " + upper
-    table["probability"] = shown["probability"].map("{:.2f}".format)
-    n_more = len(cycles) - len(shown)
-    return frame_text(table, index=False) + f"\nand {n_more:,} more: see segment_table(result)" * (
-        n_more > 0
+    table["probability"] = shown["probability"].map(probability)
+    return _first_rows(table, len(cycles))
+
+
+def _recording_table(
+    names: np.ndarray, counts: Integers, cycles: pd.DataFrame, unit: str, level: float
+) -> str:
+    durations = (cycles["stop"] - cycles["start"]).groupby(cycles["recording"])
+    every, ends = (
+        range(len(names)),
+        np.quantile(counts, interval_quantiles(level), 0, method="nearest"),
     )
+    table = {
+        "recording": names,
+        "cycles": durations.size().reindex(every, fill_value=0),
+        f"{level:.0%} interval": [f"{low} to {high}" for low, high in ends.T],
+        f"median duration ({unit})": durations.median()
+        .map("{:.3g}".format)
+        .reindex(every, fill_value=""),
+    }
+    return _first_rows(pd.DataFrame(table).head(_MOST_RECORDINGS), len(names))
+
+
+def _first_rows(table: pd.DataFrame, n_rows: int) -> str:
+    more = f"\nand {n_rows - len(table):,} more: see segment_table(result)"
+    return frame_text(table, index=False) + more * (n_rows > len(table))
 
 
 def cycle_methods(result: xr.DataTree) -> str:
@@ -110,8 +135,8 @@ def cycle_methods(result: xr.DataTree) -> str:
         f"from step to step, and {orders} autoregressive deviations with Student-t innovations "
         f"({settings['priors']['degrees_of_freedom']} degrees of freedom). Further states "
         f"described holds, rest and free movement. The {choice}presence of cycles were inferred "
-        "from the approximate model evidence (log Bayes factor against no cycles "
-        f"{span('log_bayes_factor', ',.0f')}). Parameters were set to their posterior mode by EM. "
-        f"Each cycle started {_landmark(method)}. Starts and ends are the medians of "
-        f"{settings['draws']:,} posterior draws of the path of states."
+        "from the approximate model evidence at the posterior mode (log Bayes factor against free "
+        f"movement and filtered noise {span('log_bayes_factor', ',.0f')}). "
+        f"Each cycle started {_landmark(method)}. Parameters and paths were drawn by Gibbs "
+        f"sampling, and starts and ends are the medians of {settings['draws']:,} paths."
     )

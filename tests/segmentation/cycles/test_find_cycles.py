@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.signal import butter, sosfiltfilt
 
 import bayesmotion as bm
 from bayesmotion.cli import main
@@ -19,6 +20,11 @@ def segment(recording, **options):
 def cycles(result, recording=0):
     table = bm.segment_table(result).query(f"label == 0 and recording == {recording}")
     return table[["start", "stop"]].to_numpy()
+
+
+def low_passed(n_frames):
+    white = np.random.default_rng(0).normal(size=(n_frames, 1))
+    return sosfiltfilt(butter(4, 0.04, output="sos"), white, axis=0)
 
 
 def assert_same_cycles(found, truth, frames):
@@ -65,7 +71,7 @@ def test_cut_returns_the_cycles_as_recorded(walk, strides):
 def test_a_result_is_saved_summarised_and_reported(strides, tmp_path):
     bm.save(strides, tmp_path / "strides.nc")
     again = bm.load(tmp_path / "strides.nc")
-    assert bm.summary(again).startswith(f"{len(cycles(strides))} cycles (95% interval")
+    assert bm.summary(again).startswith(f"{len(cycles(strides))} cycles (90% interval")
     bm.report(again, tmp_path / "strides.html")
     assert "cyclic hidden Markov model" in (tmp_path / "strides.html").read_text(encoding="utf-8")
 
@@ -95,10 +101,12 @@ def test_a_stride_is_neither_halved_nor_doubled(options):
         np.random.default_rng(0).normal(size=(1500, 3)),
         np.random.default_rng(0).normal(size=(1500, 3)).cumsum(axis=0),
         unit_noise((1500, 1), 0.015, np.random.default_rng(0)),
+        low_passed(30_000),
+        np.diff(low_passed(12_000), axis=0),
         bm.simulate.minimum_jerk(n_moves=12, n_channels=4, random_seed=0).values[0],
         np.linspace(0, 1, 300)[:, None],
     ],
-    ids=["white", "random walk", "smooth", "reaches", "ramp"],
+    ids=["white", "random walk", "smooth", "low-passed", "its velocity", "reaches", "ramp"],
 )
 def test_noise_and_free_movement_have_no_cycles(values):
     recording = bm.as_trials(values, rate=100)
@@ -120,6 +128,20 @@ def test_free_movement_and_a_long_gap_lie_between_the_cycles(walk):
     edges = np.cumsum([0, len(steps), 500, len(steps), 400, len(steps)])
     counts = np.histogram(middles, edges)[0]
     assert not counts[1::2].any() and np.abs(counts[::2] - 12).max() <= 1
+
+
+def test_the_intervals_of_starts_are_narrow_and_cover():
+    walk = cyclic_movement(60, random_seed=5)
+    table, edges = (
+        bm.segment_table(segment(walk)).query("label == 0"),
+        walk.attrs["boundaries"][:, 0],
+    )
+    table = table[table["start"].between(edges[0], edges[-1])]
+    phase = np.interp(table["start"], edges, range(60))
+    landmark = np.angle(np.exp(2j * np.pi * phase).mean()) / (2 * np.pi)
+    true = np.interp(np.round(phase - landmark) + landmark, range(60), edges).round()
+    assert np.mean((table["start_lower"] <= true) & (true <= table["start_upper"])) > 0.8
+    assert np.median(table["start_upper"] - table["start_lower"]) <= 3  # of 110 frames
 
 
 def test_raw_emg_is_seen_through_its_envelope():
@@ -165,10 +187,12 @@ def test_a_recording_unlike_the_others_keeps_its_cycles_and_their_phase():
         phases.append(np.exp(2j * np.pi * np.interp(starts[1:-2], truth, range(12))).mean())
     assert abs(np.angle(phases[0] / phases[1])) < 2 * np.pi * 0.05
     assert "Recordings without a whole cycle: 4." in bm.summary(result)
+    row = next(line for line in bm.summary(result).splitlines() if line.split()[:1] == ["3"])
+    assert row.split()[1] == str(len(cycles(result, 3)))
     errors = abs(result["curve"]["fitted"] - recordings) / recordings.std("time")
     assert errors[3].mean() < 0.3  # its curve is its own ring's, and not the mean of all the cycles
     n_rings = int(result["method"]["ring"].max()) + 1
-    assert len(bm.CycleModel().build(recordings).free_RVs) == 8 * n_rings > 8
+    assert len(bm.CycleModel().build(recordings).free_RVs) == 9 * n_rings > 9
 
 
 @pytest.mark.parametrize("as_span", [True, False])
