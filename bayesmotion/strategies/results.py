@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from scipy.sparse import csr_array
 
 from bayesmotion.arrays import Flags, Floats, Integers
 from bayesmotion.strategies.classifier import Classifier
@@ -57,7 +58,7 @@ def result_groups(
     strategies = _strategies(root, forks).assign(leaf=("trial", leaves_of(tree)))
     groups = {
         "posterior": posterior,
-        "log_likelihood": with_trial_coords(likelihood, study.trials[node.rows[by_trial]]),
+        "log_likelihood": with_trial_coords(likelihood, study.trials["trial"][node.rows[by_trial]]),
         "counts": _counts(root),
         "strategies": with_trial_coords(strategies, study.trials).assign_attrs(
             notes="\n".join(study.notes())
@@ -146,7 +147,7 @@ def _mean_curves(root: Examined, rng: np.random.Generator) -> Floats:
 
 def _mean_weights(units: Integers, member: Flags, rng: np.random.Generator) -> Floats:
     """`(draw, trial)` weights whose sums are draws of the mean over the members' units."""
-    sizes = np.array([np.bincount(units, own) for own in member])
+    sizes = member @ csr_array((np.ones(len(units)), (np.arange(len(units)), units)))
     used = sizes > 0
     n_units = used.sum(axis=1, keepdims=True)
     weights = used / n_units

@@ -50,8 +50,8 @@ def gaps(
         residuals -= cosine[:, None] * draws.drift[:, q, data.person]
     within = np.stack([covariance(residuals, labels == k) for k in range(n_components)], axis=1)
     own = np.linalg.inv(draws.precision) / 2
-    pooled = own[:, pairs[0]] + own[:, pairs[1]]
-    sides = [within[:, side] for side in pairs]
+    pooled = own.take(pairs[0], axis=1)
+    pooled += own.take(pairs[1], axis=1)
     if data.has_people:
         usage = np.zeros((n_draws, data.n_people, n_components + 1))
         np.add.at(usage, (each, data.person, labels), 1)
@@ -65,20 +65,23 @@ def gaps(
             ],
             axis=1,
         )
-        different = (1 - np.sqrt(usage.mT) @ np.sqrt(usage))[:, *pairs, None, None] ** 2
-        sides = [own + different * people[:, side] for own, side in zip(sides, pairs, strict=True)]
-        pooled += different * np.linalg.inv(draws.person_precision)[:, None]
+        different = (1 - np.sqrt(usage.mT) @ np.sqrt(usage)) ** 2
+        pooled += different[:, *pairs, None, None] * np.linalg.inv(draws.person_precision)[:, None]
         pooled += draws.interaction_sd[:, None, None, None] ** 2 * identity
     diagonal = np.einsum("...aa->...a", pooled)
     diagonal += _SHRINKAGE * diagonal.mean(axis=-1, keepdims=True)
     difference = draws.location[:, pairs[0]] - draws.location[:, pairs[1]]
-    roots = covariance_roots(np.ascontiguousarray(pooled).reshape(-1, n_axes, n_axes))
-    roots = roots.reshape(pooled.shape)
-    direction = np.matvec(roots, np.vecmat(difference, roots))
-    sds = [np.sqrt(np.vecdot(direction, np.matvec(side, direction))) + 1e-300 for side in sides]
-    distances = np.zeros((n_draws, n_components, n_components))
-    distances[:, *pairs] = np.vecdot(direction, difference) * (1 / sds[0] + 1 / sds[1]) / 2
-    return distances + distances.mT, np.sqrt(np.einsum("...aa->...", within))
+    roots = covariance_roots(pooled.reshape(-1, n_axes, n_axes)).reshape(pooled.shape)
+    direction = np.zeros((n_draws, n_components, n_components, n_axes))
+    direction[:, *pairs] = np.matvec(roots, np.vecmat(difference, roots))
+    direction -= direction.transpose(0, 2, 1, 3)
+    # [k, l]: the variance of component k, and its place, along its discriminant against l
+    variances = np.vecdot(direction @ within, direction)
+    if data.has_people:
+        variances += different * np.vecdot(direction @ people, direction)
+    places, scales = np.matvec(direction, draws.location), 1 / (np.sqrt(variances) + 1e-300)
+    distances = (places + places.mT) * (scales + scales.mT) / 2
+    return distances, np.sqrt(np.einsum("...aa->...", within))
 
 
 def join_components(
