@@ -8,9 +8,9 @@ import pandas as pd
 import xarray as xr
 
 from bayesmotion.arrays import Floats, Integers
+from bayesmotion.checks import check_choice
 from bayesmotion.curves.marginals import Student
 from bayesmotion.inference.intervals import CI_PROB, check_probability, with_interval
-from bayesmotion.inference.model import check_choice
 from bayesmotion.trials.names import listed
 
 type SmallestEffect = float | Mapping[str, float]

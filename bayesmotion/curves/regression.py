@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import xarray as xr
 
+from bayesmotion.checks import check_choice, check_count
 from bayesmotion.curves import results
 from bayesmotion.curves.estimates import Reading, SmallestEffect
 from bayesmotion.curves.fit import OutcomeFit, fit_outcome, matched_to_draws
@@ -20,7 +21,7 @@ from bayesmotion.curves.sampling import CurveProblem
 from bayesmotion.curves.study import PhasedTrials, phases_for
 from bayesmotion.inference.groups import numbered
 from bayesmotion.inference.intervals import CI_PROB
-from bayesmotion.inference.model import FitWarning, check_choice, check_count
+from bayesmotion.inference.model import FitWarning
 from bayesmotion.inference.nuts import nuts
 from bayesmotion.inference.problem import Inference
 from bayesmotion.inference.running import RandomSeed, resolve_seed

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 import numpy as np
 import xarray as xr
 
+from bayesmotion.checks import check_choice, check_count
 from bayesmotion.hmm.fit import HMMProblem, choose_states
 from bayesmotion.hmm.priors import HMMPriors
-from bayesmotion.inference.model import Model, check_choice, check_count
+from bayesmotion.inference.model import Model
 from bayesmotion.trials.prepare.timing import on_one_clock
 
 if TYPE_CHECKING:

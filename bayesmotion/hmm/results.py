@@ -9,9 +9,9 @@ import numpy as np
 import xarray as xr
 
 from bayesmotion.arrays import Floats
+from bayesmotion.checks import check_count
 from bayesmotion.hmm.kernels import paths as hmm_paths
 from bayesmotion.hmm.kernels.em import Chain, Sequences
-from bayesmotion.inference.model import check_count
 from bayesmotion.inference.running import RandomSeed
 from bayesmotion.inference.supports import Point
 from bayesmotion.io.results import group, kind_of

@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 import xarray as xr
 
-from bayesmotion.inference.model import check_choice, check_count
+from bayesmotion.checks import check_choice, check_count
 from bayesmotion.trials.container import as_trials
 from bayesmotion.trials.skeleton import Dof, Joint, Skeleton
 

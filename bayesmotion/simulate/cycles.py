@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from bayesmotion.inference.model import check_count
+from bayesmotion.checks import check_count
 from bayesmotion.inference.running import RandomSeed, resolve_seed
 from bayesmotion.trials.container import as_trials
 

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from bayesmotion.arrays import Floats
-from bayesmotion.inference.model import check_choice, check_count
+from bayesmotion.checks import check_choice, check_count
 from bayesmotion.trials.container import as_trials
 
 FILTER_ORDER = 6  # of the Butterworth response that shapes smooth sources

@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from bayesmotion.inference.model import check_count
+from bayesmotion.checks import check_count
 from bayesmotion.trials.container import as_trials
 
 FILTER_ORDER = 4  # of the Butterworth filter, which runs forwards and backwards as in most labs

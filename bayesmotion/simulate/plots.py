@@ -4,8 +4,8 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
+from bayesmotion.checks import check_choice
 from bayesmotion.display import style
-from bayesmotion.inference.model import check_choice
 from bayesmotion.primitives.plots.selection import draw_shares
 
 

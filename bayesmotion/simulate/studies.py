@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from bayesmotion.inference.model import check_count
+from bayesmotion.checks import check_count
 from bayesmotion.inference.running import RandomSeed, progress, resolve_seed
 from bayesmotion.io.replacing import check_replaceable
 from bayesmotion.io.results import group, make_result, settings_of

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 
+from bayesmotion.checks import check_count
 from bayesmotion.curves.plots.effects import draw_effect
 from bayesmotion.curves.subjects import ranked
 from bayesmotion.display import style
 from bayesmotion.display.rows import draw_intervals, row_panels
-from bayesmotion.inference.model import check_count
 
 
 def plot_joint_differences(

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayesmotion.checks import check_choice
 from bayesmotion.curves.contrasts import FittedDesign, predict
 from bayesmotion.curves.formulas import INTERCEPT
 from bayesmotion.display import style
 from bayesmotion.display.labels import source_in
 from bayesmotion.display.panels import channel_panels
-from bayesmotion.inference.model import check_choice
 from bayesmotion.io.results import group, kind_of, settings_of
 
 type Channels = str | Sequence[str] | None

@@ -5,9 +5,9 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
+from bayesmotion.checks import check_count
 from bayesmotion.curves.subjects import ranked
 from bayesmotion.display import style
-from bayesmotion.inference.model import check_count
 from bayesmotion.io.results import kind_of
 
 _CELL = 0.42, 0.28  # inches

@@ -5,8 +5,8 @@ import xarray as xr
 from scipy.spatial.distance import pdist, squareform
 
 from bayesmotion.arrays import Floats
+from bayesmotion.checks import check_count
 from bayesmotion.curves.resampling import spaced
-from bayesmotion.inference.model import check_count
 from bayesmotion.strategies.preparation import indivisible
 from bayesmotion.strategies.published.subtractive import by_size, subtractive_centres
 from bayesmotion.trials.container import added_notes, with_trial_coords

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from bayesmotion.arrays import Floats
-from bayesmotion.inference.model import check_choice
+from bayesmotion.checks import check_choice
 from bayesmotion.inference.running import RandomSeed, progress, resolve_seed
 from bayesmotion.inference.threads import serial_blas
 from bayesmotion.io.results import make_result

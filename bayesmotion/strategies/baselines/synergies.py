@@ -7,8 +7,8 @@ import numpy as np
 import xarray as xr
 
 from bayesmotion.arrays import Floats
+from bayesmotion.checks import check_count
 from bayesmotion.hmm.kernels.em import MAX_CHANNELS, Sequences
-from bayesmotion.inference.model import check_count
 from bayesmotion.inference.running import RandomSeed, progress, resolve_seed
 from bayesmotion.inference.threads import map_threads, serial_blas
 from bayesmotion.io.results import make_result

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import xarray as xr
 
+from bayesmotion.checks import check_choice, check_count
 from bayesmotion.curves.found import placed_trials
 from bayesmotion.inference.groups import numbered
-from bayesmotion.inference.model import FitWarning, check_choice, check_count
+from bayesmotion.inference.model import FitWarning
 from bayesmotion.inference.nuts import nuts
 from bayesmotion.inference.running import RandomSeed, progress, resolve_seed
 from bayesmotion.inference.threads import serial_blas

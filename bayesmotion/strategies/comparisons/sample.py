@@ -6,9 +6,9 @@ import numpy as np
 import xarray as xr
 
 from bayesmotion.arrays import Flags, Floats, Integers
+from bayesmotion.checks import check_choice
 from bayesmotion.curves.found import placed_trials
 from bayesmotion.curves.resampling import fill_gaps
-from bayesmotion.inference.model import check_choice
 from bayesmotion.io.results import group
 from bayesmotion.strategies.preparation import curves_of
 from bayesmotion.trials.scaling import Scaling

@@ -3,10 +3,10 @@
 import numpy as np
 import xarray as xr
 
+from bayesmotion.checks import check_choice, check_count
 from bayesmotion.curves.plots.comparisons import check_result
 from bayesmotion.display import style
 from bayesmotion.display.rows import draw_intervals, row_panels
-from bayesmotion.inference.model import check_choice, check_count
 
 
 def plot_correlations(

@@ -9,9 +9,9 @@ from matplotlib.animation import FuncAnimation
 from matplotlib.lines import Line2D
 
 from bayesmotion.arrays import Floats
+from bayesmotion.checks import check_count
 from bayesmotion.display import style
 from bayesmotion.display.stick_figures import draw, flatten, frame_axes, strokes
-from bayesmotion.inference.model import check_count
 from bayesmotion.io.results import group
 from bayesmotion.strategies.comparisons.exemplary import as_exemplars
 from bayesmotion.trials.container import TrialsLike, as_trials, trial_name
