@@ -73,7 +73,7 @@ def real(n, rng):
 
 def left_out(n, rng):
     """Choose three priors by their mean F1 on the other kinds, and score the kind left out."""
-    grid = {"sensitivity": (2.8, 3.3, 3.8), "n_regressors": (6, 9), "pose_weight": (0.3, 0.45)}
+    grid = {"sensitivity": (2.8, 3.3, 3.8), "most_axes": (6, 9), "pose_weight": (0.3, 0.45)}
     data, rows = list(recordings()), []
     for change, length in product(CHANGES.values(), (300, 700)):
         values = swinging(*change, [length] * 5, rng)

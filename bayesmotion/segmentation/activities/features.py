@@ -28,13 +28,14 @@ _TICKS_PER_CELL, _FEWEST_CELLS, _MOST_CELLS, _CELLS_PER_SHORTEST = 2, 300, 40_00
 _VALUES_PER_BLOCK = 2_000_000  # of products that are formed at a time
 _MOST_SUMS = 200_000_000  # 1.6 GB, which the default settings never come near
 _FEWEST_WINDOWS = 6  # in the longest recording
+TYPICAL_WINDOWS = 2  # the fewest in a typical activity, so that two can be compared within it
 
 
 @dataclass(frozen=True)
 class Cells:
     """One recording, as the activity model observes it."""
 
-    sums: Floats  # (cell, entry) weighted sums of products
+    sums: Floats  # (cell, entry) sums of products, with the frames' Student weights
     step: int  # frames in a cell
     length: float  # of a cell, in frames at the commonest rate
     limits: tuple[int, int]  # the fewest and the most cells of a segment
@@ -42,33 +43,38 @@ class Cells:
 
 @dataclass(frozen=True)
 class ActivityData:
-    """All the recordings, and the tempering that they need. Times are in frames."""
+    """All the recordings, and their time scales and dispersion. Times are in frames."""
 
     recordings: list[Cells]
     regressions: Regressions
     tick: float
     window: float
-    weight: float  # of one frame
+    dispersion: float | None  # nats; None if nothing is tempered
     n_axes: int
     n_lags: int
     full: bool  # whether the axes share one covariance
     notes: list[str]
+
+    @property
+    def sizes(self) -> tuple[float, float]:
+        """The number of a segment's parameters, and of the values in a tick."""
+        return self.regressions.n_parameters, self.n_axes * self.tick
 
 
 @dataclass(frozen=True)
 class Autoregression:
     """Turns a recording's poses into the rows of its regressions."""
 
-    lag: float  # frames
     n_lags: int
     groups: list[slice]  # of the axes that share a covariance
+    gain: Floats  # (axis,) scales the dynamics, so that slow axes take steps as large as fast ones
     priors: ActivityPriors
 
     def regressions(self) -> Regressions:
         """For each group of axes: the poses, and then the poses given the earlier ones."""
         sizes = np.array([group.stop - group.start for group in self.groups])
         kinds = [(0, self.priors.pose_weight), (self.n_lags, 1.0)] if self.n_lags else [(0, 1.0)]
-        dynamics, poses = self.priors.dynamics_resolution, self.priors.pose_resolution
+        dynamics, poses = self.priors.resolution**2, self.priors.resolution
         return Regressions(
             np.array([1 + n_lags * size for size in sizes for n_lags, _ in kinds]),
             np.repeat(sizes, len(kinds)),
@@ -79,19 +85,6 @@ class Autoregression:
             float(self.priors.prior_frames),
         )
 
-    def history(self, stream: Stream) -> Floats:
-        """`(time, axis, n_lags + 1)` poses, each a mean over one lag, from the oldest to now."""
-        lag, seen = max(round(self.lag / stream.spacing), 1), ~np.isnan(stream.values)
-        total, share = (
-            uniform_filter1d(part, lag, axis=0, mode="constant")
-            for part in (np.nan_to_num(stream.values), seen.astype(float))
-        )
-        poses = total / np.where(share * lag > lag / 2 + 1e-6, share, np.nan)
-        padded = np.pad(poses, ((self.n_lags * lag, 0), (0, 0)), constant_values=np.nan)
-        return np.lib.stride_tricks.sliding_window_view(padded, self.n_lags * lag + 1, 0)[
-            ..., ::lag
-        ]
-
     def sums(self, history: Floats, weights: Floats, step: int) -> Floats:
         """`(cell, entry)` sums of products. A row with a missing value counts for nothing."""
         blocks, n_cells = [], len(history) // step
@@ -100,7 +93,8 @@ class Autoregression:
             frames, parts = slice(first, first + size), []
             for group in self.groups:
                 for n_lags in sorted({0, self.n_lags}):
-                    rows, whole = _rows(history[frames, group, self.n_lags - n_lags :])
+                    own = history[frames, group, self.n_lags - n_lags :]
+                    rows, whole = _rows(own * self.gain[group, None] if n_lags else own)
                     parts.append(sums_of_products(rows, whole * weights[frames], step))
             blocks.append(np.hstack(parts))
         return np.concatenate(blocks)
@@ -108,7 +102,7 @@ class Autoregression:
     def student_weights(self, history: Floats, window: int) -> Floats:
         """Weights below 1 for frames that are predicted far worse than those on either side."""
         rows, whole = _rows(history)
-        n_axes, blur = history.shape[1], self.priors.dynamics_resolution**2
+        n_axes, blur = history.shape[1], self.priors.resolution**4
         gram = rows.T @ rows + (1 + blur * whole.sum()) * np.eye(rows.shape[1])
         coefficients = np.linalg.solve(gram[:-n_axes, :-n_axes], gram[:-n_axes, -n_axes:])
         errors = np.mean((rows[:, -n_axes:] - rows[:, :-n_axes] @ coefficients) ** 2, axis=1)
@@ -117,6 +111,25 @@ class Autoregression:
         beside = np.maximum(padded[: -2 * window], padded[2 * window :]) + blur
         freedom = self.priors.tail_freedom
         return np.minimum((freedom + 1) / (freedom + errors / beside), 1.0)
+
+
+def _history(stream: Stream, lag: float, n_lags: int) -> Floats:
+    """`(time, axis, n_lags + 1)` poses, each a mean over one lag, from the oldest to now."""
+    frames, seen = max(round(lag / stream.spacing), 1), ~np.isnan(stream.values)
+    total, share = (
+        uniform_filter1d(part, frames, axis=0, mode="constant")
+        for part in (np.nan_to_num(stream.values), seen.astype(float))
+    )
+    poses = total / np.where(share * frames > frames / 2 + 1e-6, share, np.nan)
+    padded = np.pad(poses, ((n_lags * frames, 0), (0, 0)), constant_values=np.nan)
+    return np.lib.stride_tricks.sliding_window_view(padded, n_lags * frames + 1, 0)[..., ::frames]
+
+
+def _step_gains(histories: list[Floats]) -> Floats:
+    """The factors that give every axis the same mean squared step over one lag."""
+    steps = np.concatenate([np.diff(history[..., -2:]) for history in histories])
+    squares = np.nansum(steps**2, axis=(0, 2)) / np.maximum(np.isfinite(steps).sum(axis=(0, 2)), 1)
+    return np.sqrt(np.divide(squares.mean(), squares, out=np.ones(len(squares)), where=squares > 0))
 
 
 def _rows(history: Floats) -> tuple[Floats, Floats]:
@@ -133,24 +146,17 @@ def observe(
 ) -> ActivityData:
     """What the model observes of the recordings."""
     streams, full, notes = _axes(recordings.streams, settings, priors)
-    n_axes, longest = streams[0].values.shape[1], max(len(s) * s.spacing for s in streams)
-    lag = time_to_change([s.values for s in streams if s.spacing == 1], priors.change_per_tick)
-    tick = float(np.fmax(lag, recordings.rate / priors.most_ticks_per_second))
-    window = priors.window * tick
-    if recordings.typical:
-        window = priors.window_share * recordings.typical
-        tick = min(tick, max(window / priors.window, 1.0))
-        lag = min(lag, tick)
-    window = min(window, longest / _FEWEST_WINDOWS)
+    n_axes = streams[0].values.shape[1]
+    lag, tick, window = _clock(streams, recordings, priors)
     if (n_lags := settings.order) == "auto":
-        n_lags = min(priors.n_regressors // (n_axes if full else 1), priors.most_lags)
-        n_lags = max(min(n_lags, int(window / lag / 2)), 1)
+        n_lags = max(min(priors.most_axes // (n_axes if full else 1), int(window / lag / 2)), 1)
+    histories = [_history(stream, lag, n_lags) for stream in streams]
     groups = [slice(0, n_axes)] if full else [slice(i, i + 1) for i in range(n_axes)]
-    model = Autoregression(lag, n_lags, groups, priors)
+    model = Autoregression(n_lags, groups, _step_gains(histories), priors)
     regressions = model.regressions()
 
     if settings.min_duration is None:
-        streams = [with_shortest(s, priors.shortest * window / s.spacing) for s in streams]
+        streams = [with_shortest(s, window / s.spacing) for s in streams]
     grids = [_grid(stream, tick, settings.thin) for stream in streams]
     sizes = regressions.n_regressors + regressions.n_outputs
     if (sizes @ (sizes + 1) // 2) * sum(n_cells + 100 for n_cells, *_ in grids) > _MOST_SUMS:
@@ -159,8 +165,8 @@ def observe(
             "project and thin on, or choose fewer channels"
         )
     cells, pairs = [], [np.empty((2, 0))]
-    for stream, (_, step, limits) in zip(streams, grids, strict=True):
-        history, weights = model.history(stream), np.full(len(stream), stream.spacing)
+    for stream, history, (_, step, limits) in zip(streams, histories, grids, strict=True):
+        weights = np.full(len(stream), stream.spacing)
         if settings.temper:
             half = max(round(window / stream.spacing / 2), 1)
             weights *= model.student_weights(history, 2 * half)
@@ -168,18 +174,25 @@ def observe(
                 pairs.append(_neighbouring_windows(model.sums(history, weights, half), regressions))
         cells.append(Cells(model.sums(history, weights, step), step, step * stream.spacing, limits))
 
-    weight = 1.0
+    dispersion = None
     if settings.temper:
         ratio, movement = np.hstack(pairs)
-        shares = np.sqrt(movement) * ratio**priors.dispersion_emphasis
-        dispersion = ratio @ shares / (shares.sum() + 1)
-        dispersion += priors.least_dispersion * n_axes * tick + priors.dispersion_margin
-        weight = float(priors.sensitivity * regressions.n_parameters / 2 / dispersion)
-        power = min(priors.effective_parameters / regressions.n_parameters, 1.0)
-        regressions = regressions._replace(power=power * regressions.power)
-        for own in cells:
-            own.sums[:] *= weight
-    return ActivityData(cells, regressions, tick, window, weight, n_axes, n_lags, full, notes)
+        dispersion = math.sqrt(ratio**2 @ movement / (movement.sum() + 1))  # 0 if nothing moves
+    return ActivityData(cells, regressions, tick, window, dispersion, n_axes, n_lags, full, notes)
+
+
+def _clock(
+    streams: list[Stream], recordings: Recordings, priors: ActivityPriors
+) -> tuple[float, float, float]:
+    """The lag, the tick and the window, in frames at the commonest rate."""
+    lag = time_to_change([s.values for s in streams if s.spacing == 1], priors.resolution**2 / 2)
+    tick = float(np.fmax(lag, recordings.rate / priors.most_ticks_per_second))
+    window = priors.window * tick
+    if typical := recordings.typical:
+        window = min(max(window, priors.window_share * typical), typical / TYPICAL_WINDOWS)
+        tick = min(tick, max(window / priors.window, 1.0))
+    longest = max(len(stream) * stream.spacing for stream in streams)
+    return min(lag, tick), tick, min(window, longest / _FEWEST_WINDOWS)
 
 
 def _axes(
@@ -223,10 +236,10 @@ def _grid(stream: Stream, tick: float, thin: bool) -> tuple[int, int, tuple[int,
 def _neighbouring_windows(halves: Floats, regressions: Regressions) -> Floats:
     """For each two neighbouring windows: their log-likelihood ratio, and how much both move.
 
-    The ratio is what fitting them apart gains. Weighted by the movement, its mean leaves out
+    The ratio is what fitting them apart gains. Weighting it by the movement leaves out
     rests, and also the changes from one rest to another.
     """
     windows = halves[1:] + halves[:-1]
     apart, together = misfit(windows, regressions), misfit(windows[2:] + windows[:-2], regressions)
     ratio = np.maximum(together - apart[2:] - apart[:-2], 0.0)
-    return np.array([ratio, np.minimum(apart[2:], apart[:-2])])
+    return np.array([ratio, np.sqrt(np.minimum(apart[2:], apart[:-2]))])

@@ -9,7 +9,8 @@ from scipy.special import softmax
 
 from bayesmotion.arrays import Floats, Integers
 from bayesmotion.inference.threads import map_threads
-from bayesmotion.segmentation.activities.features import ActivityData, Cells
+from bayesmotion.segmentation.activities.features import TYPICAL_WINDOWS, ActivityData, Cells
+from bayesmotion.segmentation.activities.kernels.evidence import Regressions
 from bayesmotion.segmentation.activities.kernels.labels import aligned_labels, sample_labels
 from bayesmotion.segmentation.activities.kernels.sum_product import (
     Candidates,
@@ -39,6 +40,22 @@ class ActivityFit:
     prune: bool
 
     @cached_property
+    def tempering(self) -> tuple[float, float]:
+        """The weight of a frame, and the power of a segment's evidence."""
+        return self.priors.tempering(self.data.dispersion, *self.data.sizes)
+
+    @property
+    def weight(self) -> float:
+        """What a frame counts for."""
+        return self.tempering[0]
+
+    @cached_property
+    def regressions(self) -> Regressions:
+        """A segment's regressions, with the power of its evidence."""
+        untempered = self.data.regressions
+        return untempered._replace(power=self.tempering[1] * untempered.power)
+
+    @cached_property
     def duration_prior(self) -> tuple[float, float, float, float]:
         """The mean, SD, lower and upper bound of the normal prior of the log typical duration.
 
@@ -49,7 +66,9 @@ class ActivityFit:
             median, sd = self.typical, self.priors.typical_duration_sd
         longest = max(len(cells.sums) * cells.length for cells in self.data.recordings)
         mean = math.log(min(median, longest))
-        lower = mean - _PRIOR_SDS * sd if self.typical else math.log(2 * self.data.window)
+        lower = (
+            mean - _PRIOR_SDS * sd if self.typical else math.log(TYPICAL_WINDOWS * self.data.window)
+        )
         return mean, sd, min(lower, mean - sd), mean + _PRIOR_SDS * sd
 
     @cached_property
@@ -73,22 +92,15 @@ class ActivityFit:
                     f"{_MOST_UNPRUNED:,}: set a shorter max_duration, or prune"
                 )
             log_priors = np.array([self._log_prior(cells, value) for value in self._coarse_grid])
-            regressions = self.data.regressions
             return score_candidates(
-                cells.sums, regressions, log_priors, cells.limits, prune=self.prune
+                self.weight * cells.sums,
+                self.regressions,
+                log_priors,
+                cells.limits,
+                prune=self.prune,
             )
 
         return map_threads(score, self.data.recordings)
-
-    def candidate_arrays(self) -> dict[str, Floats]:
-        """All the recordings' candidates, as `evidence_and_gradient` takes them."""
-        candidates = [own for own, _ in self.scored]
-        columns = map(np.concatenate, zip(*candidates, strict=True))
-        return {
-            **dict(zip(Candidates._fields, columns, strict=True)),
-            "ends": np.cumsum([len(own.start) for own in candidates]),
-            "cell_length": np.array([cells.length for cells in self.data.recordings]),
-        }
 
     def _log_density(self, grid: Floats) -> Floats:
         """The unnormalised posterior of the log typical duration."""
@@ -152,8 +164,10 @@ class ActivityFit:
             first = np.minimum(np.round(start[recording == i] / cells.step), len(cells.sums) - 1)
             parts.append(np.add.reduceat(cells.sums, first.astype(int)))
         sums = np.concatenate(parts)
-        ticks = sums[:, :1] / self.data.weight / self.data.tick
-        return np.array([sums / (1 + ticks / most) for most in self.priors.bout_ticks])
+        ticks = sums[:, :1] / self.data.tick
+        return np.array(
+            [self.weight * sums / (1 + ticks / most) for most in self.priors.bout_ticks]
+        )
 
     @property
     def label_prior(self) -> Floats:
@@ -170,7 +184,7 @@ class ActivityFit:
         """
 
         def chain(own: np.random.Generator) -> tuple[Integers, Floats]:
-            regressions, n_sweeps = self.data.regressions, _WARM_UP + _SWEEPS
+            regressions, n_sweeps = self.regressions, _WARM_UP + _SWEEPS
             draws, densities = sample_labels(
                 sums, recording, regressions, self.label_prior, n_sweeps, own
             )

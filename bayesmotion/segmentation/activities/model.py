@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import xarray as xr
 
-from bayesmotion.inference.model import check_count
+from bayesmotion.checks import check_count
 from bayesmotion.inference.running import RandomSeed, progress, resolve_seed
 from bayesmotion.inference.threads import serial_blas
 from bayesmotion.io.results import group
 from bayesmotion.segmentation.activities.features import observe
 from bayesmotion.segmentation.activities.fit import ActivityFit
 from bayesmotion.segmentation.activities.kernels.labels import labelling_evidence
-from bayesmotion.segmentation.activities.kernels.sum_product import evidence_and_gradient
 from bayesmotion.segmentation.activities.priors import ActivityPriors
 from bayesmotion.segmentation.activities.results import activity_groups, activity_method
 from bayesmotion.segmentation.recordings import Recordings, prepare_recordings
@@ -48,24 +47,32 @@ class ActivityModel(SegmentSettings):
     def build(self, recording: TrialsLike) -> "pm.Model":
         """The PyMC model of the boundaries. The typical duration is in frames.
 
-        The segmentation, and each segment's coefficients and covariances, are summed out.
-        `y_score` holds the tempered log evidence of each segment that can matter.
+        The segmentation, and each segment's coefficients and covariances, are summed out. The
+        `dispersion` that sets the tempering is measured first and then held fixed: `pm.set_data`
+        shows how much it matters.
         """
         import pymc as pm
 
-        from bayesmotion.inference.ops import KernelOp
+        from bayesmotion.segmentation.activities.distribution import TemperedActivities
 
         with serial_blas():
             fit = self._bind(recording)[1]
-            arrays = fit.candidate_arrays()
-        mean, sd, lower, upper = fit.duration_prior
+        data, (mean, sd, lower, upper) = fit.data, fit.duration_prior
         with pm.Model() as model:
             log_typical = pm.TruncatedNormal(
                 "log_typical_duration", mean, sd, lower=lower, upper=upper
             )
-            data = [pm.Data(f"y_{name}", values) for name, values in arrays.items()]
-            evidence = KernelOp(evidence_and_gradient, shared=(True,))
-            pm.Potential("y", evidence(log_typical[None], self.priors.duration_spread, *data))
+            dispersion = pm.Data("dispersion", data.dispersion) if self.temper else None
+            weight, power = self.priors.tempering(dispersion, *data.sizes)
+            TemperedActivities(
+                "y",
+                data,
+                log_typical=log_typical,
+                spread=self.priors.duration_spread,
+                weight=weight,
+                power=power,
+                prune=self.prune,
+            )
         return model
 
     def build_labels(self, result: xr.DataTree) -> "pm.Model":
@@ -80,7 +87,7 @@ class ActivityModel(SegmentSettings):
 
         @pytensor.wrap_py(itypes=[pt.lvector], otypes=[pt.dscalar])
         def evidence(labels: np.ndarray) -> np.ndarray:
-            return np.array(labelling_evidence(labels, sums, recording, fit.data.regressions))
+            return np.array(labelling_evidence(labels, sums, recording, fit.regressions))
 
         with pm.Model(coords={"segment": segments["segment"].values}) as model:
             frequency = pm.Dirichlet("frequency", fit.label_prior)

@@ -1,62 +1,55 @@
 """The priors of the activity model: every number that can change which activities are found."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 
+from bayesmotion.checks import check_count, check_positive
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, kw_only=True)
 class ActivityPriors:
     """Priors of `segment(scale="activity")`.
 
     Channels are standardised. Time is counted in *ticks*: a tick is the time in which the pose
-    changes by `change_per_tick`, so that fast and slow movement are treated alike.
+    changes by `resolution`, so that fast and slow movement are treated alike. To find more or fewer
+    activities, change `sensitivity` first.
 
     Parameters
     ----------
-    change_per_tick
-        Half the mean squared change of a channel over one tick. 0.085 is 1/15 of a sine's period.
-    most_ticks_per_second
-        Faster signals, such as raw EMG, get this many ticks, if the frame rate is known.
+    sensitivity
+        What a frame counts for, as a multiple of the weight that would cancel the dispersion. The
+        dispersion is how much neighbouring windows differ, as a log-likelihood ratio.
+    least_dispersion
+        Nats that are added to it, since the largest of many chance differences lies above their
+        mean. At high frame rates, `resolution ** 2` for each value in a tick is added instead.
+    effective_parameters
+        The evidence is tempered to that of a model with this many parameters.
+    tail_freedom
+        Degrees of freedom of the Student weights that discount sudden jumps and outliers.
+    resolution
+        Differences count for little below this share of the poses' SD, and below this share of
+        the SD of their steps over a tick.
+    pose_weight
+        What the distribution of poses counts for, beside the dynamics.
+    prior_frames
+        The weight of each segment's conjugate prior, which is white noise of variance 1.
     typical_ticks
         The median and the SD of the logarithm of the typical duration of an activity.
     typical_duration_sd
         That SD when `typical_duration` gives the median.
     duration_spread
         The SD of the logarithms of durations around the typical one.
-    shortest
-        The shortest activity, in windows.
-    dynamics_resolution, pose_resolution
-        The SD of differences that are too small to tell activities apart: in how a pose follows
-        from the earlier ones, and in the distribution of poses.
-    pose_weight
-        What the distribution of poses counts for, beside the dynamics.
-    prior_frames
-        The weight of each segment's conjugate prior, which is white noise of variance 1.
-    tail_freedom
-        Degrees of freedom of the Student weights that discount sudden jumps and outliers.
     window
-        Ticks in the neighbouring windows whose differences measure the dispersion.
+        Ticks in a window, which is also the shortest activity.
     window_share
-        The window as a share of `typical_duration`, if that is given.
-    dispersion_emphasis
-        The dispersion is a mean of those differences, each weighted by this power of itself, so
-        that regular activities do not hide how much an irregular one varies.
-    least_dispersion
-        Nats for each axis and frame of a tick that are added to the dispersion, so that noiseless
-        data have some.
-    dispersion_margin
-        Nats that are also added. With few parameters, the largest of many chance differences lies
-        further above their mean.
-    sensitivity
-        What a frame counts for, as a multiple of the weight that would cancel the dispersion.
-    effective_parameters
-        The evidence is tempered to that of a model with this many parameters.
+        A window is at least this share of `typical_duration`, if that is given.
+    most_ticks_per_second
+        Faster signals, such as raw EMG, get this many ticks, if the frame rate is known.
     most_axes
-        More channels are projected on principal axes.
-    n_regressors, most_lags
-        The earlier values that a pose is predicted from. The lags are these over the axes: at
-        least 1, and at most `most_lags`.
+        More channels are projected on principal axes. With fewer, a pose is predicted from as many
+        earlier poses as hold this many values.
     offset_share
         The share of each recording's mean pose that is kept. The rest is put down to the person's
         build and to where the markers or sensors were placed.
@@ -67,43 +60,46 @@ class ActivityPriors:
         The Dirichlet prior of the labels' frequencies: the sum of its parameters, and their number.
     """
 
-    change_per_tick: float = 0.085
-    most_ticks_per_second: float = 30.0
+    sensitivity: float = 3.3
+    least_dispersion: float = 4.0
+    effective_parameters: float = 6.0
+    tail_freedom: float = 4.0
+    resolution: float = 0.41
+    pose_weight: float = 0.45
+    prior_frames: float = 2.0
     typical_ticks: tuple[float, float] = (200.0, 0.5)
     typical_duration_sd: float = 0.05
     duration_spread: float = 0.5
-    shortest: float = 0.9
-    dynamics_resolution: float = 0.17
-    pose_resolution: float = 0.4
-    pose_weight: float = 0.45
-    prior_frames: float = 2.0
-    tail_freedom: float = 4.0
     window: float = 16.0
-    window_share: float = 0.3
-    dispersion_emphasis: float = 0.25
-    least_dispersion: float = 0.15
-    dispersion_margin: float = 2.0
-    sensitivity: float = 3.3
-    effective_parameters: float = 4.0
+    window_share: float = 0.25
+    most_ticks_per_second: float = 30.0
     most_axes: int = 6
-    n_regressors: int = 6
-    most_lags: int = 6
     offset_share: float = 0.25
-    bout_ticks: tuple[float, float] = (35.0, 300.0)
+    bout_ticks: tuple[float, float] = (33.0, 300.0)
     label_concentration: float = 4.0
     most_labels: int = 40
 
     def __post_init__(self) -> None:
-        for name, value in asdict(self).items():
-            numbers, shape = (
-                np.asarray(value),
-                (2,) if name in ("typical_ticks", "bout_ticks") else (),
-            )
-            whole = name in ("most_axes", "n_regressors", "most_lags", "most_labels")
-            if not (
-                numbers.shape == shape
-                and numbers.dtype.kind in ("iu" if whole else "iuf")
-                and (np.isfinite(numbers) & (numbers > 0)).all()
-            ):
-                kind = "whole number" if whole else "pair of numbers" if shape else "number"
-                raise ValueError(f"{name} must be a positive {kind}, not {value!r}")
+        for field in fields(self):
+            value, is_pair = getattr(self, field.name), isinstance(field.default, tuple)
+            if isinstance(field.default, int):
+                check_count(field.name, value)
+            elif np.shape(value) != (2,) * is_pair:
+                kind = "pair of numbers" if is_pair else "number"
+                raise ValueError(f"{field.name} must be a positive {kind}, not {value!r}")
+            else:
+                for number in np.ravel(value):
+                    check_positive(field.name, number)
+
+    def tempering(self, dispersion: Any, n_parameters: float, per_tick: float) -> tuple[Any, Any]:
+        """The weight of a frame's log-likelihood, and the power of a segment's evidence.
+
+        Under a correct model the dispersion would be half the number of a segment's parameters.
+        It may be a number or a PyMC variable. With None, nothing is tempered. `per_tick` is the
+        number of values in a tick.
+        """
+        if dispersion is None:
+            return 1.0, 1.0
+        least = max(self.least_dispersion, self.resolution**2 * per_tick)
+        weight = self.sensitivity * n_parameters / 2 / (dispersion + least)
+        return weight, min(self.effective_parameters / n_parameters, 1.0)

@@ -89,8 +89,8 @@ def activity_method(recordings: Recordings, fit: ActivityFit, found: list[Found]
     return {
         "covariance": [form_name(data.full)] * n,
         "step": [cells.step for cells in data.recordings],
-        "correlation_time": [1 / (data.weight * stream.spacing) for stream in recordings.streams],
-        "evidence_power": [float(data.regressions.power.max())] * n,
+        "correlation_time": [1 / (fit.weight * stream.spacing) for stream in recordings.streams],
+        "evidence_power": [fit.tempering[1]] * n,
         "n_features": [data.n_axes] * n,
         "shortest": [cells.limits[0] * cells.step for cells in data.recordings],
         "n_pruned": [one.posterior.n_pruned for one in found],

@@ -3,10 +3,12 @@
 from itertools import pairwise, product
 
 import numpy as np
+import pymc as pm
 import pytest
 from scipy.special import gammaln, logsumexp, softmax
 from scipy.stats import lognorm, multivariate_t
 
+import bayesmotion as bm
 from bayesmotion.segmentation.activities.kernels import sum_product
 from bayesmotion.segmentation.activities.kernels.evidence import (
     Regressions,
@@ -93,6 +95,36 @@ def test_the_posterior_matches_enumeration(limits):
     np.testing.assert_allclose(mixed.boundary_probability(), probability @ cuts, atol=1e-10)
     counts = np.bincount(np.sum(cuts, axis=1) + 1, probability)
     np.testing.assert_allclose(mixed.count_probability(), counts, atol=1e-10)
+
+
+def test_activities_and_their_pymc_model_match_enumeration():
+    """The tempering is built here from the formulas of models/activities.md."""
+    values = np.random.default_rng(0).normal(size=(12, 2)) + 2 * (np.arange(12) > 6)[:, None]
+    specification, priors = bm.ActivityModel(), bm.ActivityPriors()
+    model = pm.model.transform.conditioning.remove_value_transforms(specification.build(values))
+    sums, n_parameters = model["y_sums"].get_value(), 9 + 5 * priors.pose_weight
+    powers = np.array([priors.pose_weight, 1]) * priors.effective_parameters / n_parameters
+    blur = priors.resolution ** np.array([2, 4])
+    regressions = Regressions(np.array([1, 3]), np.array([2, 2]), powers, blur, 2.0)
+    dispersion = model["dispersion"].get_value() + priors.least_dispersion
+    sums = sums * priors.sensitivity * n_parameters / 2 / dispersion
+
+    grid, cuts, joint = np.linspace(np.log(4), 5, 41)[1::2], [], []
+    for flags in product([0, 1], repeat=11):
+        edges = np.flatnonzero([1, *flags, 1])
+        if (lengths := np.diff(edges)).min() >= 2:  # a window
+            fit = sum(evidence_of(sums[a:b], regressions) for a, b in pairwise(edges))
+            durations = lognorm(priors.duration_spread, scale=np.exp(grid))
+            prior = durations.logpdf(lengths[:-1, None]).sum(axis=0) + durations.logsf(lengths[-1])
+            joint.append(fit + prior)
+            cuts.append([0, *flags])
+    potential = model.compile_logp(model["y"], mode="FAST_COMPILE")
+    stated = [potential({"log_typical_duration": value}) for value in grid]
+    np.testing.assert_allclose(stated, logsumexp(joint, axis=0))
+    expected = softmax(joint - ((grid - np.log(12)) / 0.5) ** 2 / 2).sum(axis=1) @ cuts
+    found = specification.fit(values, random_seed=0, progressbar=False)["boundaries/probability"]
+    assert ((expected > 0.05) & (expected < 0.95)).any()
+    np.testing.assert_allclose(found[0], expected, atol=0.005)
 
 
 def test_pruning_keeps_a_faint_boundary_between_long_segments():

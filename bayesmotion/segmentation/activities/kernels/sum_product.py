@@ -13,7 +13,7 @@ from scipy.special import log_ndtr
 from bayesmotion.arrays import Floats, Integers, kernel
 from bayesmotion.inference.threads import stop_if_cancelled
 from bayesmotion.segmentation.activities.kernels.evidence import Regressions, log_evidence
-from bayesmotion.segmentation.kernels.segmentations import Segmentations
+from bayesmotion.segmentation.kernels.segmentations import Segmentations, mixture
 
 _OPEN, _PROTECTED = 96, 32  # starts that pruning keeps open, and how many of them are the newest
 _NEGLIGIBLE = 30.0  # nats behind the best alternative
@@ -160,45 +160,15 @@ def segment_probabilities(candidates: Candidates, log_prior: Floats) -> tuple[fl
     return forward[n_cells], share
 
 
-def evidence_and_gradient(
-    log_typical: Floats,
-    spread: Floats,
-    start: Integers,
-    stop: Integers,
-    score: Floats,
-    ends: Integers,
-    cell_length: Floats,
-) -> tuple[Floats, Floats]:
-    """Each recording's log evidence, and its derivative in the log of the typical duration.
-
-    The recordings' candidates are joined, and each one's finish at its entry of `ends`.
-    """
-    evidence, gradient = np.empty(len(ends)), np.empty((len(ends), 1))
-    for i, rows in enumerate(map(slice, [0, *ends], ends)):
-        own = Candidates(start[rows].astype(np.int64), stop[rows].astype(np.int64), score[rows])
-        n_cells, in_cells = own.stop[-1], log_typical[0] - math.log(cell_length[i])
-        log_prior, slopes = log_duration_prior(n_cells, in_cells, float(spread))
-        evidence[i], probability = segment_probabilities(own, log_prior)
-        gradient[i] = probability @ slopes[(own.stop == n_cells).astype(int), own.stop - own.start]
-    return evidence, gradient
-
-
 def mixed_posterior(
     candidates: Candidates, log_typicals: Floats, weights: Floats, spread: float, tolerance: float
 ) -> Segmentations:
-    """The posterior over segmentations, averaged over typical durations with these weights.
-
-    Each typical duration has its own copy of the inner nodes, so that a path keeps to one of them.
-    """
-    n_cells, n_copies, edges, evidences = int(candidates.stop[-1]), len(weights), [], []
-    for copy, (log_typical, weight) in enumerate(zip(log_typicals, weights, strict=True)):
+    """The posterior over segmentations, averaged over typical durations with these weights."""
+    n_cells, parts = int(candidates.stop[-1]), []
+    for log_typical, weight in zip(log_typicals, weights, strict=True):
         log_prior = log_duration_prior(n_cells, log_typical, spread)[0]
         evidence, probability = segment_probabilities(candidates, log_prior)
         kept = np.flatnonzero(probability > tolerance / weight)
-        start, stop = candidates.start[kept], candidates.stop[kept]
-        source, target = start * n_copies + copy * (start > 0), stop * n_copies + copy
-        edges.append((source, np.minimum(target, n_cells * n_copies), weight * probability[kept]))
-        evidences.append(evidence)
-    source, target, probability = map(np.concatenate, zip(*edges, strict=True))
-    order, frame = np.argsort(target, kind="stable"), np.arange(n_cells * n_copies + 1) // n_copies
-    return Segmentations(source[order], target[order], probability[order], frame, max(evidences))
+        edges = candidates.start[kept], candidates.stop[kept], probability[kept]
+        parts.append(Segmentations(*edges, np.arange(n_cells + 1), evidence))
+    return mixture(parts, weights)
