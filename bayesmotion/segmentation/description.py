@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 
 from bayesmotion.arrays import Floats
-from bayesmotion.inference.model import check_count
+from bayesmotion.checks import check_count
 from bayesmotion.io.results import group
 from bayesmotion.segmentation.binning.kernels.polynomials import least_squares, legendre_basis
 from bayesmotion.segmentation.tables import each_segment, recordings_of

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import xarray as xr
 
-from bayesmotion.inference.model import check_choice
+from bayesmotion.checks import check_choice
 from bayesmotion.inference.running import RandomSeed
 from bayesmotion.segmentation.activities.model import ActivityModel
 from bayesmotion.segmentation.activities.priors import ActivityPriors
@@ -87,7 +87,7 @@ def segment(
     -------
     xarray.DataTree
         `segments` is a table of `recording` (its position), `start` and `stop` (frames, stop
-        exclusive) and `label`, with each start's 95% interval and probability. `boundaries` has
+        exclusive) and `label`, with each start's 90% interval and probability. `boundaries` has
         each frame's `probability`, `counts` the posterior of the number of segments, `curve` the
         fit and its SD, and `segmentations` the draws. Moves add `orders`. Activities add `labels`,
         and `activities` with each one's time and bouts.

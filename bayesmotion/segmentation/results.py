@@ -8,13 +8,13 @@ import numpy as np
 import xarray as xr
 
 from bayesmotion.arrays import Floats, Integers
+from bayesmotion.inference.intervals import CI_PROB, interval_quantiles
 from bayesmotion.io.results import make_result
 from bayesmotion.segmentation.kernels.segmentations import Segmentations
 from bayesmotion.segmentation.recordings import Recordings
 from bayesmotion.trials.container import DIMS, with_trial_coords
 from bayesmotion.trials.scaling import Scaling
 
-CREDIBLE = 0.95
 _EXACT_COUNTS = 20_000_000  # listed segments times their number in a path: about 20 ms
 
 
@@ -51,7 +51,7 @@ class Found:
         Faint chances of a boundary all along a recording add up in the count, but have no place.
         """
         edges = self.in_frames(self.posterior.best_with(n_segments))
-        while n_doubtful := int(np.count_nonzero(self.intervals(edges)[2] < 0.5)):
+        while n_doubtful := int(np.count_nonzero(self.any_boundary(edges) < 0.5)):
             fewer = self.in_frames(self.posterior.best_with(len(edges) - 1 - n_doubtful))
             if len(fewer) >= len(edges):  # the durations, or the posterior, allow no fewer
                 break
@@ -77,32 +77,31 @@ class Found:
             return self.posterior.count_probability(), True
         return np.bincount((starts >= 0).sum(axis=1)) / len(starts), False
 
-    def intervals(self, edges: Integers) -> tuple[Integers, Integers, Floats]:
-        """For each start: its credible interval, and the chance of any boundary in its stretch.
-
-        A boundary's stretch reaches halfway to its neighbours, and the interval is conditional on
-        a boundary being there. A change happens between a start and the frame before it, so the
-        interval begins one frame early.
-        """
-        starts, total = edges[1:-1], np.append(0.0, np.cumsum(self.probability))
-        limits = (edges[:-1] + edges[1:] + 1) // 2
-        halfway = total[limits]
-        mass = np.diff(halfway)
-        shares = np.array([[1 - CREDIBLE], [1 + CREDIBLE]]) / 2
-        low, high = np.searchsorted(total, halfway[:-1] + shares * mass) - 1
-        return (
-            np.append(0, np.minimum(low, starts) - 1),
-            np.append(0, np.maximum(high, starts)),
-            np.append(1.0, self._any_boundary(limits)),
-        )
-
-    def _any_boundary(self, limits: Integers) -> Floats:
-        """The probability of a boundary between each two limits: that no segment spans them."""
+    def any_boundary(self, edges: Integers) -> Floats:
+        """The probability of a boundary in each one's stretch: that no segment spans it."""
+        limits = _stretches(edges)
         posterior, scored = self.posterior, np.ceil(limits / self.step)
         first = np.searchsorted(scored[:-1], posterior.start, "right")
         stop = np.maximum(np.searchsorted(scored[1:], posterior.stop, "right"), first)
         opened, closed = (np.bincount(i, posterior.probability, len(limits)) for i in (first, stop))
         return np.clip(1 - np.cumsum(opened - closed)[:-1], 0.0, 1.0)
+
+
+def _stretches(edges: Integers) -> Integers:
+    """The limits of the boundaries' stretches, which reach halfway to their neighbours."""
+    return (edges[:-1] + edges[1:] + 1) // 2
+
+
+def start_intervals(probability: Floats, edges: Integers, ci_prob: float) -> Integers:
+    """`(2, segment)` credible intervals of the starts, given a boundary in each one's stretch.
+
+    A change happens between a start and the frame before it, so an interval begins one frame early.
+    """
+    starts, total = edges[1:-1], np.append(0.0, np.cumsum(probability))
+    halfway = total[_stretches(edges)]
+    shares = np.array(interval_quantiles(ci_prob))[:, None]
+    low, high = np.searchsorted(total, halfway[:-1] + shares * np.diff(halfway)) - 1
+    return np.pad([np.minimum(low, starts) - 1, np.maximum(high, starts)], ((0, 0), (1, 0)))
 
 
 def segmentation_groups(
@@ -126,7 +125,9 @@ def segmentation_groups(
         counts.append(one.counts(starts, exact_counts))
         median = int(np.searchsorted(np.cumsum(counts[-1][0]), 0.5))
         edges = one.typical(median) if typical else one.in_frames(one.posterior.best())
-        tables.append((np.full(len(edges) - 1, i), edges[:-1], edges[1:], *one.intervals(edges)))
+        limits = start_intervals(one.probability, edges, CI_PROB)
+        chance = np.append(1.0, one.any_boundary(edges))
+        tables.append((np.full(len(chance), i), edges[:-1], edges[1:], *limits, chance))
         probability[i, : one.n_frames] = one.probability
         if one.step > 1:
             starts = one.draws_in_frames(starts, rng)
@@ -155,7 +156,7 @@ def segmentation_groups(
     return {
         "segments": segments.assign_coords(
             segment=np.arange(segments.sizes["segment"])
-        ).assign_attrs(credible=CREDIBLE),
+        ).assign_attrs(credible=CI_PROB),
         **{name: with_trial_coords(group, trials) for name, group in per_trial.items()},
         "segmentations": xr.Dataset({name: ("row", column) for name, column in rows}),
     }

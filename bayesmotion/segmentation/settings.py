@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from bayesmotion.inference.model import check_choice, check_count
+from bayesmotion.checks import check_choice, check_count
 
 type Order = int | Literal["auto"]
 type Covariance = Literal["full", "diagonal", "auto"]

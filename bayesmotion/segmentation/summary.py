@@ -7,7 +7,9 @@ import pandas as pd
 import xarray as xr
 
 from bayesmotion.display.fit_summary import describe_data
+from bayesmotion.display.labels import probability
 from bayesmotion.display.text import counted, frame_text
+from bayesmotion.inference.intervals import CI_PROB, interval_quantiles
 from bayesmotion.io.results import group, settings_of
 from bayesmotion.segmentation.cycles.summary import cycle_methods, describe_cycles
 
@@ -35,9 +37,9 @@ def _finding(result: xr.DataTree) -> str:
     """The number of segments with its interval, and how long they last."""
     segments, scale = group(result, "segments"), settings_of(result).get("scale")
     totals = group(result, "posterior")["n_segments"].sum("trial").values
-    low, high = np.quantile(totals, [0.025, 0.975], method="nearest")
+    low, high = np.quantile(totals, interval_quantiles(), method="nearest")
     text = counted(segments.sizes["segment"], "move" if scale == "move" else "segment")
-    text += f" (95% interval {low:,} to {high:,})"
+    text += f" ({CI_PROB:.0%} interval {low:,} to {high:,})"
     if "activities" in result:
         n_labels = result["activities"].sizes["label"]
         text += f" of {n_labels:,} {'activity' if n_labels == 1 else 'activities'}"
@@ -90,13 +92,13 @@ def _segment_table(result: xr.DataTree, segments: xr.Dataset) -> str:
             "recording": rows["recording"],
             f"start ({unit})": shown("start"),
             f"stop ({unit})": shown("stop"),
-            "start's 95% interval": interval.where(inner, ""),
-            "probability": rows["probability"].map("{:.2f}".format).where(inner, ""),
+            f"start's {segments.attrs['credible']:.0%} interval": interval.where(inner, ""),
+            "probability": rows["probability"].map(probability).where(inner, ""),
         }
     )
     if "label_probability" in rows:
         table["activity"] = rows["label"]
-        table["its probability"] = rows["label_probability"].map("{:.2f}".format)
+        table["its probability"] = rows["label_probability"].map(probability)
     text = frame_text(table.iloc[:, int(len(rates) == 1) :], index=False)
     if n_more := segments.sizes["segment"] - len(rows):
         text += f"\nand {n_more:,} more: see segment_table(result)"
@@ -118,7 +120,7 @@ def _model(result: xr.DataTree) -> str:
         typical = group(result, "posterior")["typical_duration"]
         low, middle, high = (
             np.format_float_positional(value, 3, fractional=False, trim="-")
-            for value in np.quantile(typical, [0.025, 0.5, 0.975])
+            for value in np.quantile(typical, np.insert(interval_quantiles(), 1, 0.5))
         )
         return (
             f"Poses and an autoregression of order {int(method['n_lags'])}, with {_forms(method)} "
@@ -128,7 +130,7 @@ def _model(result: xr.DataTree) -> str:
     model = f"Polynomials of order {int(method['order'])}"
     if "orders" in result and result["orders"].sizes["order"] > 1:
         share = group(result, "orders")["probability"].sel(order=method["order"].item()).sum()
-        model += f" (probability {float(share):.2f})"
+        model += f" (probability {probability(float(share))})"
     return f"{model}, with {_forms(method)} covariance."
 
 
@@ -170,7 +172,8 @@ def methods(result: xr.DataTree) -> str:
                 f"{settings['priors']['tail_freedom']:g} degrees of freedom."
             )
     sentences += _departures(method) + method.attrs.get("notes", "").splitlines()
-    return " ".join([*sentences, "Boundaries are given with 95% credible intervals."])
+    credible = group(result, "segments").attrs["credible"]
+    return " ".join([*sentences, f"Boundaries are given with {credible:.0%} credible intervals."])
 
 
 def _activity_methods(method: xr.Dataset, settings: dict[str, Any]) -> list[str]:

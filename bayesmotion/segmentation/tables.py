@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesmotion.io.results import group, kind_of
+from bayesmotion.inference.intervals import check_probability
+from bayesmotion.io.results import group, kind_of, settings_of
 from bayesmotion.io.spreadsheet import write_csv
+from bayesmotion.segmentation.results import start_intervals
 from bayesmotion.trials.container import trial_coords
 
 
@@ -25,13 +27,22 @@ def each_segment(segments: xr.Dataset) -> Iterator[tuple[int, int, int]]:
     )
 
 
-def segment_table(result: xr.DataTree) -> pd.DataFrame:
+def segment_table(result: xr.DataTree, *, ci_prob: float | None = None) -> pd.DataFrame:
     """A row for each segment, in frames and, where the rate is known, in seconds.
 
-    The recording's metadata, such as its file, come last.
+    The recording's metadata, such as its file, come last. For moves and activities, `ci_prob`
+    gives the starts' intervals another probability than the result's.
     """
     trials = recordings_of(result)
     table = group(result, "segments").to_dataframe().reset_index()
+    if ci_prob is not None:
+        check_probability(ci_prob)
+        if settings_of(result).get("scale") == "cycle":
+            raise ValueError("ci_prob is for moves and activities")
+        for i, probability in enumerate(group(result, "boundaries")["probability"].values):
+            own = table["recording"] == i
+            limits = start_intervals(probability, np.append(0, table["stop"][own]), ci_prob)
+            table.loc[own, ["start_lower", "start_upper"]] = limits.T
     rate = trials["rate"].values[table["recording"]]
     if not np.isnan(rate).all():
         for name in table.filter(regex="^(start|stop)").columns:

@@ -8,6 +8,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 from scipy.signal import butter, filtfilt
+from scipy.special import betainc
 
 import bayesmotion as bm
 from bayesmotion.segmentation.binning.kernels.polynomials import SegmentPrior, draw_values
@@ -54,6 +55,61 @@ def faults(n, rng):
         result = segment(bm.as_trials(change(trials.values[0]), rate=120))
         rows.append({"fault": fault, **scores(result, trials.attrs["boundaries"], 30)})
     return pd.DataFrame(rows).groupby("fault", sort=False).mean()
+
+
+def edges(n, rng):
+    """Streams of five moves that start and stop anywhere in the middle 60% of a move."""
+    rows = []
+    for n_channels, cutoff, _ in product((3, 12), (None, 6), range(n)):
+        trials = bm.simulate.minimum_jerk(5, n_channels, cutoff=cutoff, random_seed=rng)
+        truth, (before, after) = trials.attrs["boundaries"], rng.uniform(0.2, 0.8, 2)
+        first, stop = int(before * truth[0]), int(truth[-1] + after * (trials.shape[1] - truth[-1]))
+        result = segment(bm.as_trials(trials.values[0, first:stop], rate=120))
+        rows.append({"channels": n_channels, **scores(result, truth - first, 30)})
+    return pd.DataFrame(rows).groupby("channels").mean()
+
+
+def few_channels(n, rng):
+    """Streams of ten moves in noise that is low-passed at 6 Hz."""
+    rows = {}
+    for n_channels, noise in product((1, 2, 3), (0.03, 0.1)):
+        streams = [
+            bm.simulate.minimum_jerk(10, n_channels, noise=noise, cutoff=6, random_seed=rng)
+            for _ in range(n)
+        ]
+        runs = [(segment(trials), trials.attrs["boundaries"]) for trials in streams]
+        rows[n_channels, noise] = calibration_errors(runs, 30)
+    return pd.DataFrame(rows).T
+
+
+def other_strokes(n, rng):
+    """Streams of ten moves that no polynomial stroke fits, on 3 or 12 channels."""
+
+    def bell(u, width):
+        return (1 - np.cos(np.pi * np.clip(u / width + (1 - 1 / width) / 2, 0, 1))) / 2
+
+    def bent(u, step, detour):
+        return bell(u, 1) * step + detour * rng.normal(size=len(step))
+
+    shapes = {
+        "cosine": lambda u, step: bell(u, 1) * step,
+        "skewed": lambda u, step: betainc(*rng.uniform(2, 5, 2), u.clip(0, 1)) * step,
+        "along an arc": lambda u, step: bent(u, step, 4 * bell(u, 1) * (1 - bell(u, 1)) / 3),
+        "with a detour": lambda u, step: bent(u, step, np.sin(np.pi * u.clip(0, 1)) ** 3 / 2),
+        "overlapping": lambda u, step: bell(u, 1.25) * step,
+    }
+    rows = []
+    for (kind, shape), i in product(shapes.items(), range(2 * n)):
+        n_channels, cutoff = (3, 12)[i % 2], (None, 6 / 120)[i // 2 % 2]
+        lengths = rng.integers(96, 265, 10)
+        frames, starts = np.arange(lengths.sum())[:, None], lengths.cumsum() - lengths
+        steps = np.diff(rng.normal(size=(11, n_channels)), axis=0)
+        moves = zip(starts, lengths, steps, strict=True)
+        values = sum(shape((frames - start) / length, step) for start, length, step in moves)
+        values += 0.02 * unit_noise(values.shape, cutoff, rng)
+        result = segment(bm.as_trials(values, rate=120))
+        rows.append({"strokes": kind, **scores(result, starts[1:], 30)})
+    return pd.DataFrame(rows).groupby("strokes", sort=False).mean()
 
 
 def null(n, rng):
@@ -111,4 +167,5 @@ def exact(n, rng):
 
 
 if __name__ == "__main__":
-    run([moves, faults, null, heavy_tails, calibration, exact], __doc__)
+    studies = [moves, faults, edges, few_channels, other_strokes, null, heavy_tails, calibration]
+    run([*studies, exact], __doc__)

@@ -26,6 +26,37 @@ def test_symmetric_moves_are_found_under_heavy_noise():
     assert f1(stream.values[0], stream.attrs["boundaries"]) == 1
 
 
+@pytest.mark.parametrize(("n_channels", "noise"), [(1, 0.02), (2, 0.05), (3, 0.1)])
+def test_moves_on_few_channels_are_found_under_filtered_noise(n_channels, noise):
+    stream = bm.simulate.minimum_jerk(8, n_channels, noise=noise, cutoff=6, random_seed=0)
+    assert f1(stream.values[0], stream.attrs["boundaries"]) >= 0.85
+
+
+@pytest.mark.parametrize("cutoff", [None, 6])
+def test_a_recording_may_start_and_stop_in_the_middle_of_a_move(cutoff):
+    stream = bm.simulate.minimum_jerk(5, cutoff=cutoff, random_seed=0)
+    truth = stream.attrs["boundaries"]
+    first, stop = truth[0] // 2, (truth[-1] + stream.sizes["time"]) // 2
+    table = bm.segment(stream.values[0, first:stop], random_seed=0, progressbar=False)["segments"]
+    np.testing.assert_allclose(table["start"][1:], truth - first, atol=3)
+    assert (table["start_lower"][1:] <= truth - first).all()
+    assert (table["start_upper"][1:] >= truth - first).all()
+
+
+def test_orders_that_the_data_cannot_tell_apart_are_averaged():
+    stream = bm.simulate.minimum_jerk(3, 1, rate=30, noise=0.2, random_seed=0)
+    options = {"draws": 10, "random_seed": 0, "progressbar": False, "temper": False}
+    result = bm.segment(stream, **options)
+    weights = result["orders/probability"].values[:, 0]
+    assert weights.max() < 0.6
+    each = [bm.segment(stream, order=order, **options) for order in range(8)]
+    each = np.array([one["boundaries/probability"][0] for one in each])
+    errors = np.abs(
+        [weights @ each, each[weights.argmax()]] - result["boundaries/probability"].values
+    )
+    assert errors[0].max() < min(0.02, errors[1].max() / 2)
+
+
 def test_a_lift_seen_by_many_markers_is_not_noise(data_dir):
     lift = bm.read(data_dir / "formats" / "stoop_lift.c3d")
     result = bm.segment(lift, random_seed=0, progressbar=False)

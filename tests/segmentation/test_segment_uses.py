@@ -99,6 +99,20 @@ def test_the_hit_analysis_finds_the_order_and_the_joints(stream):
         bm.hit_analysis(stream, [10], joints={"tails": ["tail"]})
 
 
+def test_the_table_takes_another_probability_for_its_intervals(stream):
+    noise = np.random.default_rng(0).normal(0, 0.2, stream.shape)
+    result = bm.segment(stream + noise, order=5, draws=4000, **QUIET)
+    pd.testing.assert_frame_equal(bm.segment_table(result, ci_prob=0.9), bm.segment_table(result))
+    drawn, shares = result["segmentations"]["start"].values, []
+    for ci_prob in (0.5, 0.99):
+        table = bm.segment_table(result, ci_prob=ci_prob)[1:]
+        inside = [(low < drawn) & (drawn <= high) for low, high in table.iloc[:, 4:6].values]
+        shares.append(np.sum(inside) / np.count_nonzero(drawn))
+    assert 0.5 < shares[0] < 0.85 and shares[1] > 0.98
+    with pytest.raises(ValueError, match="between 0 and 1"):
+        bm.segment_table(result, ci_prob=95)
+
+
 def test_exported_text_stays_text(result, tmp_path):
     bm.export_segments(result, tmp_path / "moves.csv")
     table = pd.read_csv(tmp_path / "moves.csv")

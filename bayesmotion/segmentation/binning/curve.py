@@ -16,7 +16,12 @@ _FREEDOM = 3.0  # the fewest whole degrees of freedom with which that band is fi
 
 
 def fitted_curve(
-    values: Floats, found: Found, gain: Floats, weight: float, rng: np.random.Generator
+    values: Floats,
+    found: Found,
+    gain: Floats,
+    weight: float,
+    rng: np.random.Generator,
+    stroke_gain: float = 0.0,
 ) -> tuple[Floats, Floats]:
     """The `(time, channel)` mean and SD of polynomials whose coefficients have the prior `gain`.
 
@@ -33,7 +38,7 @@ def fitted_curve(
     n_frames, n_channels = values.shape
     coarse = coarsened(Stream(values), step, average=True)[0]
     coarse = replace(coarse, weight=weight)
-    prior = SegmentPrior(gain, np.full(n_channels, _SMALL_NOISE), _FREEDOM, full=False)
+    prior = SegmentPrior(gain, np.full(n_channels, _SMALL_NOISE), _FREEDOM, False, stroke_gain)
     moments = mean_curve(coarse, prior, Weighted(start, stop, counts / len(starts)))
     if step == 1:
         return moments

@@ -20,24 +20,26 @@ _FIXED = ("noise_freedom", "noise_floor", "signal_floor", "asymmetry_floor")
 
 def evidence_and_gradient(
     theta: Floats,
+    correlation_time: Floats,
+    precision: Floats,
+    power: Floats,
     values: Floats,
     seen: Floats,
-    precision: Floats,
     clocks: Floats,
     form: Floats,
     weights: Floats,
 ) -> tuple[Floats, Floats]:
     """`Binning.log_likelihood`, from the arrays that a graph can hold."""
     streams = []
-    for i, (n_frames, spacing, weight, fewest, most, power) in enumerate(clocks):
+    for i, (n_frames, spacing, fewest, most) in enumerate(clocks):
         own = i, slice(int(n_frames))
         frames = np.where(seen[own] > 0, values[own], np.nan)
-        limits = int(fewest), int(most)
-        streams.append(Stream(frames, spacing, weight, *limits, precision[own], power))
-    order, full, prune, *fixed = form
+        weight, limits = 1 / correlation_time[i], (int(fewest), int(most))
+        streams.append(Stream(frames, spacing, weight, *limits, precision[own], power[i]))
+    order, full, prune, strokes, *fixed = form
     priors = BinningPriors(**dict(zip(_FIXED, fixed, strict=True)))
     counts = weights if weights.any() else None
-    binning = Binning(streams, int(order), bool(full), priors, counts, bool(prune))
+    binning = Binning(streams, int(order), bool(full), priors, counts, bool(prune), bool(strokes))
     return binning.log_likelihood(theta)
 
 
@@ -48,29 +50,29 @@ def _as_data(name: str, binning: Binning, centre: Floats, scale: Floats) -> list
     """The padded values, and the kernel's other inputs. As data, one compiled graph serves all."""
     streams, weights = binning.streams, binning.count_weights
     padded = np.full((len(streams), max(map(len, streams)), len(centre)), np.nan)
-    precision = np.ones(padded.shape[:2])
     for i, stream in enumerate(streams):
         padded[i, : len(stream)] = centre + scale * stream.values
-        precision[i, : len(stream)] = 1.0 if stream.precision is None else stream.precision
     fixed = [getattr(binning.priors, field) for field in _FIXED]
     arrays = {
         "values": np.nan_to_num(padded),
         "seen": ~np.isnan(padded),  # PyMC would impute NaN, so gaps are zeros that this hides
-        "precision": precision,
-        "clocks": [
-            (len(s), s.spacing, s.weight, s.shortest, s.longest or len(s), s.power) for s in streams
-        ],
-        "form": (binning.order, binning.full, binning.prune, *fixed),
+        "clocks": [(len(s), s.spacing, s.shortest, s.longest or len(s)) for s in streams],
+        "form": (binning.order, binning.full, binning.prune, binning.strokes, *fixed),
         "count_weights": [0.0] if weights is None else weights,
     }
     return [pm.Data(f"{name}_{part}", np.array(array, float)) for part, array in arrays.items()]
 
 
-def TemperedSegments(name: str, theta: Any, binning: Binning) -> Any:
-    """The streams' likelihood as a potential, since a tempered one is no distribution."""
+def TemperedSegments(
+    name: str, theta: Any, binning: Binning, *, correlation_time: Any, precision: Any, power: Any
+) -> Any:
+    """The streams' likelihood as a potential, since a tempered one is no distribution.
+
+    `correlation_time` and `power` are for each stream, and `precision` is `(stream, frame)`.
+    """
     size = binning.streams[0].values.shape[1]
     data = _as_data(name, binning, np.zeros(size), np.ones(size))
-    return pm.Potential(name, _evidence(theta, *data))
+    return pm.Potential(name, _evidence(theta, correlation_time, precision, power, *data))
 
 
 def PolynomialSegments(
@@ -93,7 +95,10 @@ def PolynomialSegments(
 
 def _logp(value: Any, theta: Any, _shape: Any, constants: list[Any]) -> Any:
     seen, *others, centre, scale = constants
-    evidence = _evidence(theta[0], (value - centre) / scale, seen, *others)
+    ones = pt.ones((seen.shape[0], seen.shape[1]))  # nothing is tempered
+    evidence = _evidence(
+        theta[0], ones[:, 0], ones, ones[:, 0], (value - centre) / scale, seen, *others
+    )
     return evidence - seen.sum(axis=1) @ pt.log(scale)
 
 

@@ -92,7 +92,7 @@ class BayesianBinning(Model):
         scaling, kept = problem.scaling, problem.scaling.kept
         coords = {name: problem.trials[name].values for name in ("trial", "time")}
         with pm.Model(coords=coords | {"channel": scaling.channel[kept]}) as model:
-            theta = declare_hyperparameters(self.priors, problem.scalars, "channel")
+            theta = _declare_hyperparameters(self.priors, problem.scalars)
             units = scaling.centre[kept], scaling.scale[kept]
             PolynomialSegments("y", theta, problem.binning, *units, dims=(*coords, "channel"))
         return model
@@ -148,7 +148,7 @@ class BayesianBinning(Model):
         return make_result("segments", settings | {"random_seed": seed}, groups)
 
 
-def declare_hyperparameters(priors: BinningPriors, scalars: Sequence[str], dim: str) -> Any:
+def _declare_hyperparameters(priors: BinningPriors, scalars: Sequence[str]) -> Any:
     """Add the normal priors of the logarithms to the open PyMC model, and return their vector."""
     import pymc as pm
     import pytensor.tensor as pt
@@ -156,7 +156,7 @@ def declare_hyperparameters(priors: BinningPriors, scalars: Sequence[str], dim: 
     logs = []
     for name in (*scalars, "noise"):
         median, sd = getattr(priors, name)
-        dims = dim if name == "noise" else None
+        dims = "channel" if name == "noise" else None
         logs.append(pm.Normal(f"log_{name}", np.log(median), sd, dims=dims))
     unused = np.zeros(len(SCALARS) - len(scalars))
     return pt.concatenate([unused, pt.stack(logs[:-1]), logs[-1]])

@@ -1,18 +1,18 @@
 """Bayesian binning's hyperparameters and their priors.
 
 They are one vector of logarithms, `theta`: the odds of a boundary per unit of time, the
-signal-to-noise ratio, the decay of coefficients with their degree, the asymmetry of moves, and each
-channel's noise scale.
+signal-to-noise ratio, the decay of coefficients with their degree, a factor that damps some
+degrees (binning's `asymmetry`, or the `departure` of moves), and each channel's noise scale.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import KW_ONLY, dataclass, fields
 
 import numpy as np
 
 from bayesmotion.arrays import Floats
 
 SCALARS = ("boundary_odds", "signal_to_noise", "decay", "asymmetry")
-ODDS, SIGNAL, DECAY, ASYMMETRY = range(4)
+ODDS, SIGNAL, DECAY, DAMPING = range(4)
 SHAPE, NOISE = slice(1, 4), slice(4, None)
 
 
@@ -29,9 +29,6 @@ class PolynomialPriors:
     decay
         How many times smaller each degree's coefficient is than the last. Smooth moves have 2 to 3,
         and a narrow prior keeps a high order from mimicking a low one.
-    asymmetry
-        A factor on the even degrees between the first and the last. A move with a symmetric speed
-        profile has none of them, and learning that sharpens its boundaries.
     noise
         The scale of each channel's noise, around which segments' own noise SDs vary.
     noise_freedom
@@ -42,19 +39,14 @@ class PolynomialPriors:
     signal_floor
         Added in quadrature to `signal_to_noise`. Without it, segments could be too alike to tell
         apart, and their number would follow the prior.
-    asymmetry_floor
-        Added in quadrature to `asymmetry`. A symmetric move looks this asymmetric when its ends
-        are a frame or two off.
     """
 
     signal_to_noise: tuple[float, float] = (20.0, 2.0)
     decay: tuple[float, float] = (2.5, 0.3)
-    asymmetry: tuple[float, float] = (0.5, 1.0)
     noise: tuple[float, float] = (0.05, 2.0)
     noise_freedom: float = 4.0
     noise_floor: float = 1e-3
     signal_floor: float = 2.0
-    asymmetry_floor: float = 0.03
 
     def __post_init__(self) -> None:
         for name in (field.name for field in fields(self) if isinstance(field.default, tuple)):
@@ -63,22 +55,36 @@ class PolynomialPriors:
                 raise ValueError(f"{name} must be a positive (median, SD of the log), not {pair}")
         if not (self.noise_freedom > 2 and self.noise_floor >= 0):
             raise ValueError("noise_freedom must be above 2, and noise_floor 0 or more")
-        if not (self.signal_floor >= 0 and self.asymmetry_floor > 0):
-            raise ValueError("signal_floor must be 0 or more, and asymmetry_floor above 0")
+        if not self.signal_floor >= 0:
+            raise ValueError("signal_floor must be 0 or more")
 
 
 @dataclass(frozen=True)
 class BinningPriors(PolynomialPriors):
-    """Priors of Bayesian binning: those of `PolynomialPriors`, and that of the boundaries.
+    """Priors of Bayesian binning: those of `PolynomialPriors`, and these.
 
     Parameters
     ----------
     boundary_odds
         The median odds that a segment starts at a frame (at the commonest rate), and the SD of
         their logarithm.
+    asymmetry
+        A factor on the even degrees between the first and the last. A move with a symmetric speed
+        profile has none of them, and learning that sharpens its boundaries.
+    asymmetry_floor
+        Added in quadrature to `asymmetry`. A symmetric move looks this asymmetric when its ends
+        are a frame or two off.
     """
 
     boundary_odds: tuple[float, float] = (0.01, 2.0)
+    _: KW_ONLY
+    asymmetry: tuple[float, float] = (0.5, 1.0)
+    asymmetry_floor: float = 0.03
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.asymmetry_floor > 0:
+            raise ValueError("asymmetry_floor must be above 0")
 
     def normal(self, n_channels: int) -> tuple[Floats, Floats]:
         """The mean and SD of the vector of logarithms."""

@@ -1,6 +1,7 @@
 """A posterior over segmentations, held as the probabilities of its segments."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -90,6 +91,28 @@ class Segmentations:
         """The exact probability of 0, 1, 2, ... segments."""
         n_nodes = len(self.frame)
         return _counts(self.source, self.target, self._backward[1], n_nodes)
+
+
+def mixture(parts: Sequence[Segmentations], weights: Floats) -> Segmentations:
+    """The weighted average of posteriors that each have one node a frame.
+
+    Each has its own copy of the inner nodes, so that a path keeps to one of them.
+    """
+    n_frames, n_copies, edges = int(parts[0].frame[-1]), len(parts), []
+    for copy, (part, weight) in enumerate(zip(parts, weights / weights.sum(), strict=True)):
+        source = part.source * n_copies + copy * (part.source > 0)
+        target = np.minimum(part.target * n_copies + copy, n_frames * n_copies)
+        edges.append((source, target, weight * part.probability))
+    source, target, probability = map(np.concatenate, zip(*edges, strict=True))
+    order, frame = np.argsort(target, kind="stable"), np.arange(n_frames * n_copies + 1) // n_copies
+    heaviest = parts[int(weights.argmax())]
+    return replace(
+        heaviest,
+        source=source[order],
+        target=target[order],
+        probability=probability[order],
+        frame=frame,
+    )
 
 
 @kernel

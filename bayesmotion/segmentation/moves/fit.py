@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
+from scipy.special import softmax
 
 from bayesmotion.arrays import Floats
 from bayesmotion.inference.threads import map_threads
@@ -15,16 +16,17 @@ from bayesmotion.segmentation.binning.curve import fitted_curve
 from bayesmotion.segmentation.binning.fit import order_group
 from bayesmotion.segmentation.binning.kernels.evidence import Binning
 from bayesmotion.segmentation.binning.kernels.search import (
+    Estimate,
     most_evident,
     search,
-    search_all,
     search_from_uncut,
 )
-from bayesmotion.segmentation.binning.priors import NOISE, SCALARS
+from bayesmotion.segmentation.binning.priors import NOISE
 from bayesmotion.segmentation.kernels.projection import principal_scores
+from bayesmotion.segmentation.kernels.segmentations import mixture
 from bayesmotion.segmentation.kernels.stream import Stream
-from bayesmotion.segmentation.moves.noise import FITTED_FRAMES, MoveNoise
-from bayesmotion.segmentation.moves.priors import MovePriors
+from bayesmotion.segmentation.moves.noise import FITTED_FRAMES, PILOT_ORDER, MoveNoise
+from bayesmotion.segmentation.moves.priors import SCALARS, MovePriors
 from bayesmotion.segmentation.recordings import (
     Recordings,
     check_unpruned,
@@ -37,9 +39,18 @@ from bayesmotion.segmentation.settings import MAX_ORDER, SegmentSettings
 
 # Scored frames per correlation time: to choose the order, and in the final pass.
 _CHOICE_DENSITY, _FINAL_DENSITY = 5, 8
-_FRAMES_PER_MOVE = 60  # that thinning leaves to a typical move, where it is only to save time
+_FRAMES_PER_MOVE = 40  # that thinning leaves to a typical move, where it is only to save time
 _FEW_MOVES = 6  # with more than these, a search from no boundary at all is not worth its time
 _TOLERANCE = 1e-9  # segments less probable than this are not listed
+_LEAST_PROBABLE = 0.01  # orders less probable than this are left out of the average
+
+
+class Candidate(NamedTuple):
+    """One order and covariance form on the scored frames, with its fitted hyperparameters."""
+
+    binning: Binning
+    theta: Floats
+    probability: float
 
 
 @dataclass(frozen=True)
@@ -47,23 +58,37 @@ class MoveFit:
     """The model that the recordings got, and its fitted hyperparameters."""
 
     recordings: Recordings
-    binning: Binning  # of the scored frames, at the chosen order and covariance form
-    theta: Floats
+    models: list[Candidate]  # the orders and forms that are averaged, the most probable first
     steps: list[int]  # recorded frames per scored one
     orders: xr.Dataset
     notes: list[str]
 
+    @property
+    def binning(self) -> Binning:
+        """The most probable order and covariance form."""
+        return self.models[0].binning
+
+    @property
+    def theta(self) -> Floats:
+        """Its hyperparameters."""
+        return self.models[0].theta
+
     def segmentations(self, advance: Callable[[float], None]) -> list[results.Found]:
         """Each recording's posterior over segmentations."""
-        posteriors = self.binning.posteriors(self.theta, _TOLERANCE, advance)
+        by_model = [
+            one.binning.posteriors(one.theta, _TOLERANCE, lambda n: advance(n / len(self.models)))
+            for one in self.models
+        ]
+        weights = np.array([one.probability for one in self.models])
+        posteriors = [mixture(parts, weights) for parts in zip(*by_model, strict=True)]
         lengths = map(len, self.recordings.streams)
         return list(map(results.Found, posteriors, lengths, self.steps))
 
     def groups(self, found: list[results.Found], rng: np.random.Generator) -> dict[str, xr.Dataset]:
         """`orders`, `hyperparameters` and `curve`."""
-        recordings, gain = self.recordings, self.binning.segment_prior(self.theta).gain
+        recordings, prior = self.recordings, self.binning.segment_prior(self.theta)
         parts = [
-            (stream.values, own, gain, scored.weight, rng.spawn(1)[0])
+            (stream.values, own, prior.gain, scored.weight, rng.spawn(1)[0], prior.stroke_gain)
             for stream, own, scored in zip(
                 recordings.streams, found, self.binning.streams, strict=True
             )
@@ -121,8 +146,11 @@ def fit_moves(recordings: Recordings, settings: SegmentSettings, priors: MovePri
     # which hides the order. So the order is chosen first, and then the form at that order.
     own = priors.for_binning(max(lengths), recordings.typical)
     orders = range(MAX_ORDER + 1) if settings.order == "auto" else [settings.order]
-    candidates = [Binning(sample, order, forms[0], own, prune=settings.prune) for order in orders]
-    estimates = search_all(candidates, start)
+    candidates = [
+        Binning(sample, order, forms[0], own, prune=settings.prune, strokes=True)
+        for order in orders
+    ]
+    estimates = _search_orders(candidates, start)
     if median * _FEW_MOVES > max(lengths):
         estimates = list(map(search_from_uncut, candidates, estimates))
     best = most_evident(estimates)
@@ -132,10 +160,24 @@ def fit_moves(recordings: Recordings, settings: SegmentSettings, priors: MovePri
         best = most_evident(estimates)
 
     final = [noise.scored(stream, int(1 / stream.weight / _FINAL_DENSITY)) for stream in streams]
-    binning = replace(candidates[best], streams=[scored for scored, _ in final])
-    compared = order_group(candidates, estimates, 0.0)
-    steps = [step for _, step in final]
-    return MoveFit(recordings, binning, estimates[best].theta, steps, compared, notes)
+    scored, steps = map(list, zip(*final, strict=True))
+    probability = softmax([estimate.log_evidence for estimate in estimates])
+    models = [
+        Candidate(replace(candidates[i], streams=scored), estimates[i].theta, probability[i])
+        for i in np.argsort(-probability)
+        if probability[i] > _LEAST_PROBABLE
+    ]
+    return MoveFit(recordings, models, steps, order_group(candidates, estimates, 0.0), notes)
+
+
+def _search_orders(candidates: list[Binning], start: Floats) -> list[Estimate]:
+    """Fit the order nearest the pilot's, and from there the others, as long as they might win."""
+    lead = min(candidates, key=lambda one: abs(one.order - PILOT_ORDER))
+    first = search(lead, start)
+    return map_threads(
+        lambda one: first if one is lead else search(one, first.theta, first.log_density),
+        candidates,
+    )
 
 
 def _components(streams: list[Stream], priors: MovePriors) -> tuple[list[Stream], list[str]]:

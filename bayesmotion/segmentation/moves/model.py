@@ -1,16 +1,14 @@
 """The model of moves: its settings, and its PyMC declaration. See models/moves.md."""
 
 from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
 
-from bayesmotion.inference.model import check_count
+from bayesmotion.checks import check_count
 from bayesmotion.inference.running import RandomSeed, progress, resolve_seed
 from bayesmotion.inference.threads import serial_blas
-from bayesmotion.segmentation.binning.model import declare_hyperparameters
-from bayesmotion.segmentation.binning.priors import SCALARS
 from bayesmotion.segmentation.moves.fit import MoveFit, fit_moves
 from bayesmotion.segmentation.moves.priors import MovePriors
 from bayesmotion.segmentation.recordings import prepare_recordings
@@ -24,10 +22,9 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class MoveModel(SegmentSettings):
-    """Polynomial segments under correlated, heavy-tailed noise: the model of `segment`'s moves.
+    """Strokes from rest to rest in correlated, heavy-tailed noise: the model of `segment`'s moves.
 
-    It takes the arguments of `segment` that shape the model. With `temper=False`, its likelihood
-    is that of `BayesianBinning`.
+    It takes the arguments of `segment` that shape the model.
     """
 
     priors: MovePriors = field(default_factory=MovePriors)
@@ -43,18 +40,46 @@ class MoveModel(SegmentSettings):
     def build(self, recording: TrialsLike) -> "pm.Model":
         """The PyMC model, at the order and covariance form with the highest evidence.
 
-        Each recording's tempering is in the data `y_clocks`, and each frame's precision in
-        `y_precision`.
+        The free variables are the logarithms of the hyperparameters. The segmentation, and each
+        move's stroke, polynomial and noise covariance, are summed out. `correlation_time` and
+        `precision` are in scored frames, and are estimated first and then held fixed:
+        `pm.set_data` shows how much they matter.
         """
         import pymc as pm
+        import pytensor.tensor as pt
 
         from bayesmotion.segmentation.binning.distribution import TemperedSegments
 
         with serial_blas():
             binning = self._bind(recording).binning
-        with pm.Model(coords={"component": range(binning.streams[0].values.shape[1])}) as model:
-            theta = declare_hyperparameters(binning.priors, SCALARS, "component")
-            TemperedSegments("y", theta, binning)
+        priors, streams = self.priors, binning.streams
+        n_channels = streams[0].values.shape[1]
+        precision = np.ones((len(streams), max(map(len, streams))))
+        for row, stream in zip(precision, streams, strict=True):
+            row[: len(stream)] = 1.0 if stream.precision is None else stream.precision
+
+        def log_of(name: str, prior: tuple[float, float], dims: str | None = None) -> Any:
+            return pm.Normal(f"log_{name}", np.log(prior[0]), prior[1], dims=dims)
+
+        coords = {"recording": range(len(streams)), "component": range(n_channels)}
+        with pm.Model(coords=coords) as model:
+            scales = [
+                log_of("boundary_odds", binning.priors.boundary_odds),
+                log_of("signal_to_noise", priors.signal_to_noise),
+                log_of("decay", priors.decay),
+                log_of("departure", priors.departure),
+            ]
+            noise = log_of("noise", priors.noise, "component")
+            TemperedSegments(
+                "y",
+                pt.concatenate([pt.stack(scales), noise]),
+                binning,
+                correlation_time=pm.Data(
+                    "correlation_time", np.array([1 / s.weight for s in streams]), dims="recording"
+                ),
+                precision=pm.Data("precision", precision),
+                power=pm.Data("power", np.array([s.power for s in streams]), dims="recording"),
+            )
         return model
 
     def fit(

@@ -9,7 +9,8 @@ from scipy.ndimage import median_filter
 from bayesmotion.arrays import Floats
 from bayesmotion.segmentation.binning.kernels.evidence import Binning
 from bayesmotion.segmentation.binning.kernels.polynomials import least_squares_curve
-from bayesmotion.segmentation.binning.kernels.search import rough_start, search_from_symmetric
+from bayesmotion.segmentation.binning.kernels.search import rough_start, search
+from bayesmotion.segmentation.binning.priors import BinningPriors
 from bayesmotion.segmentation.kernels.stream import (
     Stream,
     allowed_counts,
@@ -20,9 +21,9 @@ from bayesmotion.segmentation.kernels.time_scales import movement_time, noise_ti
 from bayesmotion.segmentation.moves.priors import MovePriors
 from bayesmotion.segmentation.settings import SegmentSettings
 
-FITTED_FRAMES = 3000  # scored frames that hyperparameters are fitted on; longer data are sampled
-_EXCERPT = 750  # scored frames in each piece of that sample
-_PILOT_ORDER = 5  # of a minimum-jerk move
+FITTED_FRAMES = 2000  # scored frames that hyperparameters are fitted on; longer data are sampled
+_EXCERPT = 700  # scored frames in each piece of that sample
+PILOT_ORDER = 5  # of a minimum-jerk move
 _PILOT_DENSITY = 3  # scored frames per correlation time
 _OBSERVATIONS_PER_MOVEMENT = 12  # the first guess of the correlation time: twice what order 5 needs
 _PILOT_ROUNDS, _STEADY = 5, 0.7  # it is estimated again while it falls below this share
@@ -112,17 +113,22 @@ class MoveNoise:
             time = max(noise, movement_time(reference) / _OBSERVATIONS_PER_MOVEMENT)
             least = max(noise * _LEAST_OF_PLATEAU, 1.0)
         theta: Floats | None = None
+        priors = replace(
+            self.priors.for_binning(1, None), boundary_odds=BinningPriors.boundary_odds
+        )
         for _ in range(_PILOT_ROUNDS):
             sample = self.sample(self.tempered(streams, time), time / _PILOT_DENSITY)
             scored = [coarse for _, coarse, _ in sample]
-            binning = Binning(scored, _PILOT_ORDER, False, prune=self.settings.prune)
-            found = search_from_symmetric(binning, rough_start(binning) if theta is None else theta)
+            binning = Binning(
+                scored, PILOT_ORDER, False, priors, prune=self.settings.prune, strokes=True
+            )
+            found = search(binning, rough_start(binning) if theta is None else theta)
             theta, residuals = found.theta, []
             lengths: list[float] = []
             for (stream, _, step), posterior in zip(sample, found.posteriors, strict=True):
                 edges = np.append(posterior.best()[:-1] * step, len(stream))
                 lengths.extend(np.diff(edges) * stream.spacing)
-                residual = stream.values - least_squares_curve(stream.values, edges, _PILOT_ORDER)
+                residual = stream.values - least_squares_curve(stream.values, edges, PILOT_ORDER)
                 residuals.append((stream.spacing, residual))
             if given is not None:
                 break

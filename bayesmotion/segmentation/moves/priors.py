@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass, fields
 
-from bayesmotion.inference.model import check_count
+from bayesmotion.checks import check_count, check_positive
 from bayesmotion.segmentation.binning.priors import BinningPriors, PolynomialPriors
+
+SCALARS = ("boundary_odds", "signal_to_noise", "decay", "departure")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,6 +17,12 @@ class MovePriors(PolynomialPriors):
     expected_boundaries
         The median number of boundaries in the longest recording, and the SD of its logarithm.
         By default no boundary is more probable than any, and a few clear ones overrule that.
+    departure
+        How far moves depart from the stroke of their order, as a share of their size: the median,
+        and the SD of the logarithm. Near 1, a move can be any polynomial.
+    departure_floor
+        Added in quadrature to `departure`. An exact stroke seems to depart this far when its ends
+        are a frame or two off.
     typical_duration_sd
         The SD of the log odds of a boundary when `typical_duration` gives their median.
     correlation_time
@@ -39,6 +47,8 @@ class MovePriors(PolynomialPriors):
     """
 
     expected_boundaries: tuple[float, float] = (0.05, 2.0)
+    departure: tuple[float, float] = (0.1, 1.5)
+    departure_floor: float = 0.03
     typical_duration_sd: float = 0.1
     correlation_time: float | None = None
     tail_freedom: float = 4.0
@@ -54,15 +64,16 @@ class MovePriors(PolynomialPriors):
         for name in ("shortest_frames", "most_axes"):
             check_count(name, getattr(self, name))
         positive = ("typical_duration_sd", "tail_freedom", "shortest", "shortest_share")
-        for name in (*positive, "independent_channels", "least_axis_share"):
-            if not 0 < getattr(self, name) < float("inf"):
-                raise ValueError(f"{name} must be a positive number, not {getattr(self, name)!r}")
+        for name in (*positive, "departure_floor", "independent_channels", "least_axis_share"):
+            check_positive(name, getattr(self, name))
         if not (self.correlation_time is None or 1 <= self.correlation_time < float("inf")):
             raise ValueError("correlation_time must be None, or 1 frame or more")
 
     def for_binning(self, longest: float, typical: float | None) -> BinningPriors:
-        """These priors with odds for each frame, given the frames of a recording and of a move."""
+        """These priors as the kernels take them, given the frames of a recording and of a move."""
         median, sd = self.expected_boundaries
         odds = (1 / typical, self.typical_duration_sd) if typical else (median / longest, sd)
         shared = {field.name: getattr(self, field.name) for field in fields(PolynomialPriors)}
-        return BinningPriors(odds, **shared)
+        return BinningPriors(
+            odds, asymmetry=self.departure, asymmetry_floor=self.departure_floor, **shared
+        )

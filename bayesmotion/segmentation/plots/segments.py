@@ -6,15 +6,17 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
+from scipy.special import ndtri
 
+from bayesmotion.checks import check_count
 from bayesmotion.display import style
-from bayesmotion.inference.model import check_count
+from bayesmotion.inference.intervals import CI_PROB, interval_quantiles
 from bayesmotion.io.results import group
 from bayesmotion.segmentation.tables import recordings_of
 from bayesmotion.trials.prepare.series import continuous
 
 MOST_CHANNELS, _DEFAULT_CHANNELS = 24, 6
-_BAND = 1.96  # SDs
+_BAND = ndtri(interval_quantiles()[1])  # SDs
 _VISIBLE = 1e-3  # the least probability of a count that its axis shows
 _LEAST_TOP = 0.05  # of the probability's axis, so that no boundary at all looks flat
 _NARROWEST_NUMBERED = 0.012  # of the plot's width
@@ -40,7 +42,7 @@ def plot_segments(
     span: tuple[float, float] | None = None,
     axes: style.Panels = None,
 ) -> np.ndarray:
-    """Draw the signals with the fitted curve and its 95% band, above the boundary probability.
+    """Draw the signals with the fitted curve and its 90% band, above the boundary probability.
 
     Activities are coloured and numbered by their label, and what lies between cycles is grey.
 
@@ -91,7 +93,9 @@ def plot_segments(
     for ax, column in zip(axes, columns, strict=False):
         fitted, sd = (curve[name].values[drawn, column] for name in ("fitted", "sd"))
         ax.plot(time[drawn], values[drawn, column], color=style.MUTED, lw=0.8, label="recorded")
-        ax.plot(time[drawn], fitted, color=style.color(0), lw=1.2, label="fit, with 95% band")
+        ax.plot(
+            time[drawn], fitted, color=style.color(0), lw=1.2, label=f"fit, with {CI_PROB:.0%} band"
+        )
         band = fitted - _BAND * sd, fitted + _BAND * sd
         ax.set_ylim(ax.get_ylim())  # the band of a long gap must not flatten the signal
         ax.fill_between(time[drawn], *band, color=style.color(0), alpha=0.25, lw=0)
@@ -113,7 +117,8 @@ def plot_segments(
         ax.set_xlim(first, last)
         ax.broken_barh(list(zip(low, high - low, strict=True)), (0, 1), alpha=0.15, lw=0, **look)
         if ax is not axes[-1]:
-            ax.vlines(start, 0, 1, lw=0.8, label="boundary, with 95% interval", **look)
+            label = f"boundary, with {segments.attrs['credible']:.0%} interval"
+            ax.vlines(start, 0, 1, lw=0.8, label=label, **look)
     if "label" in own:
         _shade_labels(axes, own, per_unit, numbered="activities" in result)
     handles, labels = axes[0].get_legend_handles_labels()

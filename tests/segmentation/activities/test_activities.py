@@ -57,6 +57,20 @@ def test_a_steady_rhythm_is_one_activity(pace):
     assert not len(starts(activities(np.maximum(values, 0) ** 2)))
 
 
+@pytest.mark.parametrize("pace", [0.03, 0.077])
+def test_a_noiseless_rhythm_at_a_high_rate_is_one_activity(pace):
+    values = np.sin(2 * np.pi * pace * np.arange(40_000)[:, None] / 100 + [0.0, 1.0, 2.5])
+    assert not len(starts(activities(values, rate=1000)))
+
+
+def test_a_slow_channel_counts_beside_a_fast_one():
+    """A slow sway that gains and loses a small tremor, beside a channel of white noise."""
+    rng, frames = np.random.default_rng(0), np.arange(900)
+    sway = np.sin(frames / 20) + rng.normal(0, np.repeat([0.002, 0.04, 0.002], 300))
+    found = starts(activities(np.column_stack([sway, rng.normal(size=900)]), rate=30))
+    np.testing.assert_allclose(found, [300, 600], atol=15)
+
+
 def test_student_noise_is_one_activity():
     assert not len(starts(activities(np.random.default_rng(0).standard_t(3, (1500, 3)))))
 
@@ -95,7 +109,8 @@ def test_labels_time_and_bouts_hold_across_recordings(session):
     np.testing.assert_allclose(session["activities/seconds"], [[13, 5, 0], [6, 4, 8]], atol=0.3)
     assert session["activities/n_bouts"].values.tolist() == [[2, 1, 0], [1, 1, 1]]
     text = bm.summary(session)
-    assert text.startswith("6 segments (95% interval 6 to ") and "of 3 activities" in text
+    assert text.startswith("6 segments (90% interval 6 to ") and "of 3 activities" in text
+    assert ">0.99" in text and " 1.00" not in text
     assert "53%    3" in text
 
 
@@ -129,7 +144,7 @@ def test_quadrature_gives_the_posterior_of_the_pymc_model():
 
 
 def test_label_probabilities_are_those_of_the_pymc_model():
-    specification = bm.ActivityModel(priors=bm.ActivityPriors(most_labels=3, bout_ticks=(3.5, 3.5)))
+    specification = bm.ActivityModel(priors=bm.ActivityPriors(most_labels=3, bout_ticks=(4.5, 4.5)))
     values = bm.as_trials(swinging([1, 0], 2, [400] * 3), rate=100)
     result = specification.fit(values, random_seed=0, progressbar=False)
     model = specification.build_labels(result)
@@ -185,7 +200,7 @@ def test_bad_settings_are_refused(options, message):
 
 @pytest.mark.parametrize("prior", [{"window": 0}, {"most_axes": 2.5}, {"typical_ticks": 3}])
 def test_bad_priors_are_refused(prior):
-    with pytest.raises(ValueError, match=f"{next(iter(prior))} must be a positive"):
+    with pytest.raises(ValueError, match=f"{next(iter(prior))} must be a (positive|whole)"):
         bm.ActivityPriors(**prior)
 
 

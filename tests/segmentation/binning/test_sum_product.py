@@ -1,18 +1,21 @@
 """The recursions against every segmentation, each scored by dense linear algebra."""
 
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise, product
 
 import numpy as np
 import pytest
-from scipy.special import logsumexp, multigammaln, softmax
+from scipy.integrate import quad
+from scipy.special import betainc, logsumexp, multigammaln, softmax
 
+import bayesmotion as bm
 from bayesmotion.segmentation.binning.kernels import sum_product
 from bayesmotion.segmentation.binning.kernels.evidence import Binning, weighted
 from bayesmotion.segmentation.binning.kernels.moments import mean_curve
 from bayesmotion.segmentation.binning.kernels.polynomials import SegmentPrior, draw_values
 from bayesmotion.segmentation.binning.kernels.search import rough_start, search
 from bayesmotion.segmentation.binning.kernels.segmentation_prior import draw_edges
+from bayesmotion.segmentation.binning.kernels.strokes import N_CUTS
 from bayesmotion.segmentation.binning.kernels.sum_product import under_bernoulli, under_count_prior
 from bayesmotion.segmentation.kernels.stream import Stream
 from bayesmotion.simulate.moves import minimum_jerk
@@ -20,7 +23,7 @@ from bayesmotion.simulate.moves import minimum_jerk
 LOG_ODDS, WEIGHTS = -1.2, np.array([0.5, 0.0, 2.0, 1.0, 0.3])
 
 
-def dense(y, gain, scatter, freedom, weight, precision):
+def dense(y, gain, scatter, freedom, weight, precision, stroke):
     """The matrix t density of the observed frames, and the curve's mean and variance on all."""
     seen = ~np.isnan(y[:, 0])
     n, d, nu = seen.sum(), y.shape[1], freedom + y.shape[1] - 1
@@ -33,6 +36,8 @@ def dense(y, gain, scatter, freedom, weight, precision):
         * np.sqrt(n)
     )
     kernel = basis * gain[: basis.shape[1]] @ basis.T
+    stroke = stroke - np.average(stroke[seen], weights=precision[seen])
+    kernel += np.outer(stroke, stroke)
     rows = kernel[seen][:, seen] + np.diag(1 / (weight * precision[seen]))
     posterior = np.diag(scatter) + y[seen].T @ np.linalg.solve(rows, y[seen])
     log_density = (
@@ -49,17 +54,36 @@ def dense(y, gain, scatter, freedom, weight, precision):
     return log_density, smoother @ y[seen], variance
 
 
-def enumerated(stream, prior, weights):
+def strokes(prior, n_frames, first, last):
+    """Each part of the stroke that a segment can hold, and its prior probability."""
+    if not prior.stroke_gain:
+        return [(np.zeros(n_frames), 1.0)]
+    course = partial(betainc, len(prior.gain) // 2, (len(prior.gain) + 1) // 2)
+    variance = quad(lambda u: course(u) ** 2, 0, 1)[0] - quad(course, 0, 1)[0] ** 2
+    cuts = [(0.0, 0.5)] + [(i / N_CUTS, 0.5 / (N_CUTS - 1)) for i in range(1, N_CUTS)]
+    phase, size = (np.arange(n_frames) + 0.5) / n_frames, np.sqrt(prior.stroke_gain / variance)
+    return [
+        (size * course(begin + (1 - begin) * (1 - lost) * phase), p * q)
+        for (begin, p), (lost, q) in product(*(cuts if cut else [(0, 1)] for cut in (first, last)))
+    ]
+
+
+def enumerated(stream, prior, weights, log_odds=LOG_ODDS):
     @cache
     def segment(start, stop):
         y, n = stream.values[start:stop], len(prior.scatter)
         precision = np.ones(len(y)) if stream.precision is None else stream.precision[start:stop]
-        parts = [
-            dense(y[:, c], prior.gain, prior.scatter[c], prior.freedom, stream.weight, precision)
-            for c in ([list(range(n))] if prior.full else [[c] for c in range(n)])
-        ]
-        scores, means, variances = zip(*parts, strict=True)
-        return stream.power * sum(scores), np.hstack(means), np.hstack(variances)
+        groups = [list(range(n))] if prior.full else [[c] for c in range(n)]
+        joint, means, variances = [], [], []
+        for stroke, chance in strokes(prior, len(y), start == 0, stop == len(stream)):
+            shared = prior.freedom, stream.weight, precision, stroke
+            parts = [dense(y[:, c], prior.gain, prior.scatter[c], *shared) for c in groups]
+            joint.append(np.log(chance) + sum(part[0] for part in parts))
+            means.append(np.hstack([part[1] for part in parts]))
+            variances.append(np.hstack([part[2] for part in parts]))
+        mean = np.tensordot(softmax(joint), means, 1)
+        variance = np.tensordot(softmax(joint), variances + (means - mean) ** 2, 1)
+        return stream.power * logsumexp(joint), mean, variance
 
     n = len(stream)
     paths = [(0, *(np.flatnonzero(cuts) + 1), n) for cuts in product((0, 1), repeat=n - 1)]
@@ -67,7 +91,7 @@ def enumerated(stream, prior, weights):
     paths = [p for p in paths if all(b - a in lengths for a, b in pairwise(p))]
     counts = np.array([len(p) - 1 for p in paths])
     if weights is None:
-        mass = np.exp(LOG_ODDS * counts)
+        mass = np.exp(log_odds * counts)
     else:
         mass = np.append(weights, np.zeros(n))[counts - 1] / np.bincount(counts)[counts]
     scores = np.array([sum(segment(*s)[0] for s in pairwise(p)) for p in paths])
@@ -77,7 +101,7 @@ def enumerated(stream, prior, weights):
     return paths, counts, joint, *map(np.array, moments)
 
 
-def case(order, full, durations, n_frames=12, n_channels=3, gaps=False, weight=1.0):
+def case(order, full, durations, n_frames=12, n_channels=3, gaps=False, weight=1.0, stroke=0.0):
     rng = np.random.default_rng(order)
     values = rng.normal(size=(n_frames, n_channels)).cumsum(axis=0)
     if gaps:
@@ -86,7 +110,7 @@ def case(order, full, durations, n_frames=12, n_channels=3, gaps=False, weight=1
     gain, scatter = 9.0 / 2.0 ** np.arange(order + 1), rng.uniform(0.5, 2, n_channels)
     tempering = () if weight == 1 else (rng.uniform(0.1, 1, n_frames), 0.6)  # precisions, power
     return Stream(values, 1.0, weight, *durations, *tempering), SegmentPrior(
-        gain, scatter, 3.5, full
+        gain, scatter, 3.5, full, stroke
     )
 
 
@@ -97,6 +121,8 @@ CASES = [
     {"order": 3, "durations": (1, 6), "n_frames": 10, "gaps": True, "weight": 0.4},
     {"order": 1, "durations": (2, None), "n_frames": 9, "n_channels": 45},
     {"order": 4, "durations": (1, None), "n_frames": 1},
+    {"order": 4, "durations": (2, None), "n_frames": 7, "n_channels": 2, "stroke": 20.0},
+    {"order": 5, "durations": (3, 8), "n_frames": 11, "gaps": True, "weight": 0.4, "stroke": 50.0},
 ]
 
 
@@ -125,6 +151,36 @@ def test_everything_matches_enumeration(settings, full, weights, monkeypatch):
     np.testing.assert_allclose(mean, expected, atol=1e-7)
     second = np.tensordot(posterior, variances + means**2, 1)
     np.testing.assert_allclose(sd**2, second - expected**2, rtol=1e-5, atol=1e-6)
+
+
+def test_moves_and_their_pymc_model_match_enumeration():
+    """The prior is built here from the formulas of models/moves.md."""
+    trials = minimum_jerk(3, 2, rate=5, duration=(0.8, 1.0), noise=0.08, random_seed=3)
+    trials.values[0, 6] += 0.4
+    priors = bm.MovePriors(
+        correlation_time=1.5, independent_channels=1, expected_boundaries=(2, 1), shortest_frames=3
+    )
+    specification = bm.MoveModel(order=5, priors=priors, max_duration=2, clean=False)
+    result = specification.fit(trials, random_seed=0, progressbar=False)
+    model, fitted = specification.build(trials), result["hyperparameters"].data_vars
+    assert model["precision"].get_value().min() < 0.9
+
+    degree, pose = np.arange(6), fitted["signal_to_noise"].item() ** 2 + priors.signal_floor**2
+    gain = pose / fitted["decay"].item() ** (2 * degree)
+    departure = (fitted["departure"].item() ** 2 + priors.departure_floor**2) ** (degree > 0)
+    scatter = 4 * (fitted["noise"].values ** 2 + priors.noise_floor**2)
+    values = (trials.values[0] - trials.values[0].mean(axis=0)) / trials.values[0].std(axis=0)
+    stream = Stream(values, 1.0, 1 / 1.5, 3, 10, model["precision"].get_value()[0], 0.75)
+    prior = SegmentPrior(gain * departure, scatter, 4.0, False, gain[1])
+    paths, _, joint, *_ = enumerated(stream, prior, None, np.log(fitted["boundary_odds"].item()))
+
+    starts = np.array([np.isin(np.arange(len(stream)), path[1:]) for path in paths])
+    expected = softmax(joint) @ starts
+    assert ((expected > 0.05) & (expected < 0.95)).any()
+    np.testing.assert_allclose(result["boundaries/probability"][0], expected, atol=1e-7)
+    point = {f"log_{name}": np.log(value.values) for name, value in fitted.items()}
+    potential = model.compile_logp(model["y"], mode="FAST_COMPILE")(point)
+    assert potential == pytest.approx(logsumexp(joint))
 
 
 @pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["bernoulli", "count"])
@@ -204,9 +260,10 @@ def test_pruning_leaves_the_exact_result(values, order, full):
 
 @pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["bernoulli", "count"])
 @pytest.mark.parametrize("full", [False, True])
-def test_the_gradient_matches_finite_differences(full, weights):
+@pytest.mark.parametrize(("order", "strokes"), [(4, False), (5, True)])
+def test_the_gradient_matches_finite_differences(order, strokes, full, weights):
     stream, _ = case(4, full, (2, 15), n_frames=30, gaps=True, weight=0.7)
-    binning = Binning([stream], 4, full, count_weights=weights)
+    binning = Binning([stream], order, full, count_weights=weights, strokes=strokes)
     theta = rough_start(binning)
     steps = 1e-5 * np.eye(len(theta))
     differences = [

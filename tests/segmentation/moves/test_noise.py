@@ -3,9 +3,9 @@ import pytest
 
 import bayesmotion as bm
 from bayesmotion.inference.laplace import laplace_approximation
-from bayesmotion.segmentation.binning.priors import SCALARS
 from bayesmotion.segmentation.kernels.stream import Stream
 from bayesmotion.segmentation.moves.noise import student_precision
+from bayesmotion.segmentation.moves.priors import SCALARS
 
 QUIET = {"draws": 20, "random_seed": 0, "progressbar": False}
 

@@ -3,21 +3,23 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
-from bayesmotion.arrays import Floats
+from bayesmotion.arrays import Flags, Floats
 from bayesmotion.inference.threads import map_threads
 from bayesmotion.segmentation.binning.kernels.moments import Expectations, Weighted, expectations
 from bayesmotion.segmentation.binning.kernels.polynomials import SegmentPrior
 from bayesmotion.segmentation.binning.kernels.segmentation_prior import bernoulli_normaliser
+from bayesmotion.segmentation.binning.kernels.strokes import LOWEST_ORDER
 from bayesmotion.segmentation.binning.kernels.sum_product import (
     ROUNDING,
     under_bernoulli,
     under_count_prior,
 )
 from bayesmotion.segmentation.binning.priors import (
-    ASYMMETRY,
+    DAMPING,
     DECAY,
     NOISE,
     ODDS,
@@ -41,29 +43,45 @@ class Binning:
     priors: BinningPriors = field(default_factory=BinningPriors)
     count_weights: Floats | None = None  # of 1, 2, ... segments, in place of the odds
     prune: bool = True
+    strokes: bool = False  # whether segments are moves from rest to rest, where the order allows
 
     @property
     def free(self) -> slice:
         """The hyperparameters that it has: a prior on the count takes the place of the odds."""
         return slice(self.count_weights is not None, None)
 
-    def _gains(self, theta: Floats) -> tuple[Floats, Floats]:
-        """Each coefficient's variance over the noise's, and its log SD's Jacobian in `SHAPE`."""
+    @cached_property
+    def damped(self) -> Flags:
+        """The degrees whose coefficients the last scalar hyperparameter scales.
+
+        Beside a stroke, these are all but the pose. Otherwise they are those that a symmetric
+        speed profile lacks.
+        """
         degree = np.arange(self.order + 1)
-        is_inner_even = (degree % 2 == 0) & (degree > 0) & (degree < self.order)
-        asymmetry = math.exp(2 * theta[ASYMMETRY])
-        floored = asymmetry + self.priors.asymmetry_floor**2
+        if self.strokes:
+            return (degree > 0) & (self.order >= LOWEST_ORDER)
+        return (degree % 2 == 0) & (degree > 0) & (degree < self.order)
+
+    def _gains(self, theta: Floats) -> tuple[Floats, Floats]:
+        """Each coefficient's variance over the noise's, and its log SD's Jacobian in `SHAPE`.
+
+        The stroke's comes last. It is that of an undamped straight line.
+        """
+        degree, damped = np.append(np.arange(self.order + 1), 1), np.append(self.damped, False)
+        damping = math.exp(2 * theta[DAMPING])
+        floored = damping + self.priors.asymmetry_floor**2
         signal = math.exp(2 * theta[SIGNAL])
         pose = signal + self.priors.signal_floor**2
-        gain = pose * np.exp(-2 * degree * theta[DECAY]) * floored**is_inner_even
-        slopes = np.full(len(degree), signal / pose), -degree, is_inner_even * asymmetry / floored
+        gain = pose * np.exp(-2 * degree * theta[DECAY]) * floored**damped
+        slopes = np.full(len(degree), signal / pose), -degree, damped * damping / floored
         return gain, np.array(slopes)
 
     def segment_prior(self, theta: Floats) -> SegmentPrior:
         """The prior of one segment."""
         variance = np.exp(2 * theta[NOISE]) + self.priors.noise_floor**2
-        freedom = float(self.priors.noise_freedom)
-        return SegmentPrior(self._gains(theta)[0], freedom * variance, freedom, self.full)
+        gain, freedom = self._gains(theta)[0], float(self.priors.noise_freedom)
+        stroke = float(gain[-1]) if self.strokes and self.order >= LOWEST_ORDER else 0.0
+        return SegmentPrior(gain[:-1], freedom * variance, freedom, self.full, stroke)
 
     def posteriors(
         self,
@@ -102,13 +120,14 @@ class Binning:
 
     def derivatives(self, theta: Floats, expected: Expectations) -> tuple[Floats, Floats]:
         """The gradient of the expected log prior of the segments, and a positive curvature."""
-        prior, gradient = self.segment_prior(theta), np.zeros(len(theta))
-        curvature = np.zeros((len(theta), len(theta)))
-        design, energy = self._gains(theta)[1], expected.energy / prior.gain
-        gradient[SHAPE] = design @ (energy - expected.n_coefficients)
-        curvature[SHAPE, SHAPE] = design * (expected.n_coefficients + energy) @ design.T
-        above_floor = prior.freedom * np.exp(2 * theta[NOISE]) / prior.scatter
-        spent = prior.scatter * expected.precision
+        gradient, curvature = np.zeros(len(theta)), np.zeros((len(theta), len(theta)))
+        gain, design = self._gains(theta)
+        energy, free = expected.energy / gain, np.exp(2 * theta[NOISE])
+        gradient[SHAPE] = design @ (energy - expected.n_determined)
+        curvature[SHAPE, SHAPE] = design * (expected.n_determined + energy) @ design.T
+        variance = free + self.priors.noise_floor**2
+        above_floor = free / variance
+        spent = self.priors.noise_freedom * variance * expected.precision
         gradient[NOISE] = above_floor * (expected.n_noises - spent)
         curvature[NOISE, NOISE] = np.diag(above_floor * (expected.n_noises + spent))
         return gradient, curvature

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from bayesmotion.segmentation.binning.kernels.scores import add_frame, empty_fac
 from bayesmotion.segmentation.kernels.stream import Block, Stream
 
 _BATCH_VALUES = 1_000_000  # of factors held at a time
+_NEGLIGIBLE_SHARE = 1e-12
 
 
 class Weighted(NamedTuple):
@@ -34,16 +36,23 @@ class _Batch:
     """The posteriors of some segments, which lie along the last axis, in one block of channels."""
 
     block: Block
+    rows: Integers  # the segments' places among all that were given
     segments: Weighted
     count: Floats  # of observed frames, times their weight
     norm: Floats  # (term, segment) the sum of squares of each monic orthogonal polynomial
     powers: Floats  # (term, term, segment) the powers of the age in those polynomials
-    fitted: Floats  # (term, channel, segment) least-squares coefficients of the monic polynomials
+    stroke: Floats  # (term, segment) the stroke in those polynomials, times its prior SD
+    amplitude: Floats  # (channel, segment) its posterior mean amplitude, in those SDs
+    certainty: Floats  # (segment,) the amplitude's posterior precision over its prior one
+    fitted: Floats  # (term, channel, segment) least-squares coefficients of what the stroke leaves
     trust: Floats  # (term, segment) the share of them that the posterior mean keeps
     scatter: Floats  # (segment, channel) or (segment, channel, channel)
 
 
-def _batches(stream: Stream, prior: SegmentPrior, segments: Weighted) -> Iterator[_Batch]:
+def _batches(
+    stream: Stream, prior: SegmentPrior, segments: Weighted, strokes: Floats
+) -> Iterator[_Batch]:
+    """The posteriors of segments that each have one row of `strokes`."""
     order, p = np.lexsort((segments.stop, segments.start)), len(prior.gain)
     weight = float(stream.weight)
     for block in stream.blocks:
@@ -52,24 +61,71 @@ def _batches(stream: Stream, prior: SegmentPrior, segments: Weighted) -> Iterato
         batch_size = max(_BATCH_VALUES // len(empty), 1)
         for low in range(0, len(order), batch_size):
             stop_if_cancelled()
-            part = Weighted._make(values[order[low : low + batch_size]] for values in segments)
+            own = order[low : low + batch_size]
+            part = Weighted._make(values[own] for values in segments)
             factors = _factors(
                 block.values, block.seen, block.weights, *part[:2], empty, p, prior.full
             )
-            upper = np.zeros((n_rows, size, len(part.start)))
-            upper[np.triu_indices(n_rows, 1, size)] = factors[size:]
+            upper = np.zeros((n_rows, size, len(own)))
+            upper[np.arange(n_rows)[:, None] < np.arange(size)] = factors[size:]
             count = weight * (block.seen[part.stop] - block.seen[part.start])
-            norm, fitted = factors[:p], upper[:p, p:]
+            norm, powers, fitted = factors[:p], upper[:p, :p], upper[:p, p:]
             signal = (norm > 0) * count * prior.gain[:, None]
-            shares = np.concatenate([norm / (1 + signal), factors[p:size]])
+            shrunk = norm / (1 + signal)
+
+            stroke = strokes[own].T / (part.stop - part.start) ** np.arange(p, dtype=float)[:, None]
+            stroke += np.einsum("ijs,js->is", powers, stroke)
+            stroke[0] = 0.0
+            certainty = 1 + (shrunk * stroke**2).sum(axis=0)
+            amplitude = np.einsum("is,ics->cs", shrunk * stroke / certainty, fitted)
+            fitted -= stroke[:, None] * amplitude
+
             if prior.full:
                 upper[range(p, size), range(p, size)] = 1.0
-                roots = np.ascontiguousarray((upper[:, p:] * np.sqrt(shares[:, None])).T)
+                shares = np.concatenate([shrunk, factors[p:size]])
+                roots = np.concatenate([upper[:, p:] * np.sqrt(shares[:, None]), amplitude[None]])
+                roots = np.ascontiguousarray(roots.T)
                 scatter = roots @ roots.mT
             else:
-                scatter = shares[p:].T + np.einsum("ics,ics,is->sc", fitted, fitted, shares[:p])
-            trust = signal / (1 + signal)
-            yield _Batch(block, part, count, norm, upper[:p, :p], fitted, trust, scatter)
+                scatter = (factors[p:size] + amplitude**2).T
+                scatter += np.einsum("ics,ics,is->sc", fitted, fitted, shrunk)
+            of_stroke, trust = (stroke, amplitude, certainty), signal / (1 + signal)
+            yield _Batch(block, own, part, count, norm, powers, *of_stroke, fitted, trust, scatter)
+
+
+def _with_strokes(
+    stream: Stream, prior: SegmentPrior, segments: Weighted
+) -> tuple[Weighted, Floats]:
+    """Each segment with its stroke.
+
+    One that touches an end of the recording is repeated for each part of the stroke that it can
+    hold, and its weight is shared by their posterior probabilities.
+    """
+    ends = segments.start == 0, segments.stop == len(stream)
+    if not prior.stroke_gain:
+        return segments, np.zeros((len(segments.start), len(prior.gain)))
+    columns = []
+    for first, last in product((False, True), repeat=2):
+        own = np.flatnonzero((ends[0] == first) & (ends[1] == last))
+        parts, log_prior = prior.strokes(first=first, last=last)
+        which = np.tile(np.arange(len(parts)), len(own))
+        columns.append((own.repeat(len(parts)), parts[which], log_prior[which]))
+    source, strokes, log_share = map(np.concatenate, zip(*columns, strict=True))
+    repeated = Weighted._make(values[source] for values in segments)
+
+    cut = np.flatnonzero(log_share < 0)
+    for batch in _batches(stream, prior, Weighted._make(v[cut] for v in repeated), strokes[cut]):
+        scatter, n_channels = batch.scatter, len(batch.block.channels)
+        spread = np.linalg.slogdet(scatter)[1] if prior.full else np.log(scatter).sum(axis=1)
+        freedom = wishart_freedom(prior, batch.block) + batch.count
+        log_share[cut[batch.rows]] -= (freedom * spread + n_channels * np.log(batch.certainty)) / 2
+    peak = np.full(len(segments.start), -np.inf)
+    np.maximum.at(peak, source, log_share)
+    share = np.exp(log_share - peak[source])
+    share /= np.bincount(source, share)[source]
+    kept = share > _NEGLIGIBLE_SHARE
+    start, stop, weight = (values[kept] for values in repeated)
+    return Weighted(start, stop, weight * share[kept]), strokes[kept]
 
 
 def _unit_inverse(upper: Floats) -> Floats:
@@ -114,7 +170,7 @@ def _factors(
                 observed = due[k] < end[k] and seen[t + 1] > seen[t]
                 weights[0, k], row[0, k] = frame_weights[t] if observed else 0.0, 1.0
                 for j in range(1, n_terms):
-                    row[j, k] = row[j - 1, k] * age
+                    row[j, k] = row[j - 1, k] * (age + 0.5)
                 for j in range(values.shape[1]):
                     row[n_terms + j, k] = values[t, j] if observed else 0.0
             add_frame(factor, row, load(weights, 0), n_terms, full)
@@ -127,20 +183,25 @@ def _factors(
 
 
 class Expectations(NamedTuple):
-    """Posterior expectations, summed over segments: all that the prior's gradient needs."""
+    """Posterior expectations, summed over segments: all that the prior's gradient needs.
+
+    A coefficient counts for the share of its prior variance that the data remove. Updates from
+    these counts (MacKay's) have EM's fixed points, and reach a small variance in far fewer steps.
+    """
 
     n_noises: Floats  # (channel,) the Wishart's degrees of freedom, once per segment
     precision: Floats  # (channel,) the diagonal of the noise's inverse
-    n_coefficients: Floats  # (term,)
-    energy: Floats  # (term,) `b' inverse(noise) b` of each polynomial's coefficients
+    n_determined: Floats  # (term + 1,) coefficients of each polynomial, and last of the stroke
+    energy: Floats  # (term + 1,) `b' inverse(noise) b` of their posterior means
 
 
 def expectations(stream: Stream, prior: SegmentPrior, segments: Weighted) -> Expectations:
     """The sufficient statistics of the prior, which count with the stream's power."""
     n_noises, precision = np.zeros((2, stream.values.shape[1]))
-    n_coefficients, energy = np.zeros((2, len(prior.gain)))
-    for batch in _batches(stream, prior, segments):
-        channels, weight, fitted = batch.block.channels, batch.segments.weight, batch.fitted
+    n_determined, energy = np.zeros((2, len(prior.gain) + 1))
+    for batch in _batches(stream, prior, *_with_strokes(stream, prior, segments)):
+        channels, weight = batch.block.channels, batch.segments.weight
+        fitted = np.concatenate([batch.fitted, batch.amplitude[None]])
         freedom = wishart_freedom(prior, batch.block) + batch.count
         if prior.full:
             inverse = np.linalg.inv(batch.scatter)
@@ -151,25 +212,31 @@ def expectations(stream: Stream, prior: SegmentPrior, segments: Weighted) -> Exp
             distance = np.einsum("ics,ics,sc->is", fitted, fitted, diagonal)
         n_noises[channels] += weight.sum() * wishart_freedom(prior, batch.block)
         precision[channels] += weight * freedom @ diagonal
-        n_coefficients += len(channels) * (batch.norm > 0) @ weight
-        squares = batch.trust * (batch.trust * batch.norm * freedom * distance + len(channels))
-        energy += squares @ (weight / np.where(batch.count > 0, batch.count, 1))
+        unsure = batch.norm * (batch.trust * batch.stroke) ** 2 / batch.certainty
+        per_frame = weight / np.where(batch.count > 0, batch.count, 1)
+        determined = batch.trust @ weight - unsure @ per_frame / prior.gain
+        n_determined += len(channels) * np.append(determined, (1 - 1 / batch.certainty) @ weight)
+        energy[:-1] += batch.trust**2 * batch.norm * freedom * distance[:-1] @ per_frame
+        energy[-1] += prior.stroke_gain * freedom * distance[-1] @ weight
     return Expectations._make(
-        stream.power * total for total in (n_noises, precision, n_coefficients, energy)
+        stream.power * total for total in (n_noises, precision, n_determined, energy)
     )
 
 
 def mean_curve(stream: Stream, prior: SegmentPrior, segments: Weighted) -> tuple[Floats, Floats]:
     """The posterior mean and SD of the noiseless curve, as `(time, channel)`."""
     total, first, second = sums = tuple(np.zeros(stream.values.shape) for _ in range(3))
-    for batch in _batches(stream, prior, segments):
+    for batch in _batches(stream, prior, *_with_strokes(stream, prior, segments)):
         scatter = np.diagonal(batch.scatter, axis1=1, axis2=2) if prior.full else batch.scatter
         variance = scatter / (prior.freedom + batch.count[:, None] - 2)
         monic = _unit_inverse(batch.powers)
         coefficient = np.einsum("ijs,js,jcs->sic", monic, batch.trust, batch.fitted)
         doubt = batch.trust / np.where(batch.norm > 0, batch.norm, 1)
         spread = np.einsum("iks,jks,ks->sij", monic, monic, doubt)
-        spread[batch.count == 0, 0, 0] = prior.gain[0]  # nothing was seen: the prior's pose
+        coefficient += np.einsum("ijs,js,cs->sic", monic, batch.stroke, batch.amplitude)
+        unsure = np.einsum("ijs,js->si", monic, batch.stroke * (1 - batch.trust))
+        spread += unsure[:, :, None] * unsure[:, None] / batch.certainty[:, None, None]
+        spread[batch.count == 0, 0, 0] += prior.gain[0]  # nothing was seen: the prior's pose
         posterior = tuple(map(np.ascontiguousarray, (coefficient, spread, variance)))
         _accumulate(*batch.segments, posterior, batch.block.channels, sums)
     total[total == 0] = np.nan  # a channel that this recording lacks
@@ -202,12 +269,11 @@ def _accumulate(
                     for i in range(n_terms):
                         mean[c, i] += weight[s] * coefficient[s, i, c]
                         for j in range(n_terms):
-                            product = coefficient[s, i, c] * coefficient[s, j, c]
-                            square[c, i + j] += weight[s] * (
-                                product + spread[s, i, j] * variance[s, c]
-                            )
+                            moment = coefficient[s, i, c] * coefficient[s, j, c]
+                            moment += spread[s, i, j] * variance[s, c]
+                            square[c, i + j] += weight[s] * moment
                 s -= 1
-            age = t - origin
+            age = t - origin + 0.5
             for c in range(n_channels):
                 value = squared = 0.0
                 for i in range(n_terms - 1, -1, -1):

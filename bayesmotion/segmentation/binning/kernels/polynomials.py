@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesmotion.arrays import Floats, Integers
+from bayesmotion.segmentation.binning.kernels.strokes import stroke_parts
 from bayesmotion.segmentation.kernels.stream import Stream
 
 
@@ -16,6 +17,14 @@ class SegmentPrior:
     scatter: Floats  # (channel,) the diagonal of the inverse Wishart's scale
     freedom: float  # of each variance's marginal prior, which both forms share
     full: bool
+    stroke_gain: float = 0.0  # the variance of the stroke's amplitude over the noise's
+
+    def strokes(self, *, first: bool, last: bool) -> tuple[Floats, Floats]:
+        """`stroke_parts`, times the SD of the amplitude. Without a stroke, one row of zeros."""
+        if not self.stroke_gain:
+            return np.zeros((1, len(self.gain))), np.zeros(1)
+        parts, log_prior = stroke_parts(len(self.gain) - 1, first, last)
+        return np.sqrt(self.stroke_gain) * parts, log_prior
 
 
 def draw_values(prior: SegmentPrior, edges: Integers, rng: np.random.Generator) -> Floats:

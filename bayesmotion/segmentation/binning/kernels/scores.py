@@ -5,12 +5,17 @@ A segment's frames are `y = q B + e`, with `e ~ N(0, S)`, `B ~ MN(0, diag(gain),
 the prior does not care how long a move takes. All that a segment has seen is in the factorisation
 `U' diag(d) U` of `[x y]' [x y]`, where `x` are the powers of its age. Each frame updates that by
 Givens rotations without square roots (Gentleman, 1973), which orthogonalise the powers on the way.
+
+A move also has a stroke: one more regressor, whose shape depends on the segment's length. It is a
+polynomial, so the same factorisation gives its evidence, by a correction of rank one.
 """
 
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numba.extending import register_jitable
 from scipy.special import gammaln
 
 from bayesmotion.arrays import Floats, Integers, kernel
@@ -72,15 +77,39 @@ class OpenSegments:
 
     def extend(self, first: int, stop: int) -> Floats:
         """Add the frames `first:stop`. Returns `(frame, segment)` log evidences up to each."""
-        stream, prior = self.stream, self.prior
-        scores = np.zeros((stop - first, len(self.starts)))
-        for block, factors, constants in zip(
-            stream.blocks, self._factors, self._constants, strict=True
-        ):
-            form = (prior.gain, prior.full, wishart_freedom(prior, block))
+        if self.prior.stroke_gain and stop == len(self.stream):
+            parts = self._extended(first, stop - 1, False), self._extended(stop - 1, stop, True)
+            return np.concatenate(parts)
+        return self._extended(first, stop, False)
+
+    def _extended(self, first: int, stop: int, last: bool) -> Floats:
+        """The same for frames at which segments all end the recording, or none does."""
+        opening = None
+        if self.prior.stroke_gain and self.starts[0] == 0:
+            copies = [factors[:1].copy() for factors in self._factors]
+            opening = self._scores(copies, first, stop, self.prior.strokes(first=True, last=last))
+        strokes = self.prior.strokes(first=False, last=last)
+        scores = self._scores(self._factors, first, stop, strokes)
+        if opening is not None:
+            scores[:, :1] = opening
+        return scores
+
+    def _scores(
+        self, by_block: list[Floats], first: int, stop: int, strokes: tuple[Floats, Floats]
+    ) -> Floats:
+        """Extend these factors of the oldest segments, and average over the strokes."""
+        stream, prior, (parts, log_prior) = self.stream, self.prior, strokes
+        starts = self.starts[: len(by_block[0])]
+        scores = np.zeros((len(parts), stop - first, len(starts)))
+        for block, factors, constants in zip(stream.blocks, by_block, self._constants, strict=True):
+            form = (prior.gain, parts, prior.full, wishart_freedom(prior, block))
             frames = (block.values, block.seen, block.weights, float(stream.weight))
-            _extend(factors, self.starts, frames, constants, form, first, scores)
-        return scores if stream.power == 1 else stream.power * scores
+            _extend(factors, starts, frames, constants, form, first, scores)
+        mean = scores[0]
+        if len(parts) > 1:
+            peak = scores.max(axis=0)
+            mean = peak + np.log(np.tensordot(np.exp(log_prior), np.exp(scores - peak), 1))
+        return mean if stream.power == 1 else stream.power * mean
 
     def best_case(self, now: int) -> Floats:
         """Each segment's log evidence without the prior's penalty on large coefficients.
@@ -98,12 +127,17 @@ class OpenSegments:
             scores += constants[count] - freedom / 2 * np.log(residual).sum(axis=1)
         return self.stream.power * scores
 
-    def parameter_cost(self, now: int) -> Floats:
-        """About what each segment has paid, in nats, for its coefficients and its covariance."""
-        n, age = self.stream.values.shape[1], now - self.starts
+    @cached_property
+    def parameter_cost(self) -> Floats:
+        """By its length, about what a segment has paid for its coefficients and its covariance."""
+        stream, n = self.stream, self.stream.values.shape[1]
+        length = np.arange(len(stream) + 1)
+        stroke = np.log1p(stream.weight * self.prior.stroke_gain * length) / 2
         n_covariances = n * (n + 1) / 2 if self.prior.full else n
-        covariances = n_covariances / 2 * np.log1p(self.stream.weight * age)
-        return self.stream.power * (n * _occam(self.prior, age, self.stream.weight) + covariances)
+        covariances = n_covariances / 2 * np.log1p(stream.weight * length)
+        return stream.power * (
+            n * (_occam(self.prior, length, stream.weight) + stroke) + covariances
+        )
 
 
 def _occam(prior: SegmentPrior, count: Integers, weight: float) -> Floats:
@@ -133,6 +167,12 @@ def add_frame(factor: Floats, row: Floats, weight: Any, n_terms: int, full: bool
         store(factor, i, load(factor, i) + weight * load(row, i) * load(row, i))
 
 
+@register_jitable
+def _log(value: Any) -> Any:
+    """`log`, compiled once. Numba warns if it inlines that twice in one kernel."""
+    return log(value)
+
+
 @inlined
 def _row_start(i: int, size: int) -> int:
     """Where row `i` of `U` would have its column 0."""
@@ -155,7 +195,11 @@ def _diagonal_pivots(factor: Floats, shrunk: Floats, pivots: Floats) -> None:
 def _full_pivots(
     factor: Floats, shrunk: Floats, pivots: Floats, white: Floats, gram: Floats
 ) -> None:
-    """Numbers whose product is the scatter's determinant, by the matrix determinant lemma."""
+    """Numbers whose product is the scatter's determinant, by the matrix determinant lemma.
+
+    `gram` is left with the eliminated products of the whitened coefficients, on and above its
+    diagonal.
+    """
     n_terms, size = len(shrunk), len(pivots)
     for i in range(n_terms):
         for c in range(n_terms, size):
@@ -188,22 +232,79 @@ def _full_pivots(
                 store(gram, entry, load(gram, entry) - share * load(gram, i * n_terms + m))
 
 
+@inlined
+def _project_stroke(
+    factor: Floats, shrunk: Floats, stroke: Floats, length: Any, size: int, along: Floats
+) -> Any:
+    """Put the stroke's orthogonal coefficients in `along`, and return its amplitude's precision.
+
+    The constant is left out, since the mean pose has a prior of its own.
+    """
+    n_terms, step = len(shrunk), 1.0 / length
+    scale, precision = step, step * 0.0 + 1.0
+    for j in range(1, n_terms):
+        store(along, j, scale * stroke[j])
+        scale = scale * step
+    for i in range(1, n_terms):
+        own = load(along, i)
+        for j in range(i + 1, n_terms):
+            own += load(factor, _row_start(i, size) + j) * load(along, j)
+        store(along, i, own)
+        precision += load(shrunk, i) * own * own
+    return precision
+
+
+@inlined
+def _diagonal_without_stroke(
+    factor: Floats, shrunk: Floats, along: Floats, precision: Any, pivots: Floats, reduced: Floats
+) -> None:
+    """Each channel's scatter, less what the stroke explains."""
+    n_terms, size, inverse = len(shrunk), len(pivots), 1.0 / precision
+    for i in range(1, n_terms):
+        store(along, i, load(along, i) * load(shrunk, i))
+    for c in range(n_terms, size):
+        cross = load(along, 1) * load(factor, _row_start(1, size) + c)
+        for i in range(2, n_terms):
+            cross += load(along, i) * load(factor, _row_start(i, size) + c)
+        left = load(pivots, c) - cross * cross * inverse
+        store(reduced, c, if_positive(left, left, load(factor, c)))
+
+
+@inlined
+def _full_without_stroke(
+    shrunk: Floats, along: Floats, precision: Any, gram: Floats, pivots: Floats, reduced: Floats
+) -> None:
+    """The pivots, of which the first also takes the share of the determinant that is left."""
+    n_terms, left = len(shrunk), precision * 0.0 + 1.0
+    store(along, 0, 0.0)
+    for i in range(n_terms):
+        share = load(along, i) * load(shrunk, i) / load(pivots, i)
+        left += share * load(along, i)
+        for j in range(i + 1, n_terms):
+            store(along, j, load(along, j) - share * load(gram, i * n_terms + j))
+    for i in range(len(pivots)):
+        store(reduced, i, load(pivots, i))
+    store(reduced, 0, load(pivots, 0) * left / precision)
+
+
 @kernel
 def _extend(
     factors: Floats,
     starts: Integers,
     frames: tuple[Floats, Integers, Floats, float],
     constants: Floats,
-    prior: tuple[Floats, bool, float],
+    prior: tuple[Floats, Floats, bool, float],
     first: int,
     scores: Floats,
 ) -> None:
-    (gain, full, freedom), (values, seen, weights, weight) = prior, frames
-    n_terms, n_entries = len(gain), factors.shape[1]
-    size = n_terms + values.shape[1]
-    factor, row, pivots = rows(n_entries), rows(size), rows(size)
+    """Add frames to the factors, and their log evidences to `(stroke, frame, segment)` scores."""
+    (gain, strokes, full, freedom), (values, seen, weights, weight) = prior, frames
+    n_terms, n_entries, n_channels = len(gain), factors.shape[1], values.shape[1]
+    size, stroked = n_terms + n_channels, strokes[0, -1] != 0
+    factor, row, pivots, along = rows(n_entries), rows(size), rows(size), rows(n_terms)
     white, gram, shrunk = rows(n_terms * size), rows(n_terms**2), rows(n_terms)
-    begun, product = rows(2), rows(1)  # each lane's first frame, and the observed frames before it
+    reduced, stroke = rows(size) if stroked else pivots, np.empty(n_terms)
+    begun, lost = rows(2), rows(2)  # each lane's first frame, and the observed frames before it
     for low in range(0, len(starts), WIDTH):
         n = min(WIDTH, len(starts) - low)
         for k in range(WIDTH):
@@ -211,33 +312,45 @@ def _extend(
             begun[0, k], begun[1, k] = starts[own], seen[starts[own]]
             for e in range(n_entries):
                 factor[e, k] = factors[own, e]
-        for t in range(max(first, starts[low]), first + len(scores)):
+        for t in range(max(first, starts[low]), first + scores.shape[1]):
+            length = t + 1 - load(begun, 0)
             if seen[t + 1] > seen[t]:
-                age = t - load(begun, 0)
                 store(row, 0, 1.0)
                 for j in range(1, n_terms):
-                    store(row, j, load(row, j - 1) * age)
+                    store(row, j, load(row, j - 1) * (length - 0.5))
                 for j in range(n_terms, size):
                     store(row, j, values[t, j - n_terms])
-                add_frame(factor, row, if_positive(age + 1.0, weights[t], 0.0), n_terms, full)
+                add_frame(factor, row, if_positive(length, weights[t], 0.0), n_terms, full)
             n_seen = seen[t + 1] - load(begun, 1)
-            n_seen = if_positive(n_seen, n_seen, 0.0)
+            n_seen, length = if_positive(n_seen, n_seen, 0.0), if_positive(length, length, 1.0)
             for i in range(n_terms):
                 store(shrunk, i, load(factor, i) / (1.0 + weight * gain[i] * n_seen))
             if full:
                 _full_pivots(factor, shrunk, pivots, white, gram)
             else:
                 _diagonal_pivots(factor, shrunk, pivots)
-            for group in range(0 if full else n_terms, size, _FACTORS_PER_LOG):
-                running = load(pivots, group)
-                for i in range(group + 1, min(group + _FACTORS_PER_LOG, size)):
-                    running *= load(pivots, i)
-                store(product, 0, (freedom + weight * n_seen) * 0.5 * log(running))
-                for k in range(n):
-                    scores[t - first, low + k] -= product[0, k]
             for k in range(n):
                 count = min(max(seen[t + 1] - int(begun[1, k]), 0), len(constants) - 1)
-                scores[t - first, low + k] += constants[count]
+                lost[0, k] = -constants[count]
+            for part in range(len(strokes)):
+                total = load(lost, 0)
+                if stroked:
+                    for j in range(n_terms):
+                        stroke[j] = strokes[part, j]
+                    precision = _project_stroke(factor, shrunk, stroke, length, size, along)
+                    total += n_channels * 0.5 * _log(precision)
+                    if full:
+                        _full_without_stroke(shrunk, along, precision, gram, pivots, reduced)
+                    else:
+                        _diagonal_without_stroke(factor, shrunk, along, precision, pivots, reduced)
+                for group in range(0 if full else n_terms, size, _FACTORS_PER_LOG):
+                    running = load(reduced, group)
+                    for i in range(group + 1, min(group + _FACTORS_PER_LOG, size)):
+                        running *= load(reduced, i)
+                    total += (freedom + weight * n_seen) * 0.5 * _log(running)
+                store(lost, 1, total)
+                for k in range(n):
+                    scores[part, t - first, low + k] -= lost[1, k]
         for k in range(n):
             for e in range(n_entries):
                 factors[low + k, e] = factor[e, k]

@@ -13,7 +13,7 @@ from bayesmotion.inference.threads import map_threads
 from bayesmotion.segmentation.binning.kernels.evidence import Binning, prior_count
 from bayesmotion.segmentation.binning.kernels.moments import Expectations, Weighted, expectations
 from bayesmotion.segmentation.binning.priors import (
-    ASYMMETRY,
+    DAMPING,
     DECAY,
     NOISE,
     ODDS,
@@ -45,17 +45,23 @@ class Estimate:
 def rough_start(binning: Binning) -> Floats:
     """Hyperparameters from differences of the data: rough, but in the right decade."""
     theta = binning.priors.normal(binning.streams[0].values.shape[1])[0]
-    steps = np.concatenate([np.diff(s.values, 2, axis=0) for s in binning.streams])
+    spaced = [stream.values[:: max(round(1 / stream.weight), 1)] for stream in binning.streams]
+    steps = np.concatenate([np.diff(values, 2, axis=0) for values in spaced])
     for channel, column in enumerate(np.abs(steps.T)):
         if len(observed := column[~np.isnan(column)]):
             noise = np.median(observed) / (0.6745 * math.sqrt(6))  # of white noise
             theta[NOISE][channel] = math.log(max(noise, binning.priors.noise_floor, 1e-8))
     theta[SIGNAL] = -np.median(theta[NOISE])
+    if binning.strokes:  # free polynomials that span several moves are a mode that is hard to leave
+        theta[DAMPING] = math.log(binning.priors.asymmetry_floor / 3)
     return theta
 
 
-def search(binning: Binning, theta: Floats) -> Estimate:
-    """Get near the mode in a few passes, by fitting the best segmentation between them."""
+def search(binning: Binning, theta: Floats, rival: float = -np.inf) -> Estimate:
+    """Get near the mode in a few passes, by fitting the best segmentation between them.
+
+    It stops early if, at its latest rate of gain, it would never reach the log density `rival`.
+    """
     best = None
     for n_passes in range(1, _MAX_ROUNDS + 1):
         posteriors = binning.posteriors(theta, _SEARCH_TOLERANCE)
@@ -67,7 +73,7 @@ def search(binning: Binning, theta: Floats) -> Estimate:
             # The information in a count of boundaries is about the count.
             curvature[ODDS, ODDS] += sum(len(part.start) - 1 for part in segments)
             best = _estimate(binning, theta, posteriors, curvature, n_passes)
-        if not gain > _SETTLED:
+        if not gain > max(_SETTLED, (rival - density) / _MAX_ROUNDS):
             break
         for _ in range(_INNER_STEPS):
             theta, moved = moved, _maximise(binning, moved, segments)[0]
@@ -81,12 +87,10 @@ def search(binning: Binning, theta: Floats) -> Estimate:
 def search_from_symmetric(binning: Binning, theta: Floats) -> Estimate:
     """Also search from symmetric moves, a narrow mode that noise hides from any other start."""
     found = search(binning, theta)
-    if binning.order < 3 or found.theta[ASYMMETRY] < math.log(_SYMMETRIC):
+    if not binning.damped.any() or found.theta[DAMPING] < math.log(_SYMMETRIC):
         return found
     symmetric = found.theta.copy()
-    symmetric[[DECAY, ASYMMETRY]] = np.log(
-        [binning.priors.decay[0], binning.priors.asymmetry_floor]
-    )
+    symmetric[[DECAY, DAMPING]] = np.log([binning.priors.decay[0], binning.priors.asymmetry_floor])
     return max(found, search(binning, symmetric), key=lambda estimate: estimate.log_evidence)
 
 
@@ -148,13 +152,14 @@ def _maximise(binning: Binning, theta: Floats, segments: list[Weighted]) -> tupl
     prior = binning.segment_prior(theta)
     parts = [expectations(s, prior, w) for s, w in zip(binning.streams, segments, strict=True)]
     expected = Expectations._make(map(sum, zip(*parts, strict=True)))
-    prior_curvature = np.diag(binning.priors.normal(len(theta[NOISE]))[1] ** -2)
+    mean, sd = binning.priors.normal(len(theta[NOISE]))
+    prior_curvature = np.diag(sd**-2)
     for _ in range(_NEWTON_STEPS):
         gradient, curvature = binning.derivatives(theta, expected)
-        step = np.linalg.solve(curvature + prior_curvature, gradient + binning.log_prior(theta)[1])
+        step = np.linalg.solve(curvature + prior_curvature, gradient - (theta - mean) / sd**2)
         step[ODDS] = 0.0
         theta = theta + step / max(1.0, np.abs(step).max())
-        if np.abs(step).max() < 1e-5:
+        if np.abs(step).max() < 1e-3:
             break
     return theta, curvature + prior_curvature
 
@@ -172,7 +177,7 @@ def _best_odds(binning: Binning, posteriors: list[Segmentations]) -> float:
     reach = 1.0
     while slope(mean - reach) * slope(mean + reach) > 0:
         reach *= 4
-    return float(brentq(slope, mean - reach, mean + reach, xtol=1e-6))
+    return float(brentq(slope, mean - reach, mean + reach, xtol=1e-3))
 
 
 def _log_density(binning: Binning, theta: Floats, posteriors: list[Segmentations]) -> float:

@@ -24,10 +24,10 @@ MAX_OPEN = 768  # starts that pruning keeps open, which bounds the time per fram
 _PROTECTED = 384  # the newest of them, which may only now be meeting their evidence
 _SAFETY = 40.0  # nats that a start must trail by, beyond what a new segment could cost
 _WINDOW = 64  # frames scored at a time
-_MAX_KEPT = 10_000_000  # scores (80 MB) kept for the way back; earlier ones are computed again
+_MAX_KEPT = 4_000_000  # segments (96 MB) kept for the way back; earlier ones are scored again
 _UNDERFLOW = -50.0  # nats below the largest term, past which a term is not exponentiated
 
-type Window = tuple[int, Integers, Floats]  # its first frame, its starts, and (frame, start) values
+type Edges = tuple[Integers, Integers, Floats]  # segments' starts, stops and probabilities
 
 
 @dataclass
@@ -42,21 +42,21 @@ class _Sweep:
     position: int = 0
     n_pruned: int = 0
 
-    def step(self) -> Window:
-        """One more window, with each start's probability given that a segment ends at a frame."""
+    def step(self) -> Edges:
+        """The segments that end in one more window, with each one's probability given its stop."""
         stop_if_cancelled()
         segments, first = self.segments, self.position
         shortest, longest = durations(segments.stream)
         self.position = stop = min(first + _WINDOW, len(segments.stream))
         segments.renew(self.kept, np.arange(first, stop))
         starts, table = segments.starts, segments.extend(first, stop)
-        _advance(table, starts, first, shortest, longest, self.log_odds, self.forward)
+        edges = _advance(table, starts, first, shortest, longest, self.log_odds, self.forward)
         self.kept = np.flatnonzero((stop - starts < longest) & (self.forward[starts] > -np.inf))
         if self.prune and self.forward[stop] > -np.inf:
             n_open = len(self.kept)
             self.kept = self._survivors()
             self.n_pruned += n_open - len(self.kept)
-        return first, starts, table
+        return edges
 
     def _survivors(self) -> Integers:
         """Give up a start if cutting here would beat it whatever follows, or if too many are open.
@@ -66,8 +66,9 @@ class _Sweep:
         """
         segments, kept, now = self.segments, self.kept, self.position
         weight = self.forward[segments.starts] + segments.best_case(now)
-        margin = segments.parameter_cost(now)[kept] - min(self.log_odds, 0.0) + _SAFETY
-        young = now - segments.starts[kept] < _WINDOW + 2 * segments.stream.shortest
+        age = now - segments.starts[kept]
+        margin = segments.parameter_cost[age] - min(self.log_odds, 0.0) + _SAFETY
+        young = age < _WINDOW + 2 * segments.stream.shortest
         kept = kept[young | (weight[kept] > self.forward[now] - margin)]
         n_protected = _PROTECTED + segments.stream.shortest
         if (excess := len(kept) - (MAX_OPEN + segments.stream.shortest)) > 0:
@@ -80,13 +81,14 @@ class _Sweep:
         resumed.segments = copy.copy(self.segments)
         return resumed
 
-    def run(self, advance: Callable[[float], None]) -> list[Window]:
+    def run(self, advance: Callable[[float], None]) -> list[Edges]:
         """As many windows as fit in memory."""
         windows, size = [], 0
         while self.position < len(self.segments.stream) and size < _MAX_KEPT:
+            before = self.position
             windows.append(self.step())
-            size += windows[-1][2].size
-            advance(len(windows[-1][2]))
+            size += len(windows[-1][0])
+            advance(self.position - before)
         return windows
 
 
@@ -106,13 +108,13 @@ def under_bernoulli(
     forward = np.append(0.0, np.full(len(stream), -np.inf))
     sweep = _Sweep(OpenSegments(stream, prior), forward, log_odds, prune, np.empty(0, np.int64))
     checkpoints = []
-    windows: list[Window] = []
+    windows: list[Edges] = []
     while sweep.position < len(stream):
         checkpoints.append(sweep.saved())
         windows.clear()
         windows = sweep.run(advance)
 
-    def backwards() -> Iterator[Window]:
+    def backwards() -> Iterator[Edges]:
         for checkpoint in checkpoints[-2::-1]:
             while windows:
                 yield windows.pop()
@@ -120,7 +122,7 @@ def under_bernoulli(
         yield from reversed(windows)
 
     boundary = np.append(np.zeros(len(stream)), 1.0)
-    found = [_retreat(table, starts, t, boundary, tolerance) for t, starts, table in backwards()]
+    found = [_retreat(*edges, boundary, tolerance) for edges in backwards()]
     source, target, probability = (
         np.concatenate(part)[::-1].copy() for part in zip(*found, strict=True)
     )
@@ -138,39 +140,43 @@ def _advance(
     longest: int,
     log_odds: float,
     forward: Floats,
-) -> None:
+) -> Edges:
+    source, target = np.empty(table.size, np.int64), np.empty(table.size, np.int64)
+    conditional, n = np.empty(table.size), 0
     for i in range(len(table)):
         stop, row, peak, total = first + i + 1, table[i], -np.inf, 0.0
         for k in range(len(starts)):
             allowed = shortest <= stop - starts[k] <= longest
             row[k] = row[k] + forward[starts[k]] if allowed else -np.inf
             peak = max(peak, row[k])
+        low = n
         for k in range(len(starts)):
-            row[k] = math.exp(row[k] - peak) if row[k] > peak + _UNDERFLOW else 0.0
-            total += row[k]
+            if row[k] > peak + _UNDERFLOW:
+                source[n], target[n], conditional[n] = starts[k], stop, math.exp(row[k] - peak)
+                total += conditional[n]
+                n += 1
         if total > 0:
             forward[stop] = peak + math.log(total) + log_odds
-            for k in range(len(starts)):
-                row[k] /= total
+            for edge in range(low, n):
+                conditional[edge] /= total
+    return source[:n].copy(), target[:n].copy(), conditional[:n].copy()
 
 
 @kernel
 def _retreat(
-    table: Floats, starts: Integers, first: int, boundary: Floats, tolerance: float
-) -> tuple[Integers, Integers, Floats]:
-    source, target = np.empty(table.size, np.int64), np.empty(table.size, np.int64)
-    probability, n = np.empty(table.size), 0
-    for i in range(len(table) - 1, -1, -1):
-        stop = first + i + 1
-        ends = boundary[stop]
+    start: Integers, stop: Integers, conditional: Floats, boundary: Floats, tolerance: float
+) -> Edges:
+    """The segments above the tolerance, last first. Adds to each frame's `boundary` probability."""
+    source, target = np.empty(len(start), np.int64), np.empty(len(start), np.int64)
+    probability, n = np.empty(len(start)), 0
+    for edge in range(len(start) - 1, -1, -1):
+        ends = boundary[stop[edge]]
         if ends > ROUNDING:
-            for k in range(len(starts)):
-                share = ends * table[i, k]
-                boundary[starts[k]] += share
-                if share > tolerance:
-                    source[n], target[n] = starts[k], stop
-                    probability[n] = share
-                    n += 1
+            share = ends * conditional[edge]
+            boundary[start[edge]] += share
+            if share > tolerance:
+                source[n], target[n], probability[n] = start[edge], stop[edge], share
+                n += 1
     return source[:n].copy(), target[:n].copy(), probability[:n].copy()
 
 
