@@ -9,6 +9,7 @@ import os
 import resource
 import time
 from collections import Counter
+from functools import cache
 from itertools import product
 from pathlib import Path
 
@@ -34,7 +35,8 @@ def cycle_table(recording):
     return bm.segment_table(found).query("label == 0")
 
 
-def spans(recording):
+def spans(recording, rate=None):
+    recording = recording if rate is None else bm.as_trials(recording, rate=rate)
     return cycle_table(recording)[["start", "stop"]].to_numpy()
 
 
@@ -85,25 +87,51 @@ def gait():
         )
 
 
+@cache
+def exercises(movement, technique):
+    """Each of ten people's UI-PRMD repetitions as one recording, with their true spans."""
+    people = []
+    for subject in range(1, 11):
+        name = f"uiprmd/m{movement:02}_s{subject:02}_e{{:02}}_angles{technique}.txt.gz"
+        trials = [
+            np.loadtxt(data(name.format(take)), delimiter=",", usecols=BODY)
+            for take in range(1, 11)
+        ]
+        people.append(
+            joined(trials, 100, (0.2, 4), 0.1, np.random.default_rng([movement, subject]))
+        )
+    return people
+
+
 def repetitions():
     for technique, movement in product(("", "_inc"), (1, 2)):
-        scores, few = [], []
-        for subject in range(1, 11):
-            name = f"uiprmd/m{movement:02}_s{subject:02}_e{{:02}}_angles{technique}.txt.gz"
-            trials = [
-                np.loadtxt(data(name.format(take)), delimiter=",", usecols=BODY)
-                for take in range(1, 11)
-            ]
-            rng = np.random.default_rng([movement, subject])
-            recording, truth = joined(trials, 100, (0.2, 4), 0.1, rng)
-            scores.append(overlap_f1(spans(recording), truth))
-            if not technique:
-                parts = (recording.values[0, : truth[n - 1, 1]] for n in (2, 3))
-                found = [spans(bm.as_trials(part, rate=100)) for part in parts]
-                few.append([overlap_f1(own, truth[: n + 2]) for n, own in enumerate(found)])
+        people = exercises(movement, technique)
+        scores = [overlap_f1(spans(recording), truth) for recording, truth in people]
         print(f"m{movement:02}{technique}: mean F1 {np.mean(scores):.3f}", np.round(scores, 2))
-        if not technique:
-            print("two and three repetitions: mean F1", np.round(np.mean(few, axis=0), 2))
+
+
+def few_repetitions():
+    for movement, n in product((1, 2), (2, 3)):
+        scores = [
+            overlap_f1(spans(recording[:, : truth[n - 1, 1]].values[0], 100), truth[:n])
+            for recording, truth in exercises(movement, "")
+        ]
+        print(f"m{movement:02}, {n} repetitions: mean F1 {np.mean(scores):.2f}")
+
+
+def several_people():
+    """Both techniques of several people in one call."""
+    for movement, people in product((1, 2), (range(10), range(8), range(0, 10, 3))):
+        files = [exercises(movement, technique)[i] for i in people for technique in ("", "_inc")]
+        table = cycle_table(bm.as_trials([recording.values[0] for recording, _ in files], rate=100))
+        scores = [
+            overlap_f1(table.loc[table["recording"] == i, ["start", "stop"]].to_numpy(), truth)
+            for i, (_, truth) in enumerate(files)
+        ]
+        print(
+            f"m{movement:02}: {len(table)} of {10 * len(files)}; mean F1 {np.mean(scores):.3f}",
+            np.round(scores, 2),
+        )
 
 
 def other_kinds():
@@ -271,8 +299,9 @@ def hour():
 
 
 if __name__ == "__main__":
-    real = gait, repetitions, other_kinds, left_out_repetitions, left_out_rhythms
-    studies = {f.__name__: f for f in (*real, simulated, no_cycles, hour)}
+    real = gait, repetitions, few_repetitions, several_people, other_kinds
+    left_out = left_out_repetitions, left_out_rhythms
+    studies = {f.__name__: f for f in (*real, *left_out, simulated, no_cycles, hour)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="*", choices=list(studies))
     for study in parser.parse_args().studies or list(studies)[:-1]:

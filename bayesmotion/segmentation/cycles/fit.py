@@ -46,7 +46,12 @@ class SharedRing(NamedTuple):
     features: Features
     ring: RingFit
     landmark: Landmark
-    log_bayes_factor: float  # against no cycles
+    rival_evidence: float  # the log evidence that the same features hold no cycles
+
+    @property
+    def log_bayes_factor(self) -> float:
+        """Against no cycles."""
+        return self.ring.log_evidence - self.rival_evidence if self.ring.moves else -np.inf
 
     @property
     def probability(self) -> float:
@@ -55,9 +60,10 @@ class SharedRing(NamedTuple):
 
     @property
     def log_evidence(self) -> float:
-        """With or without cycles, relative to that without."""
+        """Of its features, with or without cycles."""
         cyclic = self.ring.chain.priors.cyclic
-        return float(np.logaddexp(self.log_bayes_factor + np.log(cyclic), np.log1p(-cyclic)))
+        gain = np.logaddexp(self.log_bayes_factor + np.log(cyclic), np.log1p(-cyclic))
+        return self.rival_evidence + float(gain)
 
     @property
     def recordings(self) -> set[int]:
@@ -112,27 +118,33 @@ def fit_cycles(
         clock = _clock(fit.sequences, rates, scaling, recordings, leading)
         return search(clock, shortest, longest, priors)
 
-    return replace(fit, rings=_rings_for_all(propose, set(range(len(trials)))))
+    return replace(fit, rings=_rings_for_all(propose, set(range(len(trials))))[0])
 
 
 def _rings_for_all(
     propose: Proposer, recordings: set[int], leading: int | None = None
-) -> list[SharedRing]:
-    """One ring for the recordings, or several if that has the larger evidence.
+) -> tuple[list[SharedRing], float]:
+    """One ring, or several if that has the larger evidence; and its log ratio to that of none.
 
     Another person's squat, or a jog among walks, can be too unlike the first mean cycle to count as
-    one. Those with little of their movement on the ring are proposed as a group of their own.
+    one. Those with little of their movement on the ring are proposed as a group of their own. That
+    group gets its own features, so its evidence on the shared ones is taken to be that without
+    cycles, times the ratio on its own.
     """
     if (proposal := propose(recordings, leading)) is None:
-        return []
+        return [], 0.0
     shared = _fit_whole(proposal, recordings)
+    rings, evidence = [shared], shared.log_evidence
     unlike = {i for i, share in shared.shares().items() if share < _LEAST_SHARE}
-    if not unlike or unlike == shared.recordings:
-        return [shared]
-    if shared.landmark.kind == "lowest":  # so that all the rings start at the same phase
-        leading = shared.landmark.channel
-    apart = [_fit_whole(proposal, recordings - unlike), *_rings_for_all(propose, unlike, leading)]
-    return apart if sum(own.log_evidence for own in apart) > shared.log_evidence else [shared]
+    if unlike and unlike != shared.recordings:
+        if shared.landmark.kind == "lowest":  # so that all the rings start at the same phase
+            leading = shared.landmark.channel
+        alike, rest = _fit_whole(proposal, recordings - unlike), shared.features.of(unlike)
+        others, gain = _rings_for_all(propose, unlike, leading)
+        without = evidence_without_cycles(rest.stretches, rest.spread, shared.ring.chain.priors)
+        if (apart := alike.log_evidence + without + gain) > evidence:
+            rings, evidence = [alike, *others], apart
+    return rings, evidence - shared.rival_evidence
 
 
 def _clock(
@@ -238,5 +250,4 @@ def _fit_whole(proposal: Proposal, recordings: set[int]) -> SharedRing:
         lambda: evidence_without_cycles(*data, chain.priors),
     ]
     ring, rival = map_threads(lambda job: job(), jobs)
-    log_bayes_factor = ring.log_evidence - rival if ring.moves else -np.inf
-    return SharedRing(features, ring, proposal.landmark, log_bayes_factor)
+    return SharedRing(features, ring, proposal.landmark, rival)
