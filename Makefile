@@ -29,6 +29,7 @@ notebooks: .venv/installed-docs
 bench: .venv/installed-bench
 	set -e; for script in $(subst /,.,$(basename $(wildcard benchmarks/*speed.py benchmarks/*/*speed.py))); do echo; echo "$$script"; $(BIN)/python -m $$script; done
 	$(BIN)/python -m benchmarks.memory_limits
+	$(BIN)/python -m benchmarks.unseen
 
 $(BIN)/pip:
 	$(or $(FOUND),$(error $(TOO_OLD))) -m venv .venv
