@@ -1,5 +1,6 @@
 """A simulated study of floor-to-waist lifts."""
 
+from dataclasses import replace
 from itertools import product
 from typing import Any, Literal
 
@@ -38,6 +39,7 @@ def lifts(
     load_effect: float = 0.5,
     brace_effect: float = 1.5,
     output: Literal["angles", "markers"] = "angles",
+    calibrated: bool = False,
     random_seed: int | np.random.Generator | None = None,
 ) -> xr.DataArray:
     """Simulate people lifting a box from the floor to their waist.
@@ -68,6 +70,9 @@ def lifts(
     output
         21 Cardan angles (ankles, knees, hips and lumbar spine) in degrees, or the positions of 13
         markers in metres. The same seed gives the same lifts in both.
+    calibrated
+        Leave out the errors of marker placement, as if a standing trial had fixed each segment's
+        axes exactly. The lifts, the people's habits and the movement of the skin stay the same.
     random_seed
         Seed or generator.
 
@@ -90,7 +95,8 @@ def lifts(
     check_choice("strategy", strategy, ("both", "squat", "stoop", "free"))
     check_choice("stance", stance, ("both", "narrow", "wide"))
     check_choice("output", output, ("angles", "markers"))
-    for name, switch in {"directions": directions, "load": load, "brace": brace}.items():
+    switches = {"directions": directions, "load": load, "brace": brace, "calibrated": calibrated}
+    for name, switch in switches.items():
         check_choice(name, switch, (False, True))
     if not np.isfinite([load_effect, brace_effect]).all():
         raise ValueError("load_effect and brace_effect must be finite log odds.")
@@ -107,6 +113,9 @@ def lifts(
         lifter = Lifter.draw(rng)
         (sensor_rng,) = rng.spawn(1)  # its own stream, so that `output` does not change the lifts
         misplacement = sensor_rng.normal(0, MISPLACEMENT_SD, len(MARKER_SKELETON.channels))
+        if calibrated:
+            lifter = replace(lifter, misalignment=dict.fromkeys(lifter.misalignment, np.eye(3)))
+            misplacement[:] = 0
         for (path, heavy, braced), repetition in product(conditions, range(n_repetitions)):
             if strategy == "free":
                 log_odds = lifter.preference + load_effect * heavy + brace_effect * braced
