@@ -36,7 +36,9 @@ def latents_and_hyperparameters(
     dynamics, mapping = np.exp(draws["log_dynamics"]), np.exp(draws["log_mapping"])
     channel_noise = scaling.restore_spread(density.mapping.noise(draws["log_mapping"]))
     process_noise = density.dynamics.noise(draws["log_dynamics"])
-    variance = latent.var(axis=-2)
+    n_frames = latent.shape[-2]
+    means = np.ones(n_frames) @ latent / n_frames  # `latent.var` would copy all of the draws
+    variance = (latent.mT @ latent).diagonal(axis1=-2, axis2=-1) / n_frames - means**2
     variables = {
         "latent": ((*lead, "frame", "latent_dim"), latent),
         "variance_share": ((*lead, "latent_dim"), variance / variance.sum(-1, keepdims=True)),

@@ -4,7 +4,8 @@ The latents are coupled through two functions that have few effective weights. S
 is whitened by the banded precision, all but a few hundred of its eigenvalues are near 1,
 however many frames there are. Lanczos' method finds those few, and stochastic Lanczos quadrature
 estimates the log determinant of the rest. The hyperparameters' rows are computed in full. Each
-product is a central difference of the exact gradient.
+product is a finite difference of the exact gradient: a central one, but for the bulk of a large
+fit's products, where a forward one is accurate enough at half the cost.
 """
 
 import math
@@ -24,7 +25,8 @@ from bayesmotion.inference.threads import map_threads, run_pair, stop_if_cancell
 
 _RANK_PER_AXIS = 130  # eigenvalues that are found, for each latent dimension
 _N_PROBES, _PROBE_STEPS = 8, 8  # for the rest, whose eigenvalues are near 1
-_LATENT_STEP = 1e-2  # of the differences, in the band's SDs
+_LATENT_STEP, _FORWARD_STEP = 1e-2, 3e-4  # of central and forward differences, in the band's SDs
+_SMALL_EIGENVALUE = 2e-3  # forward differences err by about 1e-5, so smaller ones are found again
 _LOG_STEP = 1e-4
 _VALUES_FOR_THREADS = 500_000  # a larger basis is multiplied in halves, on a thread each
 
@@ -57,6 +59,7 @@ class WhitenedPosterior:
         self.posterior, self.point = posterior, point
         latent = posterior.split(point)[0]
         self._n, d = latent.size, latent.shape[1]
+        self._gradient = posterior(point)[1]
         self._factor = BandFactor(np.add(*posterior.bands(point)))
         self._pairs = np.triu_indices(d, 1)
         self._gauge, self._normals = self._rotations(latent)
@@ -70,7 +73,10 @@ class WhitenedPosterior:
         rng = np.random.default_rng(0)  # the evidence should not change with the draws' seed
         free, rank = self._n - len(self._gauge), rank or _RANK_PER_AXIS * d
         rank = free if free <= rank + _N_PROBES * _PROBE_STEPS else rank
-        basis, projected, beyond = _lanczos(self._whitened, self._gauge, rank, rng)
+        operator = partial(self._whitened, one_sided=rank < free)
+        basis, projected, beyond = _lanczos(operator, self._gauge, rank, rng)
+        if rank < free:
+            projected += _correction(self._whitened, basis, projected)
         eigenvalues, vectors = _positive_eigen(projected)
         self._axes = np.vstack([self._gauge, vectors.T @ basis])
         self._stretch = np.concatenate([np.zeros(len(self._gauge)), eigenvalues**-0.5]) - 1
@@ -80,7 +86,7 @@ class WhitenedPosterior:
             reach = np.sum(vectors[-1] ** 2 / eigenvalues)
 
             def complement(vector: Floats) -> Floats:  # the Schur complement of the axes found
-                return self._whitened(vector) - reach * (beyond @ vector) * beyond
+                return operator(vector) - reach * (beyond @ vector) * beyond
 
             for probe in range(_N_PROBES):
                 nodes, weights = _positive_eigen(
@@ -94,7 +100,7 @@ class WhitenedPosterior:
         peak = self.log_density(np.zeros_like(point))[0]
         self.log_evidence = laplace_log_evidence(peak, float(rest.mean()), len(point))
         self.log_evidence_error = float(rest.std(ddof=1) / (2 * math.sqrt(_N_PROBES)))
-        self.distance = float(np.linalg.norm(self.whiten_gradient(posterior(point)[1])))
+        self.distance = float(np.linalg.norm(self.whiten_gradient(self._gradient)))
 
     def colour(self, white: Floats) -> Floats:
         """From standard normal values `(..., size)` to deviations from the mode."""
@@ -159,18 +165,22 @@ class WhitenedPosterior:
     def _stretched(self, white: Floats) -> Floats:
         return white + (white @ self._axes.T * self._stretch) @ self._axes
 
-    def _product(self, direction: Floats, step: float) -> Floats:
+    def _product(self, direction: Floats, step: float, one_sided: bool = False) -> Floats:
         stop_if_cancelled()
-        sides = (partial(self.posterior, self.point + s * direction) for s in (-step, step))
-        before, after = self.posterior.side_by_side(*sides)
+        ahead, behind = (partial(self.posterior, self.point + s * direction) for s in (step, -step))
+        if one_sided:
+            after, before = ahead(), (0.0, self._gradient)
+        else:
+            after, before = self.posterior.side_by_side(ahead, behind)
         if not np.isfinite(before[0] + after[0]):
             raise np.linalg.LinAlgError("the Hessian is not finite")
-        return (before[1] - after[1]) / (2 * step)
+        return (before[1] - after[1]) / (step if one_sided else 2 * step)
 
-    def _whitened(self, vector: Floats) -> Floats:
+    def _whitened(self, vector: Floats, one_sided: bool = False) -> Floats:
         """The product with the latents' whitened precision, the hyperparameters integrated out."""
         move = self._factor.solve(vector, forward=False)
-        pushed = self._product(np.pad(move, (0, len(self._root))), _LATENT_STEP)[: self._n]
+        step = _FORWARD_STEP if one_sided else _LATENT_STEP
+        pushed = self._product(np.pad(move, (0, len(self._root))), step, one_sided)[: self._n]
         return self._factor.solve(pushed - (self._coupling @ move) @ self._coupling, backward=False)
 
 
@@ -218,6 +228,16 @@ def _lanczos(
         projected[i, near] = basis[near] @ product
         beyond = outside(product - projected[i, near] @ basis[near], basis[: i + 1])
     return basis, projected, beyond
+
+
+def _correction(operator: Operator, basis: Floats, projected: Floats) -> Floats:
+    """What `projected` lacks to agree with `operator` among its smallest eigenvalues' vectors."""
+    values, vectors = np.linalg.eigh(projected)
+    small = values < _SMALL_EIGENVALUE
+    axes = vectors[:, small].T @ basis
+    block = axes @ np.reshape([operator(axis) for axis in axes], axes.shape).T
+    error = (block + block.T) / 2 - np.diag(values[small])
+    return vectors[:, small] @ error @ vectors[:, small].T
 
 
 def _along(axes: Floats, vector: Floats) -> Floats:

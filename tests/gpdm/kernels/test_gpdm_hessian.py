@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.linalg import null_space
 
+from bayesmotion.gpdm.kernels import hessian
 from bayesmotion.gpdm.kernels.density import GPDMDensity
 from bayesmotion.gpdm.kernels.fit import find_mode
 from bayesmotion.gpdm.kernels.hessian import WhitenedPosterior, log_orthogonal_volume
@@ -22,7 +23,7 @@ def at_mode(n_latent, n_trials=4, n_inducing=None):
 def dense_evidence(joint, point):
     """Laplace in another gauge: on the plane that is orthogonal to the orbit in plain distance."""
     steps = 1e-5 * np.eye(len(point))
-    hessian = np.array([joint(point - e)[1] - joint(point + e)[1] for e in steps]) / 2e-5
+    dense = np.array([joint(point - e)[1] - joint(point + e)[1] for e in steps]) / 2e-5
     latent = joint.split(point)[0]
     d, turns = latent.shape[1], []
     for a, b in zip(*np.triu_indices(d, 1), strict=True):
@@ -35,7 +36,7 @@ def dense_evidence(joint, point):
         np.log({1: 2, 2: 4 * np.pi, 3: 16 * np.pi**2}[d])
         + np.linalg.slogdet(turns @ turns.T)[1] / 2
     )
-    precision = plane.T @ hessian @ plane
+    precision = plane.T @ dense @ plane
     evidence = joint(point)[0] + orbit - np.linalg.slogdet(precision / (2 * np.pi))[1] / 2
     return evidence, plane @ np.linalg.inv(precision) @ plane.T
 
@@ -58,6 +59,16 @@ def test_a_low_rank_gives_the_evidence_within_its_error():
     assert 0 < gaussian.log_evidence_error < 0.5
     error = gaussian.log_evidence - dense_evidence(joint, point)[0]
     assert abs(error) < 4 * gaussian.log_evidence_error
+
+
+def test_the_correction_restores_small_eigenvalues_that_errors_made_negative():
+    rng, true = np.random.default_rng(0), np.r_[1e-6, 1e-5, 1e-4, np.geomspace(0.05, 100, 27)]
+    axes = np.linalg.qr(rng.normal(size=(30, 30)))[0]
+    matrix, error = axes * true @ axes.T, rng.normal(0, 1e-5, (30, 30)) - 1e-5 * np.eye(30)
+    rough = matrix + error + error.T
+    assert np.linalg.eigvalsh(rough)[0] < 0
+    mended = rough + hessian._correction(matrix.dot, np.eye(30), rough)
+    np.testing.assert_allclose(np.linalg.eigvalsh(mended), true, rtol=0.05)
 
 
 @pytest.mark.parametrize("n_latent", [1, 3])
