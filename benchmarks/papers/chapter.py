@@ -11,6 +11,7 @@ from typing import NamedTuple
 import matplotlib.pyplot as plt
 import numpy as np
 import xarray as xr
+from scipy.stats import sem
 
 import bayesmotion as bm
 from bayesmotion.primitives.kernels.similarity import normalised, similarity
@@ -31,9 +32,9 @@ class Setting(NamedTuple):
 
 AXES: dict[str, tuple[str, list]] = {
     "noise": ("Noise (share of variance)", [0.05, 0.15, 0.25, 0.35]),
-    "cutoff": ("Cutoff (cycles a trial)", [5, 10, 20]),
-    "max_delay": ("Largest delay (periods)", [0.02, 0.2]),
-    "mixing": ("At a cutoff of 10", ["signed", "non-negative", "distinct bands"]),
+    "cutoff": ("Cutoff (cycles a trial)", [5, 10, 15, 20]),
+    "max_delay": ("Largest delay (periods)", [0.02, 0.2, 0.5]),
+    "mixing": ("Mixing, at a cutoff of 10", ["signed", "non-negative", "distinct bands"]),
 }
 
 
@@ -78,7 +79,8 @@ def along(axis: str, fitter: str, n_data_sets: int) -> np.ndarray:
     for value in AXES[axis][1]:
         setting = base._replace(**{axis: value})
         rows.append([recovered(setting, fitter, repeat) for repeat in range(n_data_sets)])
-        print(axis, value, fitter, f"{np.mean(rows[-1]):.2f}", np.round(rows[-1], 2), flush=True)
+        mean, error = np.mean(rows[-1]), sem(rows[-1])
+        print(f"{fitter}, {axis} {value}: {mean:.2f} (standard error {error:.2f})", flush=True)
     return np.array(rows)
 
 
@@ -114,7 +116,7 @@ def draw(scores: dict[str, dict[str, np.ndarray]], path: str) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("-n", type=int, default=2)
+    parser.add_argument("-n", type=int, default=15)
     parser.add_argument("--axes", nargs="+", choices=list(AXES), default=list(AXES))
     parser.add_argument("--fitters", nargs="+", choices=list(FITTERS), default=list(FITTERS))
     parser.add_argument("--figure")

@@ -111,6 +111,21 @@ def test_one_seed_gives_the_same_lifts_as_angles_and_as_markers():
     assert angles["trial"].identical(markers["trial"])
 
 
+def test_calibration_removes_a_constant_from_each_persons_markers_and_changes_no_lift():
+    placed, exact = (
+        lifts(2, 3, output="markers", calibrated=c, random_seed=3) for c in (False, True)
+    )
+    offsets = (placed - exact).groupby("subject")
+    assert offsets.std(["trial", "time"]).max() < 1e-12
+    assert 0.005 < offsets.mean(["trial", "time"]).std() < 0.012
+
+
+def test_calibration_removes_the_rotation_that_misplaced_markers_give_the_knee():
+    placed, exact = (lifts(12, 1, calibrated=c, random_seed=3) for c in (False, True))
+    knees = [own.sel(channel="left_knee_rotation").mean("time").std() for own in (placed, exact)]
+    assert knees[1] < knees[0] / 3
+
+
 def test_noise_has_unit_variance_from_its_first_frame():
     noise = smooth_noise(np.random.default_rng(0), 20, 4000, seconds=0.1)
     np.testing.assert_allclose(noise.std(axis=1), 1, atol=0.05)

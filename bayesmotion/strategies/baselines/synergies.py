@@ -8,14 +8,15 @@ import xarray as xr
 
 from bayesmotion.arrays import Floats
 from bayesmotion.checks import check_count
+from bayesmotion.curves.resampling import RESOLUTION
 from bayesmotion.hmm.kernels.em import MAX_CHANNELS, Sequences
 from bayesmotion.inference.running import RandomSeed, progress, resolve_seed
 from bayesmotion.inference.threads import map_threads, serial_blas
 from bayesmotion.io.results import make_result
 from bayesmotion.strategies.baselines.embedding import check_request, clustered_groups
 from bayesmotion.strategies.preparation import Study
-from bayesmotion.strategies.published.space import unit_gains
 from bayesmotion.trials.container import TrialsLike, as_trials, with_trial_coords
+from bayesmotion.trials.scaling import Scaling
 from bayesmotion.trials.subjects import with_subject
 
 N_STATES = 10  # of each trial's HMM, whose means are the time steps that are factorised
@@ -95,7 +96,7 @@ def kinematic_synergies(
                 return fit.chain.means
 
             means = np.array(map_threads(state_means, study.curves))
-        gain = unit_gains(study.curves, study.scaling) / 2
+        gain = _unit_gains(study.curves, study.scaling) / 2
         means = np.clip((means - study.curves.min(axis=(0, 1))) * gain, 0, 1)
 
         order = n_synergies or 1
@@ -157,3 +158,14 @@ def _factorise(means: Floats, order: int) -> _Factors:
     total = np.maximum((means**2).sum(axis=(0, 1)), np.finfo(float).tiny)
     vaf = float(1 - error.sum() / total.sum())
     return _Factors(activations, synergies, vaf, 1 - error / total, model.n_iter_ < _NMF_ITERATIONS)
+
+
+def _unit_gains(curves: Floats, scaling: Scaling) -> Floats:
+    """Factors for standardised channels, after which the widest channel of each unit spans 2.
+
+    Channels of one unit keep their relative sizes, as when a whole data set is scaled to [-1, 1].
+    """
+    scale, units = scaling.scale[scaling.kept], scaling.unit[scaling.kept]
+    spans = np.ptp(curves, axis=(0, 1)) * scale
+    widest = np.array([spans[units == unit].max() for unit in units])
+    return 2 * scale / np.maximum(widest, RESOLUTION * scale)

@@ -1,12 +1,12 @@
 """Choudry's divisive HMM clustering of one set of curves (Fig. 4.4 of the thesis)."""
 
 from dataclasses import dataclass
-from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
 
 from bayesmotion.arrays import Floats, Integers
+from bayesmotion.checks import check_choice, check_count, check_positive
 from bayesmotion.hmm.kernels.em import Chain, Sequences
 from bayesmotion.hmm.priors import HMMPriors
 from bayesmotion.strategies.published.subtractive import hard_c_means, subtractive_centres
@@ -31,36 +31,32 @@ class PublishedMethod:
         Least variance of a state in any direction, on data scaled to [-1, 1].
     radius
         Of subtractive clustering, as a share of the range of the log-likelihoods. A smaller one
-        gives more clusters. The thesis does not state its value; the default starts with
-        more clusters than strategies, which merging then joins.
+        gives more clusters, and there are always at least two. The thesis does not state its value,
+        so the default comes from its own calibration on three Gaussians (section 4.4.4).
     merge_factor
         Clusters merge that are nearer than this times the smallest distance between clusters,
         until two are left. At 1 none merge. The thesis does not state its value.
     gpdm_iterations
         Most iterations of each node's GPDM, from the principal components.
-    precondition
-        Fit the GPDM by its own preconditioned L-BFGS, in place of conjugate gradients. That suits
-        one person's trials. With several people, it sorts the latents by person.
+    discount_offsets
+        Weight each channel by the share of its SD that is movement within trials, so that constant
+        offsets between people decide less. The thesis has no such step. Turn it off for the thesis'
+        own scaling, or where strategies differ in a posture that is held throughout.
     """
 
     n_states: int = 15
     covariance_floor: float = 10.0
-    radius: float = 0.1
-    merge_factor: float = 20.0
+    radius: float = 0.4
+    merge_factor: float = 2.0
     gpdm_iterations: int = 50
-    precondition: bool = False
+    discount_offsets: bool = True
 
     def __post_init__(self) -> None:
-        for name, least in (("n_states", 2), ("gpdm_iterations", 1)):
-            value = getattr(self, name)
-            if not isinstance(value, int | np.integer) or value < least:
-                raise ValueError(
-                    f"{name} must be a whole number of at least {least}, not {value!r}"
-                )
+        check_count("n_states", self.n_states, least=2)
+        check_count("gpdm_iterations", self.gpdm_iterations)
         for name in ("covariance_floor", "radius", "merge_factor"):
-            value = getattr(self, name)
-            if not isinstance(value, Real) or not 0 < float(value) < np.inf:
-                raise ValueError(f"{name} must be a positive number, not {value!r}")
+            check_positive(name, getattr(self, name))
+        check_choice("discount_offsets", self.discount_offsets, (False, True))
 
     @property
     def n_frames(self) -> int:
@@ -109,15 +105,16 @@ class Division(NamedTuple):
 def divide_curves(curves: Floats, method: PublishedMethod, n_clusters: int | None) -> Division:
     """Cluster `(trial, method.n_frames, dim)` curves that lie in [-1, 1].
 
-    There are fewer than `n_clusters` only if there are fewer distinct likelihoods.
+    Without `n_clusters` there are at least two, since the thesis divides every node (section
+    4.4.1). There are fewer only if there are fewer distinct likelihoods.
     """
     general = method.train(curves)
     space = method.score(curves, [general]).round(_DECIMALS)
-    centres = subtractive_centres(space, method.radius, n_clusters or 1)
+    centres = subtractive_centres(space, method.radius, n_clusters or 2)
     if len(centres) == 1 or n_clusters == 1:
         return Division(np.zeros(len(curves), np.int64), [general], space[:, 0], len(centres), True)
     labels = hard_c_means(space, space[centres])
-    labels, chains, settled = reallocate(curves, labels, method, n_clusters or 1)
+    labels, chains, settled = reallocate(curves, labels, method, n_clusters or 2)
     labels, chains = merge(curves, labels, chains, method, n_clusters)
     return Division(labels, chains, space[:, 0], len(centres), settled)
 

@@ -9,26 +9,25 @@ from scipy.spatial.distance import cdist
 from bayesmotion.arrays import Floats
 from bayesmotion.curves.resampling import RESOLUTION, spaced
 from bayesmotion.gpdm.kernels.density import GPDMDensity
-from bayesmotion.gpdm.kernels.fit import GPDMFit, find_mode, fit_by_conjugate_gradients
+from bayesmotion.gpdm.kernels.fit import GPDMFit, fit_by_conjugate_gradients
 from bayesmotion.gpdm.kernels.posterior import GPDMPosterior
 from bayesmotion.gpdm.priors import GPDMPriors
-from bayesmotion.strategies.published.divisive import PublishedMethod
-from bayesmotion.trials.scaling import Scaling
 
 _INDUCING = 30
 _LANDMARKS = 100  # frames whose radial basis functions carry new trials into a latent space
 _RIDGE = 1e-5  # of that regression, per frame
 
 
-def unit_gains(curves: Floats, scaling: Scaling) -> Floats:
-    """Factors for standardised channels, after which the widest channel of each unit spans 2.
+def channel_gains(curves: Floats, discount_offsets: bool) -> Floats:
+    """Factors that make each channel of standardised `(trial, time, channel)` curves span 2.
 
-    Channels of one unit keep their relative sizes, as when a whole data set is scaled to [-1, 1].
+    With `discount_offsets`, each is multiplied by the channel's SD within trials over its whole SD.
     """
-    scale, units = scaling.scale[scaling.kept], scaling.unit[scaling.kept]
-    spans = np.ptp(curves, axis=(0, 1)) * scale
-    widest = np.array([spans[units == unit].max() for unit in units])
-    return 2 * scale / np.maximum(widest, RESOLUTION * scale)
+    gain = 2 / np.maximum(np.ptp(curves, axis=(0, 1)), RESOLUTION)
+    if not discount_offsets:
+        return gain
+    within = np.sqrt(curves.var(axis=1).mean(axis=0))
+    return gain * np.maximum(within, RESOLUTION) / np.maximum(curves.std(axis=(0, 1)), RESOLUTION)
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,7 @@ class Space:
 
     @classmethod
     def fit(
-        cls, curves: Floats, gain: Floats, n_latent: int | None, method: PublishedMethod
+        cls, curves: Floats, gain: Floats, n_latent: int | None, n_iterations: int
     ) -> tuple["Space", Floats, GPDMFit | None]:
         """The map, the `(trial, time, dim)` paths of `curves`, and the GPDM behind them."""
         n_channels = len(gain)
@@ -58,8 +57,8 @@ class Space:
 
         rank = int(np.linalg.matrix_rank(centred.reshape(-1, n_channels)))
         density = GPDMDensity.of(list(centred / spread), min(n_latent, rank), _INDUCING)
-        optimise = find_mode if method.precondition else fit_by_conjugate_gradients
-        gpdm = optimise(GPDMPosterior.of(density, GPDMPriors()), method.gpdm_iterations)
+        posterior = GPDMPosterior.of(density, GPDMPriors())
+        gpdm = fit_by_conjugate_gradients(posterior, n_iterations)
         paths = within_one(gpdm.latent.reshape(*curves.shape[:2], -1))[0]
         gain = gain / (spread * np.sqrt(n_channels))  # frames then lie about 1 from their mean
         frames = curves.reshape(-1, n_channels) * gain

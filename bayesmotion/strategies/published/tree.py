@@ -13,7 +13,7 @@ from bayesmotion.inference.running import progress
 from bayesmotion.inference.threads import map_threads
 from bayesmotion.strategies.preparation import Study, indivisible
 from bayesmotion.strategies.published.divisive import Division, PublishedMethod, divide_curves
-from bayesmotion.strategies.published.space import Space, unit_gains
+from bayesmotion.strategies.published.space import Space, channel_gains
 from bayesmotion.strategies.published.subtractive import by_size
 from bayesmotion.strategies.tree import Branch, latent_group, leaves_of, tree_group
 from bayesmotion.trials.container import with_trial_coords
@@ -49,7 +49,7 @@ def find_published(
     """The groups of a result of `find_strategies`, by Fig. 4.3. Nothing in them is random."""
     study.scaling.check_width(MAX_CHANNELS, "the published method")
     curves = np.array([resample(curve, method.n_frames) for curve in study.curves])
-    gain = unit_gains(curves, study.scaling)
+    gain = channel_gains(curves, method.discount_offsets)
 
     def examine(node: _Cluster) -> None:
         if node.depth == 0 or len(node.members) >= _LEAST_EXAMINED:
@@ -79,7 +79,7 @@ def _fit(
     # An order of the trials' own, since the GPDM's path would carry rounding errors forward.
     order = central_first(curves)
     back = np.argsort(order)
-    space, paths, gpdm = Space.fit(curves[order], gain, n_latent, method)
+    space, paths, gpdm = Space.fit(curves[order], gain, n_latent, method.gpdm_iterations)
     alike = np.ptp(curves, axis=0).max() < RESOLUTION
     division = divide_curves(paths, method, 1 if alike else given)
     found = division.labels[back]

@@ -5,6 +5,7 @@ from hmmlearn.hmm import GaussianHMM
 from bayesmotion.hmm.kernels.em import Chain
 from bayesmotion.strategies.published.divisive import (
     PublishedMethod,
+    divide_curves,
     mean_sequence,
     merge,
     reallocate,
@@ -76,6 +77,12 @@ def test_merging(places, factor, given, expected):
     merged, chains = merge(curves, labels, chains, PublishedMethod(merge_factor=factor), given)
     assert merged[::5].tolist() == expected
     np.testing.assert_array_equal(METHOD.score(curves, chains).argmax(axis=1), merged)
+
+
+def test_strategies_are_found_where_their_likelihoods_have_one_peak():
+    curves, truth = groups_at([(0, 0.5), (0, -0.5)], each=20)
+    division = divide_curves(curves, PublishedMethod(radius=1), None)
+    assert division.n_centres == 2 and abs(np.corrcoef(division.labels, truth)[0, 1]) > 0.999
 
 
 @pytest.mark.parametrize("bad", [{"n_states": 1}, {"radius": 0}, {"covariance_floor": "10"}])

@@ -102,7 +102,7 @@ def test_constants_can_be_changed(arm):
 @given(st.integers(0, 100), st.sampled_from([None, 2]))
 def test_units_and_order_do_not_matter(arm, seed, n_latent):
     order = np.random.default_rng(seed).permutation(30)
-    changed = np.radians(arm.values)[order, :, ::-1] + 0.3
+    changed = arm.values[order, :, ::-1] * [np.pi / 180, 1000] + 0.3
     expected = labels(find(arm, n_strategies=3, n_latent=n_latent))[order]
     found = find(changed, n_strategies=3, n_latent=n_latent)
     assert adjusted_rand_score(labels(found), expected) == 1
@@ -129,8 +129,40 @@ def test_identical_and_few_trials(arm, n_latent):
 def test_the_gpdm_keeps_squats_apart_from_stoops_among_people_who_differ():
     trials = bm.simulate.lifts(random_seed=0)
     assert adjusted_rand_score(labels(find(trials, n_latent=3)), trials["strategy"]) > 0.8
-    by_person = find(trials, n_latent=3, method=bm.PublishedMethod(precondition=True))
-    assert adjusted_rand_score(labels(by_person), trials["strategy"]) < 0.5
+
+
+def with_a_small_difference(rng):
+    """A large channel that varies at random, and a small one that rises or falls."""
+    truth, ramp = np.arange(30) < 10, np.linspace(0, 1, 30)
+    large = 100 * ramp + rng.normal(0, 5, (30, 1))
+    small = ramp * np.where(truth, -1, 1)[:, None] + rng.normal(0, 0.05, (30, 1))
+    return np.dstack([large, small]), truth
+
+
+def test_a_difference_in_a_small_channel_is_found():
+    trials, truth = with_a_small_difference(np.random.default_rng(0))
+    assert adjusted_rand_score(labels(find(trials)), truth) == 1
+
+
+def test_constant_offsets_decide_only_under_the_thesis_own_scaling():
+    rng = np.random.default_rng(0)
+    trials, truth = with_a_small_difference(rng)
+    person = np.arange(30) % 4 == 0
+    offsets = person[:, None, None] + rng.normal(0, 0.05, (30, 30, 3))
+    trials = np.dstack([trials, offsets])
+    result = find(trials)
+    assert adjusted_rand_score(labels(result), truth) == 1
+    np.testing.assert_array_equal(bm.classify(result, trials)["label"], labels(result))
+    literal = find(trials, method=bm.PublishedMethod(discount_offsets=False))
+    assert adjusted_rand_score(labels(literal), person) == 1
+
+
+@pytest.mark.parametrize("n_latent", [None, 3])
+def test_postures_that_are_only_held_are_divided(n_latent):
+    truth = np.arange(20) < 8
+    postures = truth[:, None, None] + np.random.default_rng(0).normal(0, 0.05, (20, 1, 2))
+    result = find(postures.repeat(30, axis=1), n_latent=n_latent)
+    assert adjusted_rand_score(labels(result), truth) == 1
 
 
 def test_too_many_channels_are_refused():
