@@ -61,6 +61,7 @@ from .segmentation import score_boundaries as score_boundaries
 from .segmentation import segment as segment
 from .segmentation import segment_table as segment_table
 from .segmentation.activities.model import ActivityModel as ActivityModel
+from .segmentation.activities.priors import ActivityFeatures as ActivityFeatures
 from .segmentation.activities.priors import ActivityPriors as ActivityPriors
 from .segmentation.binning.model import BayesianBinning as BayesianBinning
 from .segmentation.binning.priors import BinningPriors as BinningPriors

@@ -16,7 +16,7 @@ from bayesmotion.segmentation.activities.kernels.evidence import (
     misfit,
     sums_of_products,
 )
-from bayesmotion.segmentation.activities.priors import ActivityPriors
+from bayesmotion.segmentation.activities.priors import ActivityFeatures, ActivityPriors
 from bayesmotion.segmentation.kernels.projection import principal_scores
 from bayesmotion.segmentation.kernels.stream import Stream, coarsened, durations, with_shortest
 from bayesmotion.segmentation.kernels.time_scales import time_to_change
@@ -28,7 +28,6 @@ _TICKS_PER_CELL, _FEWEST_CELLS, _MOST_CELLS, _CELLS_PER_SHORTEST = 2, 300, 40_00
 _VALUES_PER_BLOCK = 2_000_000  # of products that are formed at a time
 _MOST_SUMS = 200_000_000  # 1.6 GB, which the default settings never come near
 _FEWEST_WINDOWS = 6  # in the longest recording
-TYPICAL_WINDOWS = 2  # the fewest in a typical activity, so that two can be compared within it
 
 
 @dataclass(frozen=True)
@@ -49,16 +48,12 @@ class ActivityData:
     regressions: Regressions
     tick: float
     window: float
+    least_typical: float  # the shortest typical duration that the prior allows
     dispersion: float | None  # nats; None if nothing is tempered
     n_axes: int
     n_lags: int
     full: bool  # whether the axes share one covariance
     notes: list[str]
-
-    @property
-    def sizes(self) -> tuple[float, float]:
-        """The number of a segment's parameters, and of the values in a tick."""
-        return self.regressions.n_parameters, self.n_axes * self.tick
 
 
 @dataclass(frozen=True)
@@ -68,13 +63,14 @@ class Autoregression:
     n_lags: int
     groups: list[slice]  # of the axes that share a covariance
     gain: Floats  # (axis,) scales the dynamics, so that slow axes take steps as large as fast ones
+    features: ActivityFeatures
     priors: ActivityPriors
 
     def regressions(self) -> Regressions:
         """For each group of axes: the poses, and then the poses given the earlier ones."""
         sizes = np.array([group.stop - group.start for group in self.groups])
         kinds = [(0, self.priors.pose_weight), (self.n_lags, 1.0)] if self.n_lags else [(0, 1.0)]
-        dynamics, poses = self.priors.resolution**2, self.priors.resolution
+        dynamics, poses = self.features.resolution**2, self.features.resolution
         return Regressions(
             np.array([1 + n_lags * size for size in sizes for n_lags, _ in kinds]),
             np.repeat(sizes, len(kinds)),
@@ -102,14 +98,14 @@ class Autoregression:
     def student_weights(self, history: Floats, window: int) -> Floats:
         """Weights below 1 for frames that are predicted far worse than those on either side."""
         rows, whole = _rows(history)
-        n_axes, blur = history.shape[1], self.priors.resolution**4
+        n_axes, blur = history.shape[1], self.features.resolution**4
         gram = rows.T @ rows + (1 + blur * whole.sum()) * np.eye(rows.shape[1])
         coefficients = np.linalg.solve(gram[:-n_axes, :-n_axes], gram[:-n_axes, -n_axes:])
         errors = np.mean((rows[:, -n_axes:] - rows[:, :-n_axes] @ coefficients) ** 2, axis=1)
         usual = uniform_filter1d(errors, window, mode="reflect")
         padded = np.pad(usual, window, mode="edge")
         beside = np.maximum(padded[: -2 * window], padded[2 * window :]) + blur
-        freedom = self.priors.tail_freedom
+        freedom = self.features.tail_freedom
         return np.minimum((freedom + 1) / (freedom + errors / beside), 1.0)
 
 
@@ -142,17 +138,20 @@ def _rows(history: Floats) -> tuple[Floats, Floats]:
 
 
 def observe(
-    recordings: Recordings, settings: SegmentSettings, priors: ActivityPriors
+    recordings: Recordings,
+    settings: SegmentSettings,
+    features: ActivityFeatures,
+    priors: ActivityPriors,
 ) -> ActivityData:
     """What the model observes of the recordings."""
-    streams, full, notes = _axes(recordings.streams, settings, priors)
+    streams, full, notes = _axes(recordings.streams, settings, features)
     n_axes = streams[0].values.shape[1]
-    lag, tick, window = _clock(streams, recordings, priors)
+    lag, tick, window = _clock(streams, recordings, features)
     if (n_lags := settings.order) == "auto":
-        n_lags = max(min(priors.most_axes // (n_axes if full else 1), int(window / lag / 2)), 1)
+        n_lags = max(min(features.most_axes // (n_axes if full else 1), int(window / lag / 2)), 1)
     histories = [_history(stream, lag, n_lags) for stream in streams]
     groups = [slice(0, n_axes)] if full else [slice(i, i + 1) for i in range(n_axes)]
-    model = Autoregression(n_lags, groups, _step_gains(histories), priors)
+    model = Autoregression(n_lags, groups, _step_gains(histories), features, priors)
     regressions = model.regressions()
 
     if settings.min_duration is None:
@@ -178,39 +177,43 @@ def observe(
     if settings.temper:
         ratio, movement = np.hstack(pairs)
         dispersion = math.sqrt(ratio**2 @ movement / (movement.sum() + 1))  # 0 if nothing moves
-    return ActivityData(cells, regressions, tick, window, dispersion, n_axes, n_lags, full, notes)
+        dispersion += max(features.least_dispersion, features.resolution**2 * n_axes * tick)
+    times = tick, window, features.typical_windows[0] * window
+    return ActivityData(cells, regressions, *times, dispersion, n_axes, n_lags, full, notes)
 
 
 def _clock(
-    streams: list[Stream], recordings: Recordings, priors: ActivityPriors
+    streams: list[Stream], recordings: Recordings, features: ActivityFeatures
 ) -> tuple[float, float, float]:
     """The lag, the tick and the window, in frames at the commonest rate."""
-    lag = time_to_change([s.values for s in streams if s.spacing == 1], priors.resolution**2 / 2)
-    tick = float(np.fmax(lag, recordings.rate / priors.most_ticks_per_second))
-    window = priors.window * tick
+    lag = time_to_change([s.values for s in streams if s.spacing == 1], features.resolution**2 / 2)
+    tick = float(np.fmax(lag, recordings.rate / features.most_ticks_per_second))
+    window = features.window * tick
     if typical := recordings.typical:
-        window = min(max(window, priors.window_share * typical), typical / TYPICAL_WINDOWS)
-        tick = min(tick, max(window / priors.window, 1.0))
+        fewest, most = features.typical_windows
+        window = min(max(window, typical / most), typical / fewest)
+        tick = min(tick, max(window / features.window, 1.0))
     longest = max(len(stream) * stream.spacing for stream in streams)
     return min(lag, tick), tick, min(window, longest / _FEWEST_WINDOWS)
 
 
 def _axes(
-    streams: list[Stream], settings: SegmentSettings, priors: ActivityPriors
+    streams: list[Stream], settings: SegmentSettings, features: ActivityFeatures
 ) -> tuple[list[Stream], bool, list[str]]:
     """The streams on few axes, whether those share one covariance, and what to say of that."""
     n_channels = streams[0].values.shape[1]
     notes: list[str] = []
     if len(streams) > 1:
         shifted = [
-            s.values - (1 - priors.offset_share) * np.ma.masked_invalid(s.values).mean(0).filled(0)
+            s.values
+            - (1 - features.offset_share) * np.ma.masked_invalid(s.values).mean(0).filled(0)
             for s in streams
         ]
         scales = np.nanstd(np.concatenate(shifted), axis=0)
         streams = [replace(s, values=own / scales) for s, own in zip(streams, shifted, strict=True)]
-    if settings.project and n_channels > priors.most_axes:
-        streams, notes = completed(streams, priors.most_axes)
-        scores = principal_scores([stream.values for stream in streams], priors.most_axes, lag=0)
+    if settings.project and n_channels > features.most_axes:
+        streams, notes = completed(streams, features.most_axes)
+        scores = principal_scores([stream.values for stream in streams], features.most_axes, lag=0)
         scale = math.sqrt(np.nanmean(np.concatenate(scores) ** 2))
         streams = [replace(s, values=own / scale) for s, own in zip(streams, scores, strict=True)]
         notes.append(f"{n_channels} channels were projected on {scores[0].shape[1]} axes.")

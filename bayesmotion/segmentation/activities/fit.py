@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 from bayesmotion.arrays import Floats, Integers
 from bayesmotion.inference.threads import map_threads
-from bayesmotion.segmentation.activities.features import TYPICAL_WINDOWS, ActivityData, Cells
+from bayesmotion.segmentation.activities.features import ActivityData, Cells
 from bayesmotion.segmentation.activities.kernels.evidence import Regressions
 from bayesmotion.segmentation.activities.kernels.labels import aligned_labels, sample_labels
 from bayesmotion.segmentation.activities.kernels.sum_product import (
@@ -42,7 +42,7 @@ class ActivityFit:
     @cached_property
     def tempering(self) -> tuple[float, float]:
         """The weight of a frame, and the power of a segment's evidence."""
-        return self.priors.tempering(self.data.dispersion, *self.data.sizes)
+        return self.priors.tempering(self.data.dispersion, self.data.regressions.n_parameters)
 
     @property
     def weight(self) -> float:
@@ -57,18 +57,13 @@ class ActivityFit:
 
     @cached_property
     def duration_prior(self) -> tuple[float, float, float, float]:
-        """The mean, SD, lower and upper bound of the normal prior of the log typical duration.
-
-        Unless the user says otherwise, a typical activity holds at least two windows.
-        """
+        """The mean, SD, lower and upper bound of the normal prior of the log typical duration."""
         median, sd = self.priors.typical_ticks[0] * self.data.tick, self.priors.typical_ticks[1]
         if self.typical:
             median, sd = self.typical, self.priors.typical_duration_sd
         longest = max(len(cells.sums) * cells.length for cells in self.data.recordings)
         mean = math.log(min(median, longest))
-        lower = (
-            mean - _PRIOR_SDS * sd if self.typical else math.log(TYPICAL_WINDOWS * self.data.window)
-        )
+        lower = mean - _PRIOR_SDS * sd if self.typical else math.log(self.data.least_typical)
         return mean, sd, min(lower, mean - sd), mean + _PRIOR_SDS * sd
 
     @cached_property
@@ -104,15 +99,15 @@ class ActivityFit:
 
     def _log_density(self, grid: Floats) -> Floats:
         """The unnormalised posterior of the log typical duration."""
-        mean, sd = self.duration_prior[:2]
+        (mean, sd), scored = self.duration_prior[:2], self.scored
 
         def evidence(value: float) -> float:
             return sum(
                 segment_probabilities(candidates, self._log_prior(cells, value))[0]
-                for cells, (candidates, _) in zip(self.data.recordings, self.scored, strict=True)
+                for cells, (candidates, _) in zip(self.data.recordings, scored, strict=True)
             )
 
-        return np.array(list(map(evidence, grid))) - ((grid - mean) / sd) ** 2 / 2
+        return np.array(map_threads(evidence, grid)) - ((grid - mean) / sd) ** 2 / 2
 
     @cached_property
     def quadrature(self) -> tuple[Floats, Floats]:

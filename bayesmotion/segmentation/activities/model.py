@@ -13,7 +13,7 @@ from bayesmotion.io.results import group
 from bayesmotion.segmentation.activities.features import observe
 from bayesmotion.segmentation.activities.fit import ActivityFit
 from bayesmotion.segmentation.activities.kernels.labels import labelling_evidence
-from bayesmotion.segmentation.activities.priors import ActivityPriors
+from bayesmotion.segmentation.activities.priors import ActivityFeatures, ActivityPriors
 from bayesmotion.segmentation.activities.results import activity_groups, activity_method
 from bayesmotion.segmentation.recordings import Recordings, prepare_recordings
 from bayesmotion.segmentation.results import Found, segment_result, segmentation_groups
@@ -29,19 +29,22 @@ if TYPE_CHECKING:
 class ActivityModel(SegmentSettings):
     """Segments with their own dynamics and poses: the model of `segment`'s activities.
 
-    It takes the arguments of `segment` that shape the model.
+    It takes the arguments of `segment` that shape the model, and `features` for the step before it.
     """
 
     priors: ActivityPriors = field(default_factory=ActivityPriors)
+    features: ActivityFeatures = field(default_factory=ActivityFeatures)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if not isinstance(self.priors, ActivityPriors):
             raise ValueError(f"activities take ActivityPriors, not {type(self.priors).__name__}")
+        if not isinstance(self.features, ActivityFeatures):
+            raise ValueError(f"features must be ActivityFeatures, not {self.features!r}")
 
     def _bind(self, recording: TrialsLike) -> tuple[Recordings, ActivityFit]:
         recordings = prepare_recordings(recording, self, mend_repeats=False)
-        data = observe(recordings, self, self.priors)
+        data = observe(recordings, self, self.features, self.priors)
         return recordings, ActivityFit(data, self.priors, recordings.typical, self.prune)
 
     def build(self, recording: TrialsLike) -> "pm.Model":
@@ -63,7 +66,7 @@ class ActivityModel(SegmentSettings):
                 "log_typical_duration", mean, sd, lower=lower, upper=upper
             )
             dispersion = pm.Data("dispersion", data.dispersion) if self.temper else None
-            weight, power = self.priors.tempering(dispersion, *data.sizes)
+            weight, power = self.priors.tempering(dispersion, data.regressions.n_parameters)
             TemperedActivities(
                 "y",
                 data,

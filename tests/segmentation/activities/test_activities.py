@@ -164,6 +164,8 @@ def test_priors_change_the_answer_and_are_recorded():
     deaf = activities(values, priors=bm.ActivityPriors(sensitivity=0.05))
     assert len(starts(activities(values))) == 1 and not len(starts(deaf))
     assert '"sensitivity": 0.05' in deaf.attrs["settings"]
+    narrow = bm.ActivityModel(features=bm.ActivityFeatures(most_axes=2))
+    assert "projected on 2 axes" in bm.summary(narrow.fit(values, progressbar=False))
 
 
 @pytest.mark.parametrize("scale", ["move", "activity"])
@@ -198,10 +200,17 @@ def test_bad_settings_are_refused(options, message):
         activities(swinging(1, 1, [300]), **options)
 
 
-@pytest.mark.parametrize("prior", [{"window": 0}, {"most_axes": 2.5}, {"typical_ticks": 3}])
-def test_bad_priors_are_refused(prior):
-    with pytest.raises(ValueError, match=f"{next(iter(prior))} must be a (positive|whole)"):
-        bm.ActivityPriors(**prior)
+@pytest.mark.parametrize(
+    ("kind", "setting"),
+    [
+        (bm.ActivityPriors, {"typical_ticks": 3}),
+        (bm.ActivityFeatures, {"window": 0}),
+        (bm.ActivityFeatures, {"most_axes": 2.5}),
+    ],
+)
+def test_bad_priors_and_features_are_refused(kind, setting):
+    with pytest.raises(ValueError, match=f"{next(iter(setting))} must be a (positive|whole)"):
+        kind(**setting)
 
 
 def test_the_command_takes_a_typical_duration(tmp_path, monkeypatch):

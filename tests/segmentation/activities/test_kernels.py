@@ -104,9 +104,9 @@ def test_activities_and_their_pymc_model_match_enumeration():
     model = pm.model.transform.conditioning.remove_value_transforms(specification.build(values))
     sums, n_parameters = model["y_sums"].get_value(), 9 + 5 * priors.pose_weight
     powers = np.array([priors.pose_weight, 1]) * priors.effective_parameters / n_parameters
-    blur = priors.resolution ** np.array([2, 4])
+    blur = specification.features.resolution ** np.array([2, 4])
     regressions = Regressions(np.array([1, 3]), np.array([2, 2]), powers, blur, 2.0)
-    dispersion = model["dispersion"].get_value() + priors.least_dispersion
+    dispersion = model["dispersion"].get_value()
     sums = sums * priors.sensitivity * n_parameters / 2 / dispersion
 
     grid, cuts, joint = np.linspace(np.log(4), 5, 41)[1::2], [], []
