@@ -11,6 +11,7 @@ from bayesmotion.display.labels import probability
 from bayesmotion.display.text import counted, frame_text
 from bayesmotion.inference.intervals import CI_PROB, interval_quantiles
 from bayesmotion.io.results import group, settings_of
+from bayesmotion.segmentation.binning.kernels.strokes import LOWEST_ORDER
 from bayesmotion.segmentation.cycles.summary import cycle_methods, describe_cycles
 
 _MOST_ROWS = 12
@@ -157,31 +158,55 @@ def methods(result: xr.DataTree) -> str:
     if "n_lags" in method:
         sentences = _activity_methods(method, settings)
     else:
-        sentences = [
-            "Standardised channels were segmented by Bayesian binning: each segment was a "
-            f"polynomial of order {int(method['order'])} with conjugate priors and its own "
-            f"{_forms(method)} noise covariance, and all segmentations were summed over."
-        ]
-        if "orders" in result and result["orders"].sizes["order"] > 1:
-            sentences.append("The order was chosen by its evidence.")
-        if "hyperparameters" in result:
-            sentences.append("The priors' scales and the rate of boundaries were fitted by EM.")
-        if settings.get("temper") and "priors" in settings:
-            sentences.append(
-                "Outlying frames were discounted as under Student noise with "
-                f"{settings['priors']['tail_freedom']:g} degrees of freedom."
-            )
+        sentences = _move_methods(result, method, settings)
     sentences += _departures(method) + method.attrs.get("notes", "").splitlines()
     credible = group(result, "segments").attrs["credible"]
     return " ".join([*sentences, f"Boundaries are given with {credible:.0%} credible intervals."])
 
 
+def _move_methods(result: xr.DataTree, method: xr.Dataset, settings: dict[str, Any]) -> list[str]:
+    order, priors = int(method["order"]), settings.get("priors", {})
+    shape = f"a polynomial of order {order}"
+    if "bend" in priors and order >= LOWEST_ORDER:
+        shape = (
+            f"a stroke from rest to rest, a bend and {shape}, of which the recording's ends could "
+            "cut off a part"
+        )
+    sentences = [
+        f"Standardised channels were segmented by Bayesian binning. Each segment was {shape}. "
+        f"Each had normal coefficients and its own {_forms(method)} noise covariance with an inverse "
+        "Wishart prior, and all segmentations were summed over by dynamic programming."
+    ]
+    if "hyperparameters" in result:
+        sentences.append(
+            "The priors' scales and the rate of boundaries had log-normal priors, and were fitted "
+            "by EM."
+        )
+    if "orders" in result and result["orders"].sizes["order"] > 1:
+        how = "Orders were averaged by their" if "bend" in priors else "The order had the highest"
+        sentences.append(f"{how} evidence, under Laplace's approximation.")
+    if settings.get("temper") and priors:
+        measured = "given" if priors["correlation_time"] else "measured before the fit"
+        sentences.append(
+            f"The likelihood was tempered by the noise's correlation time, which was {measured}, "
+            "and outlying frames were discounted as under Student noise with "
+            f"{priors['tail_freedom']:g} degrees of freedom."
+        )
+    return sentences
+
+
 def _activity_methods(method: xr.Dataset, settings: dict[str, Any]) -> list[str]:
     priors, given = settings["priors"], settings["typical_duration"]
+    tempering = (
+        "The likelihood was tempered by the dispersion between neighbouring windows, with a "
+        f"sensitivity of {priors['sensitivity']:g}, and sudden jumps were given Student weights. "
+        "Both were measured before the fit, without labels."
+    )
     return [
         "Standardised channels were segmented by a Bayesian change-point model in which each "
         "segment had its own Gaussian distribution of poses and its own autoregression of order "
         f"{int(method['n_lags'])}, with conjugate priors and {_forms(method)} covariance.",
+        *[tempering] * settings["temper"],
         f"Durations were log-normal, with a log SD of {priors['duration_spread']:g} around a "
         f"median {f'whose prior was centred on {given:g}' if given else 'that was inferred'}.",
         "Segmentations were summed over by dynamic programming, and the median by quadrature.",

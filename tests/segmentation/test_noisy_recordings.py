@@ -32,6 +32,15 @@ def test_moves_on_few_channels_are_found_under_filtered_noise(n_channels, noise)
     assert f1(stream.values[0], stream.attrs["boundaries"]) >= 0.85
 
 
+def test_curved_moves_are_not_cut_at_their_turns():
+    stream = bm.simulate.minimum_jerk(8, 3, rate=60, noise=0.02, random_seed=0)
+    truth, rng = stream.attrs["boundaries"], np.random.default_rng(0)
+    for move in np.split(stream.values[0], truth):
+        move += np.sin(np.linspace(0, np.pi, len(move)))[:, None] ** 3 * rng.normal(0, 0.5, 3)
+    table = bm.segment(stream, random_seed=0, progressbar=False)["segments"]
+    np.testing.assert_allclose(table["start"][1:], truth, atol=8)
+
+
 @pytest.mark.parametrize("cutoff", [None, 6])
 def test_a_recording_may_start_and_stop_in_the_middle_of_a_move(cutoff):
     stream = bm.simulate.minimum_jerk(5, cutoff=cutoff, random_seed=0)

@@ -21,7 +21,7 @@ def fitted_curve(
     gain: Floats,
     weight: float,
     rng: np.random.Generator,
-    stroke_gain: float = 0.0,
+    stroke_gains: tuple[float, float] = (0.0, 0.0),
 ) -> tuple[Floats, Floats]:
     """The `(time, channel)` mean and SD of polynomials whose coefficients have the prior `gain`.
 
@@ -38,7 +38,7 @@ def fitted_curve(
     n_frames, n_channels = values.shape
     coarse = coarsened(Stream(values), step, average=True)[0]
     coarse = replace(coarse, weight=weight)
-    prior = SegmentPrior(gain, np.full(n_channels, _SMALL_NOISE), _FREEDOM, False, stroke_gain)
+    prior = SegmentPrior(gain, np.full(n_channels, _SMALL_NOISE), _FREEDOM, False, *stroke_gains)
     moments = mean_curve(coarse, prior, Weighted(start, stop, counts / len(starts)))
     if step == 1:
         return moments

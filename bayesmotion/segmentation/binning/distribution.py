@@ -12,7 +12,7 @@ from bayesmotion.inference.ops import KernelOp
 from bayesmotion.segmentation.binning.kernels.evidence import Binning
 from bayesmotion.segmentation.binning.kernels.polynomials import draw_values
 from bayesmotion.segmentation.binning.kernels.segmentation_prior import draw_edges
-from bayesmotion.segmentation.binning.priors import ODDS, BinningPriors
+from bayesmotion.segmentation.binning.priors import ODDS, BinningPriors, StrokePriors
 from bayesmotion.segmentation.kernels.stream import Stream
 
 _FIXED = ("noise_freedom", "noise_floor", "signal_floor", "asymmetry_floor")
@@ -37,9 +37,9 @@ def evidence_and_gradient(
         weight, limits = 1 / correlation_time[i], (int(fewest), int(most))
         streams.append(Stream(frames, spacing, weight, *limits, precision[own], power[i]))
     order, full, prune, strokes, *fixed = form
-    priors = BinningPriors(**dict(zip(_FIXED, fixed, strict=True)))
+    priors = (StrokePriors if strokes else BinningPriors)(**dict(zip(_FIXED, fixed, strict=True)))
     counts = weights if weights.any() else None
-    binning = Binning(streams, int(order), bool(full), priors, counts, bool(prune), bool(strokes))
+    binning = Binning(streams, int(order), bool(full), priors, counts, bool(prune))
     return binning.log_likelihood(theta)
 
 

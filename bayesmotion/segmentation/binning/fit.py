@@ -21,7 +21,7 @@ from bayesmotion.segmentation.binning.kernels.search import (
     rough_start,
     search_all,
 )
-from bayesmotion.segmentation.binning.priors import NOISE, SCALARS, BinningPriors
+from bayesmotion.segmentation.binning.priors import SCALARS, BinningPriors
 from bayesmotion.segmentation.kernels.segmentations import Segmentations
 from bayesmotion.segmentation.kernels.stream import allowed_counts
 from bayesmotion.segmentation.settings import MAX_ORDER, Covariance, Order
@@ -124,7 +124,7 @@ class BinningProblem(Problem):
 
     def _point(self, theta: Floats) -> Point:
         scalars = {f"log_{name}": np.array(theta[SCALARS.index(name)]) for name in self.scalars}
-        return scalars | {"log_noise": theta[NOISE]}
+        return scalars | {"log_noise": theta[len(SCALARS) :]}
 
     def find_mode(self, rng: np.random.Generator, advance: Callable[[float], None]) -> Mode:
         start = self.estimates[self._chosen]

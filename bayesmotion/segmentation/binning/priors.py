@@ -2,7 +2,8 @@
 
 They are one vector of logarithms, `theta`: the odds of a boundary per unit of time, the
 signal-to-noise ratio, the decay of coefficients with their degree, a factor that damps some
-degrees (binning's `asymmetry`, or the `departure` of moves), and each channel's noise scale.
+degrees (binning's `asymmetry`, or the `departure` of moves), the `bend` of moves if segments are
+moves, and each channel's noise scale.
 """
 
 from dataclasses import KW_ONLY, dataclass, fields
@@ -13,7 +14,6 @@ from bayesmotion.arrays import Floats
 
 SCALARS = ("boundary_odds", "signal_to_noise", "decay", "asymmetry")
 ODDS, SIGNAL, DECAY, DAMPING = range(4)
-SHAPE, NOISE = slice(1, 4), slice(4, None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,8 +86,23 @@ class BinningPriors(PolynomialPriors):
         if not self.asymmetry_floor > 0:
             raise ValueError("asymmetry_floor must be above 0")
 
+    @property
+    def scalars(self) -> list[tuple[float, float]]:
+        """The priors of the hyperparameters that come before the noise scales."""
+        return [self.boundary_odds, self.signal_to_noise, self.decay, self.asymmetry]
+
     def normal(self, n_channels: int) -> tuple[Floats, Floats]:
         """The mean and SD of the vector of logarithms."""
-        pairs = [self.boundary_odds, self.signal_to_noise, self.decay, self.asymmetry]
-        median, sd = np.transpose(pairs + [self.noise] * n_channels)
+        median, sd = np.transpose(self.scalars + [self.noise] * n_channels)
         return np.log(median), sd
+
+
+@dataclass(frozen=True, kw_only=True)
+class StrokePriors(BinningPriors):
+    """`MovePriors` as the kernels take them. Its `departure` is this class's `asymmetry`."""
+
+    bend: tuple[float, float] = (1.0, 1.0)
+
+    @property
+    def scalars(self) -> list[tuple[float, float]]:
+        return [*super().scalars, self.bend]

@@ -21,7 +21,6 @@ from bayesmotion.segmentation.binning.kernels.search import (
     search,
     search_from_uncut,
 )
-from bayesmotion.segmentation.binning.priors import NOISE
 from bayesmotion.segmentation.kernels.projection import principal_scores
 from bayesmotion.segmentation.kernels.segmentations import mixture
 from bayesmotion.segmentation.kernels.stream import Stream
@@ -87,15 +86,16 @@ class MoveFit:
     def groups(self, found: list[results.Found], rng: np.random.Generator) -> dict[str, xr.Dataset]:
         """`orders`, `hyperparameters` and `curve`."""
         recordings, prior = self.recordings, self.binning.segment_prior(self.theta)
+        of_stroke = prior.stroke_gain, prior.bend_gain
         parts = [
-            (stream.values, own, prior.gain, scored.weight, rng.spawn(1)[0], prior.stroke_gain)
+            (stream.values, own, prior.gain, scored.weight, rng.spawn(1)[0], of_stroke)
             for stream, own, scored in zip(
                 recordings.streams, found, self.binning.streams, strict=True
             )
         ]
         curves = map_threads(lambda part: fitted_curve(*part), parts)
         scales = dict(zip(SCALARS, np.exp(self.theta), strict=False))
-        noise = {"noise": ("component", np.exp(self.theta[NOISE]))}
+        noise = {"noise": ("component", np.exp(self.theta[len(SCALARS) :]))}
         return {
             "orders": self.orders,
             "hyperparameters": xr.Dataset(scales | noise),
@@ -146,10 +146,7 @@ def fit_moves(recordings: Recordings, settings: SegmentSettings, priors: MovePri
     # which hides the order. So the order is chosen first, and then the form at that order.
     own = priors.for_binning(max(lengths), recordings.typical)
     orders = range(MAX_ORDER + 1) if settings.order == "auto" else [settings.order]
-    candidates = [
-        Binning(sample, order, forms[0], own, prune=settings.prune, strokes=True)
-        for order in orders
-    ]
+    candidates = [Binning(sample, order, forms[0], own, prune=settings.prune) for order in orders]
     estimates = _search_orders(candidates, start)
     if median * _FEW_MOVES > max(lengths):
         estimates = list(map(search_from_uncut, candidates, estimates))

@@ -68,6 +68,7 @@ class MoveModel(SegmentSettings):
                 log_of("signal_to_noise", priors.signal_to_noise),
                 log_of("decay", priors.decay),
                 log_of("departure", priors.departure),
+                log_of("bend", priors.bend),
             ]
             noise = log_of("noise", priors.noise, "component")
             TemperedSegments(

@@ -25,6 +25,7 @@ FITTED_FRAMES = 2000  # scored frames that hyperparameters are fitted on; longer
 _EXCERPT = 700  # scored frames in each piece of that sample
 PILOT_ORDER = 5  # of a minimum-jerk move
 _PILOT_DENSITY = 3  # scored frames per correlation time
+_PILOT_GAIN = 1e-3  # nats a value, below which a pass no longer moves the pilot's boundaries
 _OBSERVATIONS_PER_MOVEMENT = 12  # the first guess of the correlation time: twice what order 5 needs
 _PILOT_ROUNDS, _STEADY = 5, 0.7  # it is estimated again while it falls below this share
 _LEAST_OF_PLATEAU = 0.67  # low-passed noise levels off at up to 1.5 correlation times
@@ -119,10 +120,9 @@ class MoveNoise:
         for _ in range(_PILOT_ROUNDS):
             sample = self.sample(self.tempered(streams, time), time / _PILOT_DENSITY)
             scored = [coarse for _, coarse, _ in sample]
-            binning = Binning(
-                scored, PILOT_ORDER, False, priors, prune=self.settings.prune, strokes=True
-            )
-            found = search(binning, rough_start(binning) if theta is None else theta)
+            binning = Binning(scored, PILOT_ORDER, False, priors, prune=self.settings.prune)
+            start = rough_start(binning) if theta is None else theta
+            found = search(binning, start, settled=_PILOT_GAIN * sum(s.values.size for s in scored))
             theta, residuals = found.theta, []
             lengths: list[float] = []
             for (stream, _, step), posterior in zip(sample, found.posteriors, strict=True):

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, fields
 
 from bayesmotion.checks import check_count, check_positive
-from bayesmotion.segmentation.binning.priors import BinningPriors, PolynomialPriors
+from bayesmotion.segmentation.binning.priors import PolynomialPriors, StrokePriors
 
-SCALARS = ("boundary_odds", "signal_to_noise", "decay", "departure")
+SCALARS = ("boundary_odds", "signal_to_noise", "decay", "departure", "bend")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,9 +17,11 @@ class MovePriors(PolynomialPriors):
     expected_boundaries
         The median number of boundaries in the longest recording, and the SD of its logarithm.
         By default no boundary is more probable than any, and a few clear ones overrule that.
+    bend
+        How far moves curve and differ in timing, as a share of their size: the median, and the SD
+        of the logarithm.
     departure
-        How far moves depart from the stroke of their order, as a share of their size: the median,
-        and the SD of the logarithm. Near 1, a move can be any polynomial.
+        The same for all other departures from the stroke. Near 1, a move can be any polynomial.
     departure_floor
         Added in quadrature to `departure`. An exact stroke seems to depart this far when its ends
         are a frame or two off.
@@ -47,6 +49,7 @@ class MovePriors(PolynomialPriors):
     """
 
     expected_boundaries: tuple[float, float] = (0.05, 2.0)
+    bend: tuple[float, float] = (0.1, 1.5)
     departure: tuple[float, float] = (0.1, 1.5)
     departure_floor: float = 0.03
     typical_duration_sd: float = 0.1
@@ -69,11 +72,15 @@ class MovePriors(PolynomialPriors):
         if not (self.correlation_time is None or 1 <= self.correlation_time < float("inf")):
             raise ValueError("correlation_time must be None, or 1 frame or more")
 
-    def for_binning(self, longest: float, typical: float | None) -> BinningPriors:
+    def for_binning(self, longest: float, typical: float | None) -> StrokePriors:
         """These priors as the kernels take them, given the frames of a recording and of a move."""
         median, sd = self.expected_boundaries
         odds = (1 / typical, self.typical_duration_sd) if typical else (median / longest, sd)
         shared = {field.name: getattr(self, field.name) for field in fields(PolynomialPriors)}
-        return BinningPriors(
-            odds, asymmetry=self.departure, asymmetry_floor=self.departure_floor, **shared
+        return StrokePriors(
+            odds,
+            asymmetry=self.departure,
+            asymmetry_floor=self.departure_floor,
+            bend=self.bend,
+            **shared,
         )

@@ -17,6 +17,7 @@ from bayesmotion.segmentation.binning.kernels.search import rough_start, search
 from bayesmotion.segmentation.binning.kernels.segmentation_prior import draw_edges
 from bayesmotion.segmentation.binning.kernels.strokes import N_CUTS
 from bayesmotion.segmentation.binning.kernels.sum_product import under_bernoulli, under_count_prior
+from bayesmotion.segmentation.binning.priors import BinningPriors, StrokePriors
 from bayesmotion.segmentation.kernels.stream import Stream
 from bayesmotion.simulate.moves import minimum_jerk
 
@@ -36,8 +37,8 @@ def dense(y, gain, scatter, freedom, weight, precision, stroke):
         * np.sqrt(n)
     )
     kernel = basis * gain[: basis.shape[1]] @ basis.T
-    stroke = stroke - np.average(stroke[seen], weights=precision[seen])
-    kernel += np.outer(stroke, stroke)
+    stroke = stroke - np.average(stroke[seen], axis=0, weights=precision[seen])
+    kernel += stroke @ stroke.T
     rows = kernel[seen][:, seen] + np.diag(1 / (weight * precision[seen]))
     posterior = np.diag(scatter) + y[seen].T @ np.linalg.solve(rows, y[seen])
     log_density = (
@@ -55,15 +56,17 @@ def dense(y, gain, scatter, freedom, weight, precision, stroke):
 
 
 def strokes(prior, n_frames, first, last):
-    """Each part of the stroke that a segment can hold, and its prior probability."""
+    """Each part of the stroke and its bend that a segment can hold, and its prior probability."""
     if not prior.stroke_gain:
-        return [(np.zeros(n_frames), 1.0)]
-    course = partial(betainc, len(prior.gain) // 2, (len(prior.gain) + 1) // 2)
-    variance = quad(lambda u: course(u) ** 2, 0, 1)[0] - quad(course, 0, 1)[0] ** 2
+        return [(np.zeros((n_frames, 2)), 1.0)]
+    a, b = len(prior.gain) // 2, (len(prior.gain) + 1) // 2
+    shapes = partial(betainc, a, b), lambda u: u ** (a - 1) * (1 - u) ** (b - 1)
+    variances = [quad(lambda u, f=f: f(u) ** 2, 0, 1)[0] - quad(f, 0, 1)[0] ** 2 for f in shapes]
     cuts = [(0.0, 0.5)] + [(i / N_CUTS, 0.5 / (N_CUTS - 1)) for i in range(1, N_CUTS)]
-    phase, size = (np.arange(n_frames) + 0.5) / n_frames, np.sqrt(prior.stroke_gain / variance)
+    phase = (np.arange(n_frames) + 0.5) / n_frames
+    size = np.sqrt(np.divide([prior.stroke_gain, prior.bend_gain], variances))
     return [
-        (size * course(begin + (1 - begin) * (1 - lost) * phase), p * q)
+        (size * np.transpose([f(begin + (1 - begin) * (1 - lost) * phase) for f in shapes]), p * q)
         for (begin, p), (lost, q) in product(*(cuts if cut else [(0, 1)] for cut in (first, last)))
     ]
 
@@ -110,7 +113,7 @@ def case(order, full, durations, n_frames=12, n_channels=3, gaps=False, weight=1
     gain, scatter = 9.0 / 2.0 ** np.arange(order + 1), rng.uniform(0.5, 2, n_channels)
     tempering = () if weight == 1 else (rng.uniform(0.1, 1, n_frames), 0.6)  # precisions, power
     return Stream(values, 1.0, weight, *durations, *tempering), SegmentPrior(
-        gain, scatter, 3.5, full, stroke
+        gain, scatter, 3.5, full, stroke, stroke / 4
     )
 
 
@@ -130,7 +133,7 @@ CASES = [
 @pytest.mark.parametrize("full", [False, True], ids=["diagonal", "full"])
 @pytest.mark.parametrize("settings", CASES)
 def test_everything_matches_enumeration(settings, full, weights, monkeypatch):
-    monkeypatch.setattr(sum_product, "_WINDOW", 5)  # so that windows and checkpoints are crossed
+    monkeypatch.setattr(sum_product, "_WINDOW", 5)  # so that segments are dropped on the way
     monkeypatch.setattr(sum_product, "_MAX_KEPT", 10)
     stream, prior = case(full=full, **settings)
     paths, counts, joint, means, variances = enumerated(stream, prior, weights)
@@ -171,7 +174,9 @@ def test_moves_and_their_pymc_model_match_enumeration():
     scatter = 4 * (fitted["noise"].values ** 2 + priors.noise_floor**2)
     values = (trials.values[0] - trials.values[0].mean(axis=0)) / trials.values[0].std(axis=0)
     stream = Stream(values, 1.0, 1 / 1.5, 3, 10, model["precision"].get_value()[0], 0.75)
-    prior = SegmentPrior(gain * departure, scatter, 4.0, False, gain[1])
+    prior = SegmentPrior(
+        gain * departure, scatter, 4.0, False, *gain[1] * np.array([1, fitted["bend"]]) ** 2
+    )
     paths, _, joint, *_ = enumerated(stream, prior, None, np.log(fitted["boundary_odds"].item()))
 
     starts = np.array([np.isin(np.arange(len(stream)), path[1:]) for path in paths])
@@ -229,6 +234,16 @@ def test_probabilities_are_calibrated_on_draws_from_the_prior(full):
     assert np.abs(error).max() < 0.03
 
 
+def test_segments_that_are_dropped_on_the_way_do_not_matter(monkeypatch):
+    binning = Binning([Stream(minimum_jerk(12, 3, rate=50, random_seed=0).values[0])], 5, False)
+    theta = rough_start(binning)
+    (whole,) = binning.posteriors(theta, 1e-6)
+    monkeypatch.setattr(sum_product, "_MAX_KEPT", 100)
+    (thinned,) = binning.posteriors(theta, 1e-6)
+    expected = whole.boundary_probability()
+    np.testing.assert_allclose(thinned.boundary_probability(), expected, atol=1e-5)
+
+
 def quiet_then_small_step():
     values = np.random.default_rng(0).normal(size=(2500, 1))
     values[1400:] += 0.4
@@ -260,10 +275,10 @@ def test_pruning_leaves_the_exact_result(values, order, full):
 
 @pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["bernoulli", "count"])
 @pytest.mark.parametrize("full", [False, True])
-@pytest.mark.parametrize(("order", "strokes"), [(4, False), (5, True)])
-def test_the_gradient_matches_finite_differences(order, strokes, full, weights):
+@pytest.mark.parametrize(("order", "priors"), [(4, BinningPriors()), (5, StrokePriors())])
+def test_the_gradient_matches_finite_differences(order, priors, full, weights):
     stream, _ = case(4, full, (2, 15), n_frames=30, gaps=True, weight=0.7)
-    binning = Binning([stream], order, full, count_weights=weights, strokes=strokes)
+    binning = Binning([stream], order, full, priors, weights)
     theta = rough_start(binning)
     steps = 1e-5 * np.eye(len(theta))
     differences = [

@@ -20,12 +20,10 @@ from bayesmotion.segmentation.binning.kernels.sum_product import (
 )
 from bayesmotion.segmentation.binning.priors import (
     DAMPING,
-    DECAY,
-    NOISE,
     ODDS,
-    SHAPE,
     SIGNAL,
     BinningPriors,
+    StrokePriors,
 )
 from bayesmotion.segmentation.kernels.segmentations import Segmentations
 from bayesmotion.segmentation.kernels.stream import Stream
@@ -43,7 +41,16 @@ class Binning:
     priors: BinningPriors = field(default_factory=BinningPriors)
     count_weights: Floats | None = None  # of 1, 2, ... segments, in place of the odds
     prune: bool = True
-    strokes: bool = False  # whether segments are moves from rest to rest, where the order allows
+
+    @property
+    def strokes(self) -> bool:
+        """Whether segments are moves from rest to rest, where the order allows."""
+        return isinstance(self.priors, StrokePriors)
+
+    @cached_property
+    def noise(self) -> slice:
+        """The hyperparameters that are the channels' noise scales."""
+        return slice(len(self.priors.scalars), None)
 
     @property
     def free(self) -> slice:
@@ -52,7 +59,7 @@ class Binning:
 
     @cached_property
     def damped(self) -> Flags:
-        """The degrees whose coefficients the last scalar hyperparameter scales.
+        """The degrees whose coefficients the asymmetry or the departure scales.
 
         Beside a stroke, these are all but the pose. Otherwise they are those that a symmetric
         speed profile lacks.
@@ -62,26 +69,30 @@ class Binning:
             return (degree > 0) & (self.order >= LOWEST_ORDER)
         return (degree % 2 == 0) & (degree > 0) & (degree < self.order)
 
-    def _gains(self, theta: Floats) -> tuple[Floats, Floats]:
-        """Each coefficient's variance over the noise's, and its log SD's Jacobian in `SHAPE`.
+    @cached_property
+    def _exponents(self) -> Floats:
+        """`(scale, term + 2)` powers of the signal, decay, damping and bend in each term's SD.
 
-        The stroke's comes last. It is that of an undamped straight line.
+        The stroke and its bend come last. The stroke's SD is that of an undamped straight line.
         """
-        degree, damped = np.append(np.arange(self.order + 1), 1), np.append(self.damped, False)
-        damping = math.exp(2 * theta[DAMPING])
-        floored = damping + self.priors.asymmetry_floor**2
-        signal = math.exp(2 * theta[SIGNAL])
-        pose = signal + self.priors.signal_floor**2
-        gain = pose * np.exp(-2 * degree * theta[DECAY]) * floored**damped
-        slopes = np.full(len(degree), signal / pose), -degree, damped * damping / floored
-        return gain, np.array(slopes)
+        degree, damped = np.append(np.arange(self.order + 1), [1, 1]), np.pad(self.damped, (0, 2))
+        bent = np.arange(len(degree)) == len(degree) - 1
+        return np.array([np.ones(len(degree)), -degree, damped, bent][: self.noise.start - 1])
+
+    def _gains(self, theta: Floats) -> tuple[Floats, Floats]:
+        """Each coefficient's variance over the noise's, and each scale's share above its floor."""
+        floors = np.zeros(self.noise.start)
+        floors[SIGNAL], floors[DAMPING] = self.priors.signal_floor, self.priors.asymmetry_floor
+        squares = np.exp(2 * theta[SIGNAL : self.noise.start])
+        floored = squares + floors[SIGNAL:] ** 2
+        return np.exp(np.log(floored) @ self._exponents), squares / floored
 
     def segment_prior(self, theta: Floats) -> SegmentPrior:
         """The prior of one segment."""
-        variance = np.exp(2 * theta[NOISE]) + self.priors.noise_floor**2
+        variance = np.exp(2 * theta[self.noise]) + self.priors.noise_floor**2
         gain, freedom = self._gains(theta)[0], float(self.priors.noise_freedom)
-        stroke = float(gain[-1]) if self.strokes and self.order >= LOWEST_ORDER else 0.0
-        return SegmentPrior(gain[:-1], freedom * variance, freedom, self.full, stroke)
+        of_stroke = gain[-2:] * (self.strokes and self.order >= LOWEST_ORDER)
+        return SegmentPrior(gain[:-2], freedom * variance, freedom, self.full, *of_stroke)
 
     def posteriors(
         self,
@@ -104,7 +115,7 @@ class Binning:
 
     def log_prior(self, theta: Floats) -> tuple[float, Floats]:
         """The hyperparameters' log density and its gradient."""
-        mean, sd = self.priors.normal(len(theta[NOISE]))
+        mean, sd = self.priors.normal(len(theta[self.noise]))
         z = (theta - mean) / sd
         return float(-np.sum((z**2 / 2 + np.log(sd * math.sqrt(math.tau)))[self.free])), -z / sd
 
@@ -121,15 +132,19 @@ class Binning:
     def derivatives(self, theta: Floats, expected: Expectations) -> tuple[Floats, Floats]:
         """The gradient of the expected log prior of the segments, and a positive curvature."""
         gradient, curvature = np.zeros(len(theta)), np.zeros((len(theta), len(theta)))
-        gain, design = self._gains(theta)
-        energy, free = expected.energy / gain, np.exp(2 * theta[NOISE])
-        gradient[SHAPE] = design @ (energy - expected.n_determined)
-        curvature[SHAPE, SHAPE] = design * (expected.n_determined + energy) @ design.T
+        shape, noise = slice(SIGNAL, self.noise.start), self.noise
+        gain, share = self._gains(theta)
+        design = share[:, None] * self._exponents
+        energy, free = expected.energy / gain, np.exp(2 * theta[self.noise])
+        gradient[shape] = design @ (energy - expected.n_determined)
+        curvature[shape, shape] = design * (expected.n_determined + energy) @ design.T
+        # A scale that is pushed towards its floor is held there. Without this, steps overshoot.
+        curvature[shape, shape] += np.diag(2 * (1 - share) * np.maximum(-gradient[shape], 0))
         variance = free + self.priors.noise_floor**2
         above_floor = free / variance
         spent = self.priors.noise_freedom * variance * expected.precision
-        gradient[NOISE] = above_floor * (expected.n_noises - spent)
-        curvature[NOISE, NOISE] = np.diag(above_floor * (expected.n_noises + spent))
+        gradient[noise] = above_floor * (expected.n_noises - spent)
+        curvature[noise, noise] = np.diag(above_floor * (expected.n_noises + spent))
         return gradient, curvature
 
 

@@ -41,10 +41,10 @@ class _Batch:
     count: Floats  # of observed frames, times their weight
     norm: Floats  # (term, segment) the sum of squares of each monic orthogonal polynomial
     powers: Floats  # (term, term, segment) the powers of the age in those polynomials
-    stroke: Floats  # (term, segment) the stroke in those polynomials, times its prior SD
-    amplitude: Floats  # (channel, segment) its posterior mean amplitude, in those SDs
-    certainty: Floats  # (segment,) the amplitude's posterior precision over its prior one
-    fitted: Floats  # (term, channel, segment) least-squares coefficients of what the stroke leaves
+    stroke: Floats  # (2, term, segment) stroke and bend in those polynomials, times their prior SDs
+    amplitude: Floats  # (2, channel, segment) their posterior mean amplitudes, in those SDs
+    doubt: Floats  # (2, 2, segment) the amplitudes' posterior covariance over their prior variance
+    fitted: Floats  # (term, channel, segment) least-squares coefficients of what those two leave
     trust: Floats  # (term, segment) the share of them that the posterior mean keeps
     scatter: Floats  # (segment, channel) or (segment, channel, channel)
 
@@ -52,7 +52,7 @@ class _Batch:
 def _batches(
     stream: Stream, prior: SegmentPrior, segments: Weighted, strokes: Floats
 ) -> Iterator[_Batch]:
-    """The posteriors of segments that each have one row of `strokes`."""
+    """The posteriors of segments that each have one `(2, term)` part of `strokes`."""
     order, p = np.lexsort((segments.stop, segments.start)), len(prior.gain)
     weight = float(stream.weight)
     for block in stream.blocks:
@@ -73,23 +73,27 @@ def _batches(
             signal = (norm > 0) * count * prior.gain[:, None]
             shrunk = norm / (1 + signal)
 
-            stroke = strokes[own].T / (part.stop - part.start) ** np.arange(p, dtype=float)[:, None]
-            stroke += np.einsum("ijs,js->is", powers, stroke)
-            stroke[0] = 0.0
-            certainty = 1 + (shrunk * stroke**2).sum(axis=0)
-            amplitude = np.einsum("is,ics->cs", shrunk * stroke / certainty, fitted)
-            fitted -= stroke[:, None] * amplitude
+            stroke = (
+                strokes[own] / (part.stop - part.start)[:, None, None] ** np.arange(p, dtype=float)
+            ).transpose(1, 2, 0)
+            stroke = stroke + np.einsum("ijs,ajs->ais", powers, stroke)
+            stroke[:, 0] = 0.0
+            certainty = np.eye(2) + np.einsum("ais,bis->sab", shrunk * stroke, stroke)
+            doubt = np.linalg.inv(certainty).T
+            amplitude = np.einsum("ais,ics->acs", shrunk * stroke, fitted)
+            amplitude = np.einsum("abs,bcs->acs", doubt, amplitude)
+            fitted -= np.einsum("ais,acs->ics", stroke, amplitude)
 
             if prior.full:
                 upper[range(p, size), range(p, size)] = 1.0
                 shares = np.concatenate([shrunk, factors[p:size]])
-                roots = np.concatenate([upper[:, p:] * np.sqrt(shares[:, None]), amplitude[None]])
+                roots = np.concatenate([upper[:, p:] * np.sqrt(shares[:, None]), amplitude])
                 roots = np.ascontiguousarray(roots.T)
                 scatter = roots @ roots.mT
             else:
-                scatter = (factors[p:size] + amplitude**2).T
+                scatter = (factors[p:size] + (amplitude**2).sum(axis=0)).T
                 scatter += np.einsum("ics,ics,is->sc", fitted, fitted, shrunk)
-            of_stroke, trust = (stroke, amplitude, certainty), signal / (1 + signal)
+            of_stroke, trust = (stroke, amplitude, doubt), signal / (1 + signal)
             yield _Batch(block, own, part, count, norm, powers, *of_stroke, fitted, trust, scatter)
 
 
@@ -103,7 +107,7 @@ def _with_strokes(
     """
     ends = segments.start == 0, segments.stop == len(stream)
     if not prior.stroke_gain:
-        return segments, np.zeros((len(segments.start), len(prior.gain)))
+        return segments, np.zeros((len(segments.start), 2, len(prior.gain)))
     columns = []
     for first, last in product((False, True), repeat=2):
         own = np.flatnonzero((ends[0] == first) & (ends[1] == last))
@@ -118,7 +122,8 @@ def _with_strokes(
         scatter, n_channels = batch.scatter, len(batch.block.channels)
         spread = np.linalg.slogdet(scatter)[1] if prior.full else np.log(scatter).sum(axis=1)
         freedom = wishart_freedom(prior, batch.block) + batch.count
-        log_share[cut[batch.rows]] -= (freedom * spread + n_channels * np.log(batch.certainty)) / 2
+        occam = np.linalg.slogdet(batch.doubt.T)[1]
+        log_share[cut[batch.rows]] += (n_channels * occam - freedom * spread) / 2
     peak = np.full(len(segments.start), -np.inf)
     np.maximum.at(peak, source, log_share)
     share = np.exp(log_share - peak[source])
@@ -191,17 +196,17 @@ class Expectations(NamedTuple):
 
     n_noises: Floats  # (channel,) the Wishart's degrees of freedom, once per segment
     precision: Floats  # (channel,) the diagonal of the noise's inverse
-    n_determined: Floats  # (term + 1,) coefficients of each polynomial, and last of the stroke
-    energy: Floats  # (term + 1,) `b' inverse(noise) b` of their posterior means
+    n_determined: Floats  # (term + 2,) coefficients of each polynomial, the stroke and the bend
+    energy: Floats  # (term + 2,) `b' inverse(noise) b` of their posterior means
 
 
 def expectations(stream: Stream, prior: SegmentPrior, segments: Weighted) -> Expectations:
     """The sufficient statistics of the prior, which count with the stream's power."""
     n_noises, precision = np.zeros((2, stream.values.shape[1]))
-    n_determined, energy = np.zeros((2, len(prior.gain) + 1))
+    n_determined, energy = np.zeros((2, len(prior.gain) + 2))
     for batch in _batches(stream, prior, *_with_strokes(stream, prior, segments)):
         channels, weight = batch.block.channels, batch.segments.weight
-        fitted = np.concatenate([batch.fitted, batch.amplitude[None]])
+        fitted = np.concatenate([batch.fitted, batch.amplitude])
         freedom = wishart_freedom(prior, batch.block) + batch.count
         if prior.full:
             inverse = np.linalg.inv(batch.scatter)
@@ -212,12 +217,13 @@ def expectations(stream: Stream, prior: SegmentPrior, segments: Weighted) -> Exp
             distance = np.einsum("ics,ics,sc->is", fitted, fitted, diagonal)
         n_noises[channels] += weight.sum() * wishart_freedom(prior, batch.block)
         precision[channels] += weight * freedom @ diagonal
-        unsure = batch.norm * (batch.trust * batch.stroke) ** 2 / batch.certainty
+        unsure = np.einsum("ais,abs,bis->is", batch.stroke, batch.doubt, batch.stroke)
         per_frame = weight / np.where(batch.count > 0, batch.count, 1)
-        determined = batch.trust @ weight - unsure @ per_frame / prior.gain
-        n_determined += len(channels) * np.append(determined, (1 - 1 / batch.certainty) @ weight)
-        energy[:-1] += batch.trust**2 * batch.norm * freedom * distance[:-1] @ per_frame
-        energy[-1] += prior.stroke_gain * freedom * distance[-1] @ weight
+        kept = batch.trust**2 * batch.norm
+        determined = batch.trust @ weight - kept * unsure @ per_frame / prior.gain
+        n_determined += len(channels) * np.append(determined, weight @ (1 - batch.doubt.diagonal()))
+        energy[:-2] += kept * freedom * distance[:-2] @ per_frame
+        energy[-2:] += freedom * distance[-2:] @ weight * [prior.stroke_gain, prior.bend_gain]
     return Expectations._make(
         stream.power * total for total in (n_noises, precision, n_determined, energy)
     )
@@ -233,9 +239,10 @@ def mean_curve(stream: Stream, prior: SegmentPrior, segments: Weighted) -> tuple
         coefficient = np.einsum("ijs,js,jcs->sic", monic, batch.trust, batch.fitted)
         doubt = batch.trust / np.where(batch.norm > 0, batch.norm, 1)
         spread = np.einsum("iks,jks,ks->sij", monic, monic, doubt)
-        coefficient += np.einsum("ijs,js,cs->sic", monic, batch.stroke, batch.amplitude)
-        unsure = np.einsum("ijs,js->si", monic, batch.stroke * (1 - batch.trust))
-        spread += unsure[:, :, None] * unsure[:, None] / batch.certainty[:, None, None]
+        shapes = np.einsum("ijs,ajs->sia", monic, batch.stroke)
+        coefficient += shapes @ batch.amplitude.transpose(2, 0, 1)
+        unsure = np.einsum("ijs,ajs->sia", monic, batch.stroke * (1 - batch.trust))
+        spread += unsure @ batch.doubt.T @ unsure.mT
         spread[batch.count == 0, 0, 0] += prior.gain[0]  # nothing was seen: the prior's pose
         posterior = tuple(map(np.ascontiguousarray, (coefficient, spread, variance)))
         _accumulate(*batch.segments, posterior, batch.block.channels, sums)

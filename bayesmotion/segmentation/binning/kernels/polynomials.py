@@ -18,13 +18,14 @@ class SegmentPrior:
     freedom: float  # of each variance's marginal prior, which both forms share
     full: bool
     stroke_gain: float = 0.0  # the variance of the stroke's amplitude over the noise's
+    bend_gain: float = 0.0  # the same for its bend
 
     def strokes(self, *, first: bool, last: bool) -> tuple[Floats, Floats]:
-        """`stroke_parts`, times the SD of the amplitude. Without a stroke, one row of zeros."""
+        """`stroke_parts`, times the SDs of the amplitudes. Without a stroke, one part of zeros."""
         if not self.stroke_gain:
-            return np.zeros((1, len(self.gain))), np.zeros(1)
+            return np.zeros((1, 2, len(self.gain))), np.zeros(1)
         parts, log_prior = stroke_parts(len(self.gain) - 1, first, last)
-        return np.sqrt(self.stroke_gain) * parts, log_prior
+        return np.sqrt([[self.stroke_gain], [self.bend_gain]]) * parts, log_prior
 
 
 def draw_values(prior: SegmentPrior, edges: Integers, rng: np.random.Generator) -> Floats:

@@ -6,8 +6,8 @@ the prior does not care how long a move takes. All that a segment has seen is in
 `U' diag(d) U` of `[x y]' [x y]`, where `x` are the powers of its age. Each frame updates that by
 Givens rotations without square roots (Gentleman, 1973), which orthogonalise the powers on the way.
 
-A move also has a stroke: one more regressor, whose shape depends on the segment's length. It is a
-polynomial, so the same factorisation gives its evidence, by a correction of rank one.
+A move also has a stroke and a bend: two more regressors, whose shapes depend on its length. They
+are polynomials, so the same factorisation gives their evidence, by a correction of rank two.
 """
 
 import math
@@ -132,7 +132,8 @@ class OpenSegments:
         """By its length, about what a segment has paid for its coefficients and its covariance."""
         stream, n = self.stream, self.stream.values.shape[1]
         length = np.arange(len(stream) + 1)
-        stroke = np.log1p(stream.weight * self.prior.stroke_gain * length) / 2
+        gains = self.prior.stroke_gain, self.prior.bend_gain
+        stroke = np.log1p(stream.weight * np.outer(gains, length)).sum(axis=0) / 2
         n_covariances = n * (n + 1) / 2 if self.prior.full else n
         covariances = n_covariances / 2 * np.log1p(stream.weight * length)
         return stream.power * (
@@ -234,57 +235,74 @@ def _full_pivots(
 
 @inlined
 def _project_stroke(
-    factor: Floats, shrunk: Floats, stroke: Floats, length: Any, size: int, along: Floats
+    factor: Floats, shrunk: Floats, shapes: Floats, length: Any, size: int, along: Floats
 ) -> Any:
-    """Put the stroke's orthogonal coefficients in `along`, and return its amplitude's precision.
+    """Put the orthogonal coefficients of the stroke and the bend in alternate rows of `along`.
 
-    The constant is left out, since the mean pose has a prior of its own.
+    Returns the three entries of their amplitudes' precision. The constant is left out, since the
+    mean pose has a prior of its own.
     """
     n_terms, step = len(shrunk), 1.0 / length
-    scale, precision = step, step * 0.0 + 1.0
+    scale, mixed = step, step * 0.0
+    of_stroke, of_bend = mixed + 1.0, mixed + 1.0
     for j in range(1, n_terms):
-        store(along, j, scale * stroke[j])
+        store(along, 2 * j, scale * shapes[0, j])
+        store(along, 2 * j + 1, scale * shapes[1, j])
         scale = scale * step
     for i in range(1, n_terms):
-        own = load(along, i)
+        stroke, bend = load(along, 2 * i), load(along, 2 * i + 1)
         for j in range(i + 1, n_terms):
-            own += load(factor, _row_start(i, size) + j) * load(along, j)
-        store(along, i, own)
-        precision += load(shrunk, i) * own * own
-    return precision
+            stroke += load(factor, _row_start(i, size) + j) * load(along, 2 * j)
+            bend += load(factor, _row_start(i, size) + j) * load(along, 2 * j + 1)
+        store(along, 2 * i, stroke)
+        store(along, 2 * i + 1, bend)
+        of_stroke += load(shrunk, i) * stroke * stroke
+        mixed += load(shrunk, i) * stroke * bend
+        of_bend += load(shrunk, i) * bend * bend
+    return of_stroke, mixed, of_bend
 
 
 @inlined
 def _diagonal_without_stroke(
     factor: Floats, shrunk: Floats, along: Floats, precision: Any, pivots: Floats, reduced: Floats
 ) -> None:
-    """Each channel's scatter, less what the stroke explains."""
-    n_terms, size, inverse = len(shrunk), len(pivots), 1.0 / precision
+    """Each channel's scatter, less what the stroke explains, and then what the bend adds."""
+    (of_stroke, mixed, of_bend), n_terms, size = precision, len(shrunk), len(pivots)
+    first = 1.0 / of_stroke
+    second = 1.0 / (of_bend - mixed * mixed * first)
     for i in range(1, n_terms):
-        store(along, i, load(along, i) * load(shrunk, i))
+        stroke = load(along, 2 * i) * load(shrunk, i)
+        store(along, 2 * i, stroke)
+        store(along, 2 * i + 1, load(along, 2 * i + 1) * load(shrunk, i) - mixed * first * stroke)
     for c in range(n_terms, size):
-        cross = load(along, 1) * load(factor, _row_start(1, size) + c)
-        for i in range(2, n_terms):
-            cross += load(along, i) * load(factor, _row_start(i, size) + c)
-        left = load(pivots, c) - cross * cross * inverse
+        stroke = bend = first * 0.0
+        for i in range(1, n_terms):
+            stroke += load(along, 2 * i) * load(factor, _row_start(i, size) + c)
+            bend += load(along, 2 * i + 1) * load(factor, _row_start(i, size) + c)
+        left = load(pivots, c) - stroke * stroke * first - bend * bend * second
         store(reduced, c, if_positive(left, left, load(factor, c)))
 
 
 @inlined
 def _full_without_stroke(
-    shrunk: Floats, along: Floats, precision: Any, gram: Floats, pivots: Floats, reduced: Floats
+    shrunk: Floats, along: Floats, determinant: Any, gram: Floats, pivots: Floats, reduced: Floats
 ) -> None:
-    """The pivots, of which the first also takes the share of the determinant that is left."""
-    n_terms, left = len(shrunk), precision * 0.0 + 1.0
-    store(along, 0, 0.0)
-    for i in range(n_terms):
-        share = load(along, i) * load(shrunk, i) / load(pivots, i)
-        left += share * load(along, i)
+    """The pivots, of which the first also takes the share of their product that is left."""
+    n_terms, mixed = len(shrunk), determinant * 0.0
+    of_stroke, of_bend = mixed + 1.0, mixed + 1.0
+    for i in range(1, n_terms):
+        stroke, bend = load(along, 2 * i), load(along, 2 * i + 1)
+        share = load(shrunk, i) / load(pivots, i)
+        of_stroke += share * stroke * stroke
+        mixed += share * stroke * bend
+        of_bend += share * bend * bend
         for j in range(i + 1, n_terms):
-            store(along, j, load(along, j) - share * load(gram, i * n_terms + j))
+            passed = share * load(gram, i * n_terms + j)
+            store(along, 2 * j, load(along, 2 * j) - passed * stroke)
+            store(along, 2 * j + 1, load(along, 2 * j + 1) - passed * bend)
     for i in range(len(pivots)):
         store(reduced, i, load(pivots, i))
-    store(reduced, 0, load(pivots, 0) * left / precision)
+    store(reduced, 0, load(pivots, 0) * (of_stroke * of_bend - mixed * mixed) / determinant)
 
 
 @kernel
@@ -300,10 +318,10 @@ def _extend(
     """Add frames to the factors, and their log evidences to `(stroke, frame, segment)` scores."""
     (gain, strokes, full, freedom), (values, seen, weights, weight) = prior, frames
     n_terms, n_entries, n_channels = len(gain), factors.shape[1], values.shape[1]
-    size, stroked = n_terms + n_channels, strokes[0, -1] != 0
-    factor, row, pivots, along = rows(n_entries), rows(size), rows(size), rows(n_terms)
+    size, stroked = n_terms + n_channels, strokes[0, 0, -1] != 0
+    factor, row, pivots, along = rows(n_entries), rows(size), rows(size), rows(2 * n_terms)
     white, gram, shrunk = rows(n_terms * size), rows(n_terms**2), rows(n_terms)
-    reduced, stroke = rows(size) if stroked else pivots, np.empty(n_terms)
+    reduced, shapes = rows(size) if stroked else pivots, np.empty((2, n_terms))
     begun, lost = rows(2), rows(2)  # each lane's first frame, and the observed frames before it
     for low in range(0, len(starts), WIDTH):
         n = min(WIDTH, len(starts) - low)
@@ -336,11 +354,12 @@ def _extend(
                 total = load(lost, 0)
                 if stroked:
                     for j in range(n_terms):
-                        stroke[j] = strokes[part, j]
-                    precision = _project_stroke(factor, shrunk, stroke, length, size, along)
-                    total += n_channels * 0.5 * _log(precision)
+                        shapes[0, j], shapes[1, j] = strokes[part, 0, j], strokes[part, 1, j]
+                    precision = _project_stroke(factor, shrunk, shapes, length, size, along)
+                    determinant = precision[0] * precision[2] - precision[1] * precision[1]
+                    total += n_channels * 0.5 * _log(determinant)
                     if full:
-                        _full_without_stroke(shrunk, along, precision, gram, pivots, reduced)
+                        _full_without_stroke(shrunk, along, determinant, gram, pivots, reduced)
                     else:
                         _diagonal_without_stroke(factor, shrunk, along, precision, pivots, reduced)
                 for group in range(0 if full else n_terms, size, _FACTORS_PER_LOG):

@@ -12,13 +12,7 @@ from bayesmotion.inference.laplace import laplace_log_evidence
 from bayesmotion.inference.threads import map_threads
 from bayesmotion.segmentation.binning.kernels.evidence import Binning, prior_count
 from bayesmotion.segmentation.binning.kernels.moments import Expectations, Weighted, expectations
-from bayesmotion.segmentation.binning.priors import (
-    DAMPING,
-    DECAY,
-    NOISE,
-    ODDS,
-    SIGNAL,
-)
+from bayesmotion.segmentation.binning.priors import DAMPING, DECAY, ODDS, SIGNAL
 from bayesmotion.segmentation.kernels.segmentations import Segmentations
 
 _SEARCH_TOLERANCE = 1e-6  # less probable segments matter to neither the best path nor the count
@@ -26,6 +20,7 @@ _SETTLED = 1.0  # nats of gain below which the search for a start ends
 _AT_MODE = 3e-3  # the distance left to the mode, in posterior SDs
 _FARTHEST = 10.0  # that a logarithm may move from where the search left it, so that none overflows
 _SYMMETRIC = 0.1  # an asymmetry below this has already reached the mode of symmetric moves
+_CATCHING_UP = 3  # passes in which to reach a rival; each gains far less than the one before
 _MAX_ROUNDS, _INNER_STEPS, _NEWTON_STEPS = 10, 4, 50
 
 
@@ -50,17 +45,20 @@ def rough_start(binning: Binning) -> Floats:
     for channel, column in enumerate(np.abs(steps.T)):
         if len(observed := column[~np.isnan(column)]):
             noise = np.median(observed) / (0.6745 * math.sqrt(6))  # of white noise
-            theta[NOISE][channel] = math.log(max(noise, binning.priors.noise_floor, 1e-8))
-    theta[SIGNAL] = -np.median(theta[NOISE])
+            theta[binning.noise][channel] = math.log(max(noise, binning.priors.noise_floor, 1e-8))
+    theta[SIGNAL] = -np.median(theta[binning.noise])
     if binning.strokes:  # free polynomials that span several moves are a mode that is hard to leave
         theta[DAMPING] = math.log(binning.priors.asymmetry_floor / 3)
     return theta
 
 
-def search(binning: Binning, theta: Floats, rival: float = -np.inf) -> Estimate:
+def search(
+    binning: Binning, theta: Floats, rival: float = -np.inf, settled: float = _SETTLED
+) -> Estimate:
     """Get near the mode in a few passes, by fitting the best segmentation between them.
 
-    It stops early if, at its latest rate of gain, it would never reach the log density `rival`.
+    It stops once a pass gains less than `settled` nats, or so little that a few more like it would
+    not reach the log density `rival`.
     """
     best = None
     for n_passes in range(1, _MAX_ROUNDS + 1):
@@ -73,7 +71,7 @@ def search(binning: Binning, theta: Floats, rival: float = -np.inf) -> Estimate:
             # The information in a count of boundaries is about the count.
             curvature[ODDS, ODDS] += sum(len(part.start) - 1 for part in segments)
             best = _estimate(binning, theta, posteriors, curvature, n_passes)
-        if not gain > max(_SETTLED, (rival - density) / _MAX_ROUNDS):
+        if not gain > max(settled, (rival - density) / _CATCHING_UP):
             break
         for _ in range(_INNER_STEPS):
             theta, moved = moved, _maximise(binning, moved, segments)[0]
@@ -152,14 +150,14 @@ def _maximise(binning: Binning, theta: Floats, segments: list[Weighted]) -> tupl
     prior = binning.segment_prior(theta)
     parts = [expectations(s, prior, w) for s, w in zip(binning.streams, segments, strict=True)]
     expected = Expectations._make(map(sum, zip(*parts, strict=True)))
-    mean, sd = binning.priors.normal(len(theta[NOISE]))
+    mean, sd = binning.priors.normal(len(theta[binning.noise]))
     prior_curvature = np.diag(sd**-2)
     for _ in range(_NEWTON_STEPS):
         gradient, curvature = binning.derivatives(theta, expected)
         step = np.linalg.solve(curvature + prior_curvature, gradient - (theta - mean) / sd**2)
         step[ODDS] = 0.0
         theta = theta + step / max(1.0, np.abs(step).max())
-        if np.abs(step).max() < 1e-3:
+        if np.abs(step).max() < 5e-3:
             break
     return theta, curvature + prior_curvature
 

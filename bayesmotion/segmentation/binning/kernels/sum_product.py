@@ -1,8 +1,7 @@
 """Sum-product over all segmentations of a stream."""
 
-import copy
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,7 +23,8 @@ MAX_OPEN = 768  # starts that pruning keeps open, which bounds the time per fram
 _PROTECTED = 384  # the newest of them, which may only now be meeting their evidence
 _SAFETY = 40.0  # nats that a start must trail by, beyond what a new segment could cost
 _WINDOW = 64  # frames scored at a time
-_MAX_KEPT = 4_000_000  # segments (96 MB) kept for the way back; earlier ones are scored again
+_MAX_KEPT = 2_000_000  # new segments (48 MB), after which those that cannot matter are dropped
+_SPARE = 1e-3  # times the tolerance: the probability of a segment that cannot matter
 _UNDERFLOW = -50.0  # nats below the largest term, past which a term is not exponentiated
 
 type Edges = tuple[Integers, Integers, Floats]  # segments' starts, stops and probabilities
@@ -75,21 +75,26 @@ class _Sweep:
             kept = np.delete(kept, np.argpartition(weight[kept[:-n_protected]], excess)[:excess])
         return kept
 
-    def saved(self) -> "_Sweep":
-        """A copy to resume from."""
-        resumed = copy.copy(self)
-        resumed.segments = copy.copy(self.segments)
-        return resumed
+    def relevant(self, windows: list[Edges], tolerance: float) -> Edges:
+        """The segments that can still be more probable than `tolerance`, whatever follows.
 
-    def run(self, advance: Callable[[float], None]) -> list[Edges]:
-        """As many windows as fit in memory."""
-        windows, size = [], 0
-        while self.position < len(self.segments.stream) and size < _MAX_KEPT:
-            before = self.position
-            windows.append(self.step())
-            size += len(windows[-1][0])
-            advance(self.position - before)
-        return windows
+        Every segmentation passes through an open start or through this frame. The paths back from
+        those soon meet, and taking them all as certain bounds each segment's probability.
+        """
+        bound = np.zeros(self.position + 1)
+        bound[self.segments.starts[self.kept]] = bound[-1] = 1.0
+        return _joined([_above(edges, bound, tolerance) for edges in reversed(windows)])
+
+
+def _above(edges: Edges, boundary: Floats, tolerance: float) -> Edges:
+    """The segments above the tolerance, with their probabilities given their stops."""
+    (start, stop, conditional), kept = edges, _retreat(*edges, boundary, tolerance)
+    return start[kept], stop[kept], conditional[kept]
+
+
+def _joined(last_first: list[Edges]) -> Edges:
+    start, stop, conditional = map(np.concatenate, zip(*last_first[::-1], strict=True))
+    return start, stop, conditional
 
 
 def under_bernoulli(
@@ -107,25 +112,19 @@ def under_bernoulli(
     """
     forward = np.append(0.0, np.full(len(stream), -np.inf))
     sweep = _Sweep(OpenSegments(stream, prior), forward, log_odds, prune, np.empty(0, np.int64))
-    checkpoints = []
     windows: list[Edges] = []
-    while sweep.position < len(stream):
-        checkpoints.append(sweep.saved())
-        windows.clear()
-        windows = sweep.run(advance)
-
-    def backwards() -> Iterator[Edges]:
-        for checkpoint in checkpoints[-2::-1]:
-            while windows:
-                yield windows.pop()
-            windows.extend(checkpoint.run(lambda n_frames: None))
-        yield from reversed(windows)
+    n_new = 0
+    while (before := sweep.position) < len(stream):
+        if n_new > _MAX_KEPT:
+            windows, n_new = [sweep.relevant(windows, _SPARE * tolerance)], 0
+        windows.append(sweep.step())
+        n_new += len(windows[-1][0])
+        advance(sweep.position - before)
 
     boundary = np.append(np.zeros(len(stream)), 1.0)
-    found = [_retreat(*edges, boundary, tolerance) for edges in backwards()]
-    source, target, probability = (
-        np.concatenate(part)[::-1].copy() for part in zip(*found, strict=True)
-    )
+    found = [_above(edges, boundary, tolerance) for edges in reversed(windows)]
+    source, target, conditional = _joined(found)
+    probability = boundary[target] * conditional
     log_evidence = forward[-1] - bernoulli_normaliser(stream, log_odds)[0]
     frame = np.arange(len(stream) + 1)
     return Segmentations(source, target, probability, frame, log_evidence, sweep.n_pruned)
@@ -165,19 +164,18 @@ def _advance(
 @kernel
 def _retreat(
     start: Integers, stop: Integers, conditional: Floats, boundary: Floats, tolerance: float
-) -> Edges:
-    """The segments above the tolerance, last first. Adds to each frame's `boundary` probability."""
-    source, target = np.empty(len(start), np.int64), np.empty(len(start), np.int64)
-    probability, n = np.empty(len(start)), 0
+) -> Integers:
+    """Which segments are above the tolerance. Adds to each frame's `boundary` probability."""
+    kept, n = np.empty(len(start), np.int64), len(start)
     for edge in range(len(start) - 1, -1, -1):
         ends = boundary[stop[edge]]
         if ends > ROUNDING:
             share = ends * conditional[edge]
             boundary[start[edge]] += share
             if share > tolerance:
-                source[n], target[n], probability[n] = start[edge], stop[edge], share
-                n += 1
-    return source[:n].copy(), target[:n].copy(), probability[:n].copy()
+                n -= 1
+                kept[n] = edge
+    return kept[n:]
 
 
 def under_count_prior(
