@@ -174,8 +174,8 @@ def _move_methods(result: xr.DataTree, method: xr.Dataset, settings: dict[str, A
         )
     sentences = [
         f"Standardised channels were segmented by Bayesian binning. Each segment was {shape}. "
-        f"Each had normal coefficients and its own {_forms(method)} noise covariance with an inverse "
-        "Wishart prior, and all segmentations were summed over by dynamic programming."
+        f"Each had normal coefficients and its own {_forms(method)} noise covariance with an "
+        "inverse Wishart prior, and all segmentations were summed over by dynamic programming."
     ]
     if "hyperparameters" in result:
         sentences.append(

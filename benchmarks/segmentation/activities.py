@@ -73,7 +73,11 @@ def real(n, rng):
 
 def left_out(n, rng):
     """Choose three priors by their mean F1 on the other kinds, and score the kind left out."""
-    grid = {"sensitivity": (2.8, 3.3, 3.8), "most_axes": (6, 9), "pose_weight": (0.3, 0.45)}
+    grid = {
+        "sensitivity": (2.8, 3.3, 3.8),
+        "effective_parameters": (4, 6),
+        "pose_weight": (0.3, 0.45),
+    }
     data, rows = list(recordings()), []
     for change, length in product(CHANGES.values(), (300, 700)):
         values = swinging(*change, [length] * 5, rng)
@@ -99,17 +103,36 @@ def left_out(n, rng):
     return summary
 
 
+def labelled(kind):
+    return [one for one in recordings() if one.kind == kind and one.values.shape[1] <= 12]
+
+
+def rand_indices(group, **options):
+    """Of the frames' labels, for three seeds."""
+    trials = bm.as_trials([one.values for one in group], rate=group[0].rate)
+    truth = np.concatenate([one.labels for one in group])
+    for seed in range(3):
+        table = bm.segment_table(segment(trials, "activity", random_seed=seed, **options))
+        yield adjusted_rand_score(truth, np.repeat(table["label"], table["stop"] - table["start"]))
+
+
+def labels_left_out(n, rng):
+    """Choose the first of `bout_ticks` on one kind, fitted together, and score the other kind."""
+    table = pd.DataFrame(index=[20, 25, 33, 40, 50], columns=["CMU 86", "mocap6"], dtype=float)
+    for kind, ticks in product(table.columns, table.index):
+        priors = bm.ActivityPriors(bout_ticks=(ticks, 300))
+        table.loc[ticks, kind] = np.mean(list(rand_indices(labelled(kind), priors=priors)))
+    left_out = [table.loc[table.drop(columns=kind).idxmax().item(), kind] for kind in table]
+    table.loc["left out"] = left_out
+    return table
+
+
 def labels(n, rng):
     """The adjusted Rand index of the frames' labels, beside a Gaussian HMM told their number."""
     from hmmlearn.hmm import GaussianHMM
 
     def compare(group):
-        trials = bm.as_trials([one.values for one in group], rate=group[0].rate)
-        truth, ours = np.concatenate([one.labels for one in group]), []
-        for seed in range(3):
-            table = bm.segment_table(segment(trials, "activity", random_seed=seed))
-            found = np.repeat(table["label"], table["stop"] - table["start"])
-            ours.append(adjusted_rand_score(truth, found))
+        ours = list(rand_indices(group))
         step = max(round(group[0].rate / 10), 1)
         parts, truth = [one.values[::step] for one in group], [one.labels[::step] for one in group]
         z, lengths, truth = np.concatenate(parts), list(map(len, parts)), np.concatenate(truth)
@@ -124,7 +147,7 @@ def labels(n, rng):
 
     rows = []
     for kind in ("CMU 86", "mocap6"):
-        group = [one for one in recordings() if one.kind == kind and one.values.shape[1] <= 12]
+        group = labelled(kind)
         rows.append({"kind": kind, "fitted": "together", **compare(group)})
         rows += [{"kind": kind, "fitted": "each alone", **compare([one])} for one in group]
     return pd.DataFrame(rows).groupby(["kind", "fitted"]).mean()
@@ -166,7 +189,7 @@ def null(n, rng):
         "strokes with pauses": lambda: rhythm(lambda a: np.maximum(np.sin(a), 0) ** 2, 100),
     }
     rows = []
-    for (kind, make), _ in product(kinds.items(), range(4 * n)):
+    for (kind, make), _ in product(kinds.items(), range(12 * n)):
         values, rate = make()
         result = segment(bm.as_trials(values, rate=rate), "activity")
         rows.append({"kind": kind, "no boundary": result["segments"].sizes["segment"] == 1})
@@ -176,7 +199,7 @@ def null(n, rng):
 def calibration(n, rng):
     """Six blocks of random amplitude and pace, with noise, low-passed at 6 Hz."""
     runs = []
-    for _ in range(6 * n):
+    for _ in range(40 * n):
         lengths = rng.integers(300, 1001, 6)
         amplitude, pace = np.exp(rng.normal(0, [[0.5], [0.3]], (2, 6)))
         values = swinging(amplitude, pace, lengths, rng, rng.choice([0.05, 0.2, 0.6]))
@@ -200,4 +223,4 @@ def peers(n, rng):
 
 
 if __name__ == "__main__":
-    run([real, left_out, labels, blocks, null, calibration, peers], __doc__)
+    run([real, left_out, labels, labels_left_out, blocks, null, calibration, peers], __doc__)

@@ -75,7 +75,7 @@ def few_channels(n, rng):
     for n_channels, noise in product((1, 2, 3), (0.03, 0.1)):
         streams = [
             bm.simulate.minimum_jerk(10, n_channels, noise=noise, cutoff=6, random_seed=rng)
-            for _ in range(n)
+            for _ in range(2 * n)
         ]
         runs = [(segment(trials), trials.attrs["boundaries"]) for trials in streams]
         rows[n_channels, noise] = calibration_errors(runs, 30)
@@ -138,7 +138,7 @@ def heavy_tails(n, rng):
 def calibration(n, rng):
     """Minimum-jerk streams with low-passed noise, or low-passed as a whole."""
     kinds = {"filtered noise": [], "filtered whole": []}
-    for kind, _ in product(kinds, range(2 * n)):
+    for kind, _ in product(kinds, range(10 * n)):
         noise, cutoff = rng.choice([0.01, 0.03, 0.1]), rng.choice([6, 12])
         whole, n_channels = kind == "filtered whole", int(rng.choice([1, 3, 12]))
         trials = bm.simulate.minimum_jerk(
