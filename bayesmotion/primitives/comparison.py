@@ -1,29 +1,27 @@
 """Whether groups or conditions differ in their synergies, and who is unusual."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
-from bayesmotion.arrays import Floats
-from bayesmotion.curves.contrasts import contrast
+from bayesmotion.arrays import Floats, Integers
 from bayesmotion.curves.regression import regress
 from bayesmotion.inference.intervals import CI_PROB, check_probability, interval_quantiles
 from bayesmotion.inference.running import RandomSeed, resolve_seed
+from bayesmotion.inference.threads import serial_blas
 from bayesmotion.io.results import group, make_result
 from bayesmotion.primitives.families import fit_in, model_of
-from bayesmotion.primitives.kernels.likelihood import regress_rows
+from bayesmotion.primitives.fit.laplace import draw_points, find_mode
+from bayesmotion.primitives.forms.muscle_synergies import MuscleSynergies
+from bayesmotion.primitives.model.synergies import NMF
 from bayesmotion.primitives.signals import Signals
-from bayesmotion.trials.container import as_trials, trial_coords
+from bayesmotion.trials.container import as_trials
 from bayesmotion.trials.subjects import subject_name, with_subject
 
-_MOST_LEVELS = 12
-_SWEEPS = 10  # of a trial's own least squares, from its person's synergies
-_ANCHOR = 0.01  # of a trial's information: holds a synergy that the trial hardly uses in its place
+_DRAWS, _CURVE_DRAWS = 2000, 500
 _NEW_PEOPLE = 200  # simulated for each draw, to see how far a typical person is from the population
-_ESTIMATES = ["estimate", "lower", "upper"]
-_BANDS = ["band_lower", "band_upper", "differs", "probability"]
 
 
 def compare_primitives(
@@ -36,14 +34,14 @@ def compare_primitives(
 ) -> xr.DataTree:
     """Find whether groups or conditions differ in muscle weightings or in activations.
 
-    Each trial gets its own weightings and activations by least squares, starting from the fitted
-    synergies and knowing no labels. `CurveRegression` then compares them, with an effect for each
-    person.
+    Weightings come from `NMF(by=by)`, in which each level has synergies of its own and people
+    deviate from them. If there are not two people, each trial deviates as a person would. The
+    given fit's activations are compared by `CurveRegression`.
 
     Parameters
     ----------
     result
-        A fit or a selection of primitives over channels, such as `"nmf"`.
+        A fit or a selection of `"nmf"`.
     by
         The trials' coordinate whose levels are compared, each against the first in sorted order.
         It may differ between people or within them. Without it, only people are compared.
@@ -52,34 +50,45 @@ def compare_primitives(
     ci_prob
         Of each interval, and of all the bands together.
     random_seed
-        For the bands and for the simulated people.
+        For the draws and for the simulated people.
 
     Returns
     -------
     xarray.DataTree
         `weightings` over `(level, source, channel)` and `activations` over `(level, phase,
         source)` have the difference's `estimate`, `lower` and `upper`; its `band_lower` and
-        `band_upper`; and `differs`, where the band excludes 0. `per_trial` has what was compared.
-        After a hierarchical fit, `people` has each person's `angle` from the population's
-        synergies, with its interval, and their `probability_unusual`.
+        `band_upper`; and `differs`, where the band excludes 0. `posterior` has draws of each
+        level's synergies. After a hierarchical fit, `people` has each person's `angle` from the
+        population's synergies, with its interval, and their `probability_unusual`.
     """
     check_probability(ci_prob)
     fit, seed = fit_in(result), resolve_seed(random_seed)
-    posterior = group(fit, "posterior")
-    if posterior["sources"].dims[2:] != ("source", "channel") or not posterior.sizes["source"]:
+    model, posterior, rng = model_of(fit), group(fit, "posterior"), np.random.default_rng(seed)
+    if not (isinstance(model, NMF) and model.form == "synchronous" and model.n_sources):
         raise ValueError(
-            'compare_primitives needs at least one primitive over channels, as "nmf" gives; '
+            'compare_primitives needs at least one synergy over channels, as "nmf" gives; '
             "for other families, regress their weights with bm.regress"
         )
     trials = with_subject(as_trials(group(fit, "observed_data")["y"]), subject)
     groups = {}
     if by is not None:
-        model = model_of(fit)
-        nonnegative = model.on(signals := model.signals(trials)).nonnegative
-        per_trial = _per_trial(posterior, signals, nonnegative)
-        groups = _differences(per_trial, trials, by, ci_prob, seed) | {"per_trial": per_trial}
+        means = posterior[["sources", "weights"]].mean(("chain", "draw"))
+        signals = model.signals(trials)
+        people = signals.people
+        if people is not None and (subject_name(trials) == by or not people.any()):
+            people = None
+        units = np.arange(len(trials)) if people is None else people
+        band_prob = (1 + ci_prob) / 2  # weightings and activations are two chances to differ
+        with serial_blas():
+            levels = _level_synergies(model, signals, by, units, means["sources"], rng)
+        probs = ci_prob, band_prob
+        groups = {
+            "posterior": levels.to_dataset(name="level_sources"),
+            "weightings": _weightings(levels, *probs),
+            "activations": _activations(means["weights"], signals, by, people, probs, seed),
+        }
     if "person_sources" in posterior and posterior.sizes["draw"] > 1:
-        groups["people"] = _people(posterior, ci_prob, np.random.default_rng(seed))
+        groups["people"] = _people(posterior, ci_prob, rng)
     if not groups:
         raise ValueError('give by=, or a fit of "nmf" with draws to trials that name their people')
     groups["observed_data"] = trials.to_dataset(name="y")
@@ -87,101 +96,73 @@ def compare_primitives(
     return make_result("primitive_comparison", settings, groups)
 
 
-def _per_trial(posterior: xr.Dataset, signals: Signals, nonnegative: bool) -> xr.Dataset:
-    """Each trial's weightings, at a root mean square of 1, and its activations."""
-    means = posterior.drop_dims("trial").mean(("chain", "draw"))
-    starts = np.tile(means["sources"].values, (len(signals.values), 1, 1))
-    if "person_sources" in means:
-        people = _labels(signals.trials, subject_name(signals.trials))
-        known = np.isin(people, means["person"].values)
-        starts[known] = means["person_sources"].sel(person=people[known]).values
-    frames = signals.recorded.mT - means["offset"].values * (not nonnegative)
-    weightings, activations = zip(
-        *(_own_factors(*pair, nonnegative) for pair in zip(frames, starts, strict=True)),
-        strict=True,
+def _level_synergies(
+    model: NMF,
+    signals: Signals,
+    by: str,
+    units: Integers,
+    start: xr.DataArray,
+    rng: np.random.Generator,
+) -> xr.DataArray:
+    """Draws of each level's synergies. The search starts from the fit's, and keeps their order."""
+    (codes, names), scaling = signals.levels(by), signals.scaling
+    labelled = as_trials(signals.recorded.mT, level=codes, subject=units)
+    form = replace(model, by="level", pooled=False).on(replace(signals, trials=labelled))
+    assert isinstance(form, MuscleSynergies)
+    form.check_memory()
+    sources = start.values[:, scaling.kept] / scaling.scale[scaling.kept]
+    solution = find_mode(form, form.start_at(sources))
+    curvature = form.curvature(solution.point, form.evaluate(solution.point))
+    draws = [form.level_synergies(p) for p in draw_points(form, solution, curvature, _DRAWS, rng)]
+    coords = {"chain": [0], "draw": np.arange(_DRAWS), "level": names}
+    return xr.DataArray([draws], coords | {name: start[name].values for name in start.dims})
+
+
+def _weightings(levels: xr.DataArray, ci_prob: float, band_prob: float) -> xr.Dataset:
+    """The band is as many SDs wide everywhere, and holds `band_prob` of the draws whole."""
+    draws = levels.isel(chain=0, drop=True)
+    differences = draws.isel(level=slice(1, None)) - draws.isel(level=0, drop=True)
+    estimate, sd = differences.mean("draw"), differences.std("draw")
+    largest = abs((differences - estimate) / sd).max(estimate.dims)
+    reach = float(largest.quantile(band_prob)) * sd
+    table = xr.Dataset({"estimate": estimate, **_interval(differences, "draw", ci_prob)})
+    table = table.assign(band_lower=estimate - reach, band_upper=estimate + reach)
+    return table.assign(differs=abs(estimate) > reach).assign_attrs(
+        reference=levels["level"].item(0)
     )
-    variables = {
-        "weightings": (("trial", "source", "channel"), np.array(weightings)),
-        "activations": (("trial", "time", "source"), np.array(activations)),
-    }
-    coords = {"source": means["source"].values, "channel": means["channel"].values}
-    return xr.Dataset(variables, {**trial_coords(signals.trials), **coords})
 
 
-def _own_factors(frames: Floats, start: Floats, nonnegative: bool) -> tuple[Floats, Floats]:
-    sources, order = start, len(start)
-    for _ in range(_SWEEPS):
-        weights = regress_rows(frames, sources[None], nonnegative=nonnegative)
-        anchor = np.sqrt(_ANCHOR * np.sum(weights**2) / order) + 1e-12
-        design = np.hstack([weights.T, anchor * np.eye(order)])[None]
-        sources = regress_rows(
-            np.hstack([frames.T, anchor * start.T]), design, nonnegative=nonnegative
-        ).T
-        sources = sources / np.maximum(np.sqrt(np.mean(sources**2, axis=1, keepdims=True)), 1e-12)
-    weights = regress_rows(frames, sources[None], nonnegative=nonnegative)
-    return sources, np.where(np.isnan(frames).all(axis=1, keepdims=True), np.nan, weights)
-
-
-def _labels(trials: xr.DataArray, name: str | None) -> np.ndarray:
-    """Each trial's value of a coordinate."""
-    if name not in trial_coords(trials):
-        known = ", ".join(map(str, trial_coords(trials)))
-        raise ValueError(f"by={name!r} is not among the trials' coordinates: {known}")
-    return np.broadcast_to(trials[name].values, len(trials))
-
-
-def _differences(
-    per_trial: xr.Dataset, trials: xr.DataArray, by: str, ci_prob: float, seed: int
-) -> dict[str, xr.Dataset]:
-    codes, levels = pd.factorize(_labels(trials, by), sort=True)
-    if (codes < 0).any():
-        raise ValueError(f"{by!r} is missing for some trials: label them, or fit without them")
-    if not 2 <= len(levels) <= _MOST_LEVELS:
-        raise ValueError(f"{by!r} must have 2 to {_MOST_LEVELS} levels, and has {len(levels)}")
-    names = np.array(list(map(str, levels)))
-    labels, formula = {"level": names[codes]}, "level"
-    if (person := subject_name(trials)) not in (None, by):
-        labels["subject"] = _labels(trials, person)
-        within = pd.Series(codes).groupby(labels["subject"]).nunique().max() > 1
-        formula += " + (1 + level | subject)" if within else " + (1 | subject)"
-    # Weightings and activations are two chances to differ at each level, which the bands share.
-    band_prob = 1 - (1 - ci_prob) / (2 * (len(levels) - 1))
-
-    def compared(curves: Floats) -> xr.Dataset:
-        options: dict[str, Any] = {
-            "loo": None,
-            "draws": 2,
-            "random_seed": seed,
-            "progressbar": False,
-        }
-        fit, rows = regress(as_trials(curves, **labels), formula, **options), []
-        for name in names[1:]:
-            pointwise, joint = (
-                contrast(fit, level=(names[0], name), ci_prob=p) for p in (ci_prob, band_prob)
-            )
-            rows.append(
-                pointwise[_ESTIMATES]
-                .merge(joint[_BANDS], compat="override")
-                .reset_coords(drop=True)
-            )
-        table = xr.concat(rows, "level").assign_coords(level=names[1:]).drop_vars("channel")
-        return table.drop_attrs().assign_attrs(
-            reference=names[0], formula=formula.replace("level", by)
-        )
-
-    shape = per_trial["weightings"].shape
-    flat = compared(per_trial["weightings"].values.reshape(shape[0], 1, -1))
-    dims = ("level", "source", "channel")
-    weightings = xr.Dataset(
-        {n: (dims, v.values.reshape(-1, *shape[1:])) if v.ndim > 1 else v for n, v in flat.items()},
-        {name: per_trial[name].values for name in dims[1:]},
-        flat.attrs,
+def _activations(
+    weights: xr.DataArray,
+    signals: Signals,
+    by: str,
+    people: Integers | None,
+    probs: tuple[float, float],
+    seed: int,
+) -> xr.Dataset:
+    codes, names = signals.levels(by)
+    labels: dict[str, Any] = {"level": np.char.zfill(codes.astype(str), 2)}
+    formula = "level"
+    if people is not None:
+        labels["subject"] = people
+        is_within = np.unique([people, codes], axis=1).shape[1] > people.max() + 1
+        formula += " + (1 + level | subject)" if is_within else " + (1 | subject)"
+    unseen = np.isnan(signals.values).all(axis=1)[..., None]
+    curves = as_trials(np.where(unseen, np.nan, weights.values), **labels)
+    fit = regress(
+        curves, formula, ci_prob=probs[1], draws=_CURVE_DRAWS, random_seed=seed, progressbar=False
     )
-    activations = compared(per_trial["activations"].values).rename(channel="source")
-    return {
-        "weightings": weightings,
-        "activations": activations.assign_coords(source=per_trial["source"].values),
-    }
+    effects = group(fit, "effects")[["estimate", "band_lower", "band_upper", "differs"]]
+    table = effects.assign(_interval(fit["posterior"]["effect"], ("chain", "draw"), probs[0]))
+    table = table.sel(term=[term for term in table["term"].values if term.startswith("level")])
+    table = table.reset_coords(drop=True).drop_attrs().rename(term="level", channel="source")
+    table = table.assign_coords(level=names[1:], source=weights["source"].values)
+    return table.assign_attrs(reference=names[0], formula=formula.replace("level", by))
+
+
+def _interval(draws: Any, dims: Any, ci_prob: float) -> dict[str, xr.DataArray]:
+    ends = draws.quantile(interval_quantiles(ci_prob), dims).drop_vars("quantile")
+    return dict(zip(("lower", "upper"), ends, strict=True))
 
 
 def _people(posterior: xr.Dataset, ci_prob: float, rng: np.random.Generator) -> xr.Dataset:

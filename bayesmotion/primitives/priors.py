@@ -1,8 +1,8 @@
 """The parameters of the priors that all models of primitives share."""
 
-import math
 from dataclasses import asdict, dataclass
-from numbers import Real
+
+from bayesmotion.checks import check_positive
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,29 +19,40 @@ class PrimitivePriors:
     spectrum_step_sd
         The SD of the change in a log spectrum from one of its twelve bands to the next.
     source_size
-        The root mean square of all sources together. It is shared equally among them, so a source
-        that explains next to nothing is improbable.
-    log_loading_sd
-        The SD of the logarithm of a non-negative source's values, whose median is a fifth of the
-        channel's SD.
+        The root mean square of all sources together.
+    loading_shape, burst_shape
+        The shape of the gamma prior of a non-negative source's values: over channels, and over
+        time. Below 1, most values are near zero.
+    size_shape
+        The shape of the gamma prior of the SDs of non-negative weights. The lower it is, the more
+        probable is a synergy that is too weak to see.
+    correlation_sd
+        The SD of the coefficients by which one non-negative weight depends on the others.
+    slack
+        The standard errors by which the estimate of a non-negative weight may lie below zero.
     negative_share
-        The scale of the part of a non-negative weight that may lie below zero, as a share of its
-        root mean square.
+        The scale of what lies still lower, as a share of the weight's root mean square.
     between_people
         The prior median of the SD of log loadings between people.
+    effect_sd
+        The SD of the difference in a log loading between two groups or conditions.
     """
 
     noise_dof: int = 4
     noise_scale_sd: float = 1.0
     spectrum_step_sd: float = 1.5
     source_size: float = 1.0
-    log_loading_sd: float = 1.5
+    loading_shape: float = 1.2
+    burst_shape: float = 0.3
+    size_shape: float = 0.7
+    correlation_sd: float = 0.7
+    slack: float = 1.5
     negative_share: float = 0.02
     between_people: float = 0.25
+    effect_sd: float = 0.5
 
     def __post_init__(self) -> None:
         for name, value in asdict(self).items():
-            if not (isinstance(value, Real) and 0 < float(value) < math.inf):
-                raise ValueError(f"{name} must be a positive number, not {value!r}")
+            check_positive(name, value)
         if self.noise_dof != int(self.noise_dof):
             raise ValueError(f"noise_dof must be a whole number, not {self.noise_dof!r}")

@@ -50,8 +50,10 @@ def project(fit: xr.DataTree, trials: xr.DataArray, rng: np.random.Generator) ->
     elif isinstance(form, ModuleProducts):
         means = {"temporal": means["temporal_modules"], "spatial": means["spatial_modules"]}
     elif "person_sources" in means:
-        choices = np.concatenate([means["person_sources"], means["sources"][None]])
-        means["trial_sources"] = choices[_known_people(form.signals, new)]
+        people = _known_people(form.signals, new)
+        means = {
+            n: np.r_[means[f"person_{n}"], means[n][None]][people] for n in ("sources", "offset")
+        }
     found, dims = form.explain(new.recorded, means), ("trial", "time", "channel")
     labelled = form.labelled(found.factors) | {
         "observed": (dims, new.recorded.mT),
@@ -69,12 +71,15 @@ def _mean_sources(fit: xr.DataTree) -> Point:
         name: v.mean([d for d in ("chain", "draw") if d in v.dims]).values
         for name, v in shared.items()
     }
-    return {"offset": np.zeros(posterior.sizes["channel"])} | means
+    return {
+        "offset": np.zeros(posterior.sizes["channel"]),
+        "has_baselines": np.array("mode" in fit),
+    } | means
 
 
 def _known_people(fitted: Signals, new: Signals) -> Integers:
     """Each new trial's person in the fit, or -1."""
-    if new.people is None:
+    if new.people is None or fitted.people is None:
         return np.full(len(new.values), -1)
     numbers = {name: number for number, name in enumerate(fitted.person_names)}
     return np.array([numbers.get(name, -1) for name in new.person_names])[new.people]
@@ -87,14 +92,12 @@ def trial_log_likelihoods(
     point = {name: values for name, values in point.items() if name not in ("gaps", "delays")}
     if not isinstance(form, ChannelPatterns):
         return _scored(replace(form, signals=new), point, rng)
-    # One at a time, since the trials of a person would otherwise share their mean.
-    people = _known_people(form.signals, new) if form.hierarchical else np.full(len(new.values), -1)
+    # One at a time, since the trials of a person would otherwise share their baseline.
     scores = []
-    for trial, person in enumerate(people):
-        alone = replace(form, signals=replace(new, values=new.values[[trial]]), pooled=True)
-        scores.append(
-            _scored(alone, form.of_one_person(point, None if person < 0 else person), rng)[0]
-        )
+    for trial, person in enumerate(_known_people(form.signals, new)):
+        pooled, own = form.of_one_person(point, None if person < 0 else person)
+        alone = replace(pooled, signals=replace(new, values=new.values[[trial]]))
+        scores.append(_scored(alone, own, rng)[0])
     return np.concatenate(scores), {}
 
 

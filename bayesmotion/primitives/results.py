@@ -65,6 +65,9 @@ def rendered(form: Form, point: Point) -> Floats:
         factors = form.scaled_to_user(form.factors(point))
     else:
         factors = {name: values for name, (_, values) in form.draw_factors(point, None).items()}
+        factors["has_baselines"] = np.ones(())
         if "person_sources" in factors:
-            factors["trial_sources"] = factors["person_sources"][form.person]
+            factors = {
+                n: factors[f"person_{n}"][form.signals.people] for n in ("sources", "offset")
+            }
     return form.explain(form.signals.recorded, factors).fitted

@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from scipy.fft import dct
 from scipy.interpolate import CubicSpline
 from scipy.ndimage import uniform_filter1d
 
 from bayesmotion.arrays import Flags, Floats, Integers
-from bayesmotion.trials.container import trial_name
+from bayesmotion.trials.container import trial_coords, trial_name
 from bayesmotion.trials.scaling import Scaling
 from bayesmotion.trials.subjects import subject_name, subjects_of
 
@@ -25,6 +26,7 @@ _SEAM = 2.0  # a step from the last frame to the first this much larger, in powe
 _MOST_NEGATIVE = 0.05
 _BAND_LOSS = 0.002  # of the noise's variance: what may be left of the signal beyond `n_cycles`
 _FEWEST_CYCLES = 5
+_MOST_LEVELS = 12  # of a coordinate whose synergies are compared
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,18 @@ class Signals:
         """The people's labels, in the order of their numbers."""
         labels = np.broadcast_to(self.trials[subject_name(self.trials)], len(self.values))
         return labels[np.unique(np.asarray(self.people), return_index=True)[1]]
+
+    def levels(self, by: str) -> tuple[Integers, list[str]]:
+        """Each trial's level of a coordinate, and the levels' names in sorted order."""
+        if by not in trial_coords(self.trials):
+            known = ", ".join(map(str, trial_coords(self.trials)))
+            raise ValueError(f"by={by!r} is not among the trials' coordinates: {known}")
+        codes, names = pd.factorize(np.broadcast_to(self.trials[by], len(self.values)), sort=True)
+        if (codes < 0).any():
+            raise ValueError(f"{by!r} is missing for some trials: label them, or fit without them")
+        if not 2 <= len(names) <= _MOST_LEVELS:
+            raise ValueError(f"{by!r} must have 2 to {_MOST_LEVELS} levels, and has {len(names)}")
+        return codes, list(map(str, names))
 
     @cached_property
     def spectrum(self) -> Floats:

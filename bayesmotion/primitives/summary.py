@@ -22,7 +22,7 @@ _MODELS = {
     "ICA": "independent heavy-tailed sources (ICA)",
     "SIM": "smooth sources with a low-pass Gaussian process prior",
     "AMM": "smooth sources, each with its own delay in each signal (an anechoic mixture)",
-    "NMF": "non-negative synergies with log-normal priors",
+    "NMF": "non-negative synergies with gamma priors",
     "TimeVaryingSynergies": "time-varying synergies, each with an amplitude and a delay per trial",
     "SpaceByTime": "products of non-negative temporal and spatial modules",
 }
@@ -198,7 +198,7 @@ def methods(result: xr.DataTree | xr.Dataset) -> str:
         )
     if "mode" not in fit:
         starts = counted(settings["specification"]["n_restarts"], "start")
-        kind = _MODELS[settings["model"]].removesuffix(" with log-normal priors")
+        kind = _MODELS[settings["model"]].removesuffix(" with gamma priors")
         sentences = [
             f"Time-normalised signals were fitted with {kind}, by least squares from {starts}."
         ]
@@ -232,19 +232,18 @@ def _comparison_methods(result: xr.DataTree) -> str:
     sentences, level = [], f"{settings_of(result)['ci_prob']:.0%}"
     if "weightings" in result:
         sentences += [
-            "Each trial's weightings and activations were fitted by least squares, starting from "
-            "the fitted synergies, with each weighting scaled to a root mean square of 1.",
-            f"Both were regressed on {result['weightings'].attrs['formula']} in a Bayesian linear "
-            f"mixed model, with {level} bands that hold jointly over all comparisons.",
+            f"Synergies were refitted with an effect of {settings_of(result)['by']} on each log "
+            "loading and with deviations for each person, or else each trial, and were scaled to a "
+            "root mean square of 1.",
+            f"Activations were regressed on {result['activations'].attrs['formula']} in a Bayesian "
+            f"linear mixed model. The {level} bands hold jointly over all comparisons.",
         ]
     if "people" in result:
         sentences.append(
             "A person was called unusual if their synergies were probably farther from the "
             f"population's than the farthest of as many new people would be in {level} of samples."
         )
-    return " ".join(
-        [*sentences, f"The analysis used bayesmotion {result.attrs['bayesmotion_version']}."]
-    )
+    return " ".join(sentences)
 
 
 def _describe_study(study: xr.Dataset) -> str:

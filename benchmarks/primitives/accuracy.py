@@ -15,10 +15,12 @@ from scipy.optimize import nnls
 
 import bayesmotion as bm
 from bayesmotion.primitives.families import MIXTURES, model_named
+from bayesmotion.primitives.kernels.likelihood import regress_rows
 from bayesmotion.primitives.selection.candidates import CRITERIA, fit_orders
 from benchmarks.primitives import generators
 
 QUIET = {"random_seed": 0, "progressbar": False}
+NOISES = ("white", "gaussian filter", "butterworth", "reflected ends", "padded ends")
 KINDS = ("nmf gamma", "nmf bursts", "temporal_nmf", "space_by_time", "time_varying")
 type Rows = Iterator[dict[str, object]]
 
@@ -40,15 +42,17 @@ def right_orders(trials: object, family: str, order: int) -> dict[str, bool]:
 
 
 def noise(rng: np.random.Generator, i: int) -> Rows:
-    """How often order 0 is the best of orders 0 to 3 in the four mixtures, and in NMF."""
-    for kind in ("white", "gaussian filter", "butterworth", "reflected ends", "padded ends"):
-        values = generators.noise(kind, rng)
-        mixtures, nmf = merits(values, MIXTURES, range(4)), merits(abs(values), ["nmf"], range(4))
-        yield {
-            "case": kind,
-            "mixtures": not mixtures["lap"].idxmax()[1],
-            "nmf": not nmf["lap"].idxmax()[1],
-        }
+    """How often order 0 is the best of orders 0 to 3 in the four mixtures."""
+    for kind in NOISES:
+        table = merits(generators.noise(kind, rng), MIXTURES, range(4))
+        yield {"case": kind, "order 0": not table["lap"].idxmax()[1]}
+
+
+def rectified_noise(rng: np.random.Generator, i: int) -> Rows:
+    """The same in NMF, on the absolute values."""
+    for kind in NOISES:
+        table = merits(abs(generators.noise(kind, rng)), ["nmf"], range(4))
+        yield {"case": kind, "order 0": not table["lap"].idxmax()[1]}
 
 
 def chapter(rng: np.random.Generator, i: int) -> Rows:
@@ -115,31 +119,48 @@ def hierarchy(rng: np.random.Generator, i: int) -> Rows:
 
 
 def unexplained(trials: xr.DataArray, left_out: np.ndarray, order: int) -> dict[str, float]:
-    """100 (1 - VAF) of trials left out, under three fits of the model and least squares."""
-    training, rows = trials[~left_out], []
-    options = {"draws": 30, **QUIET}
+    """Errors in trials left out, under three fits of the model and two of least squares."""
+    training, rows, options = trials[~left_out], [], {"draws": 30, **QUIET}
     fits = {
         "hierarchy": bm.extract_primitives(training, "nmf", order, **options),
         "pooled": bm.extract_primitives(training, "nmf", order, pooled=True, **options),
+        "pooled least squares": bm.NMF(order).fit(training, **QUIET),
     }
     for trial in trials[left_out]:
         own = training[training["subject"] == trial["subject"]]
         fits["alone"] = bm.extract_primitives(own, "nmf", order, **options)
-        fits["least squares alone"] = bm.NMF(order).fit(own, **QUIET)
-        row = {}
+        fits["alone least squares"] = bm.NMF(order).fit(own, **QUIET)
+        row, sizes = {}, own.std(("trial", "time")).values
         for name, fit in fits.items():
-            draws = fit["posterior"].to_dataset().isel(chain=0)
-            sources = (
-                draws.sel(person=trial["subject"].item())["person_sources"]
-                if name == "hierarchy"
-                else draws["sources"]
-            )
-            squares = sum(
-                nnls(sources.values.mean(axis=0).T, frame)[1] ** 2 for frame in trial.values
-            )
-            row[f"unexplained {name}"] = 100 * squares / float((trial**2).sum())
+            means = fit["posterior"].to_dataset().drop_dims("trial").mean(("chain", "draw"))
+            parts = [means["sources"], means["offset"]]
+            if name == "hierarchy":
+                parts = [means[f"person_{p.name}"].sel(person=trial["subject"]) for p in parts]
+            errors = prediction_errors(trial.values, *(p.values for p in parts), sizes)
+            row |= {f"{kind}: {name}": error for kind, error in errors.items()}
         rows.append(row)
-    return pd.DataFrame(rows).mean().to_dict()
+    return pd.DataFrame(rows).mean().sort_index().to_dict()
+
+
+def prediction_errors(
+    trial: np.ndarray, sources: np.ndarray, offset: np.ndarray, sizes: np.ndarray
+) -> dict[str, float]:
+    """100 (1 - VAF), with activations from non-negative least squares.
+
+    To be "predicted", each muscle is hidden in turn from the activations, and muscles are divided
+    by their `sizes`. To be "reconstructed", none is hidden and all are as recorded.
+    """
+    values = trial - offset
+    reconstructed = sum(nnls(sources.T, frame)[1] ** 2 for frame in values)
+    values, sources, predicted = values / sizes, sources / sizes, 0.0
+    for muscle in range(len(sizes)):
+        hidden = np.where(np.arange(len(sizes)) == muscle, np.nan, values)
+        activations = regress_rows(hidden, sources[None], nonnegative=True)
+        predicted += np.sum((values[:, muscle] - activations @ sources[:, muscle]) ** 2)
+    return {
+        "reconstructed": 100 * reconstructed / np.sum(trial**2),
+        "predicted": 100 * predicted / np.sum((trial / sizes) ** 2),
+    }
 
 
 def groups(rng: np.random.Generator, i: int) -> Rows:
@@ -209,6 +230,7 @@ def uiprmd(rng: np.random.Generator, i: int) -> Rows:
 if __name__ == "__main__":
     studies = (
         noise,
+        rectified_noise,
         chapter,
         unlike,
         synergies,
@@ -235,7 +257,7 @@ if __name__ == "__main__":
                     print(name, i, *row.values(), sep="\t", flush=True)
         print(
             name,
-            pd.DataFrame(rows).groupby("case", sort=False).mean().round(3).to_string(),
+            pd.DataFrame(rows).groupby("case", sort=False).mean().round(3).T.to_string(),
             sep="\n",
             flush=True,
         )

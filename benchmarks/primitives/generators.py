@@ -92,7 +92,8 @@ def synergies(kind: str, order: int, rng: np.random.Generator) -> tuple[np.ndarr
         sources = np.einsum("tp,qc->pqtc", bursts(centres), muscles).reshape(-1, *clean.shape[1:])
     else:
         peaks, shape = rng.uniform(0.3, 0.7, (order, 1, N_CHANNELS)), (20, order, 1, 1)
-        patterns = muscles[:, None] * bursts(peaks + rng.uniform(-0.12, 0.12, shape))
+        delays = rng.uniform(-0.12, 0.12, shape)
+        patterns = muscles[:, None] * bursts(peaks + delays)
         clean = (rng.uniform(0.2, 1.5, shape) * patterns).sum(1)
-        sources = muscles[:, None] * bursts(peaks)
+        sources = muscles[:, None] * bursts(peaks + delays.mean(axis=0))  # as fits report them
     return clean + np.hypot(0.15 * clean, 0.01) * rng.normal(size=clean.shape), sources

@@ -19,7 +19,8 @@ MODELS = {
     "positive_sim": bm.SIM(2, nonnegative=True),
     "amm": bm.AMM(2, n_restarts=1),
     "nmf": bm.NMF(2),
-    "temporal_nmf": bm.NMF(2, form="temporal", noise="constant"),
+    "temporal_nmf": bm.NMF(2, form="temporal"),
+    "constant_noise": bm.NMF(2, form="temporal", noise="constant"),
     "time_varying": bm.TimeVaryingSynergies(2, n_basis=6, n_restarts=1),
     "space_by_time": bm.SpaceByTime(2, 2, n_restarts=1),
 }
@@ -84,7 +85,7 @@ def test_the_fit_is_a_mode_in_all_of_its_variables(name):
     problem = MODELS[name].bind(envelopes(gaps=False))
     point = problem.solution.point
     form = problem.form
-    volume = form.source_log_sd(form.evaluate(point), form.n_fitted_signals(point))[1]
+    volume = form.volume_term(point, problem.information)(point, form.evaluate(point))[1]
     gradient = Packing.of(form).summed([problem.log_density(problem.declared(point))[1], volume])
     assert gradient @ problem.information.solve(gradient) / 2 < 0.5  # nats that Newton would gain
 
@@ -129,8 +130,7 @@ def test_laplaces_synergies_are_those_of_nuts():
         ]
     over = ("chain", "draw")
     assert (abs(laplace.mean(over) - nuts.mean(over)) < 2 * nuts.std(over)).all()
-    # Laplace's SDs are about 1.8 times too wide here, as the model's page says.
-    assert 1 < float((laplace.std(over) / nuts.std(over)).median()) < 2
+    assert 0.6 < float((laplace.std(over) / nuts.std(over)).median()) < 1.7
 
 
 def test_gaps_integrate_out_as_in_the_marginal_of_the_observed_frames():

@@ -158,7 +158,9 @@ def test_a_nonnegative_synergy_is_never_flipped():
 
 @pytest.mark.parametrize("family", ["sim", "synchronous_ppca", "nmf"])
 def test_arviz_summarises_a_selection_by_its_best_sources(family):
-    found = select_model(emg(), family, [2], draws=20, **QUIET)
+    rng = np.random.default_rng(0)
+    values = BURSTS * rng.uniform(0.5, 1.5, (6, 1, 2)) @ rng.random((2, 5)) ** 2
+    found = select_model(rng.normal(values, 0.02), family, [2], draws=20, **QUIET)
     assert az.summary(found).index.str.startswith("sources").any()
     assert found["posterior/sources"].equals(found["best/posterior/sources"])
 

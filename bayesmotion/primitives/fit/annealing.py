@@ -19,11 +19,10 @@ from bayesmotion.primitives.fit.delays import (
     smoothness_posterior,
 )
 from bayesmotion.primitives.fit.laplace import Packing, Solution
-from bayesmotion.primitives.forms.base import log_prior
 from bayesmotion.primitives.forms.delayed import SPREADS, DelayedCourses
 from bayesmotion.primitives.forms.time_courses import unbounded
 from bayesmotion.primitives.kernels import fada
-from bayesmotion.primitives.kernels.densities import DELAY_SHAPE
+from bayesmotion.primitives.kernels.densities import DELAY_SHAPE, log_prior
 
 
 class Phase(NamedTuple):
@@ -121,11 +120,11 @@ def _noise_step(form: DelayedCourses, point: Point) -> Point:
     """A damped step of Fisher scoring on the noise and the gaps, given the point's delays."""
     at, packing = form.evaluate(point), Packing.of(form)
     terms = [at.gradient, log_prior(form.noise_priors(), point)[1]]
-    terms.append(form.source_log_sd(at, form.n_fitted_signals(point))[1])
+    curvature = form.curvature(point, at, np.zeros((1, *[point["sources"].size] * 2)))
+    terms.append(form.volume_term(point, curvature)(point, at)[1])
     if "gaps" in point:
         terms.append(form.gap_log_sd(point, form.signals.counts)[1])
-    gradient = packing.summed(terms)
-    step = form.curvature(point, at, np.zeros((1, *[point["sources"].size] * 2))).solve(gradient)
+    step = curvature.solve(packing.summed(terms))
     moved = packing.point(packing.vector(point) + np.clip(0.8 * step, -0.7, 0.7))
     return point | moved | {"sources": point["sources"]}
 

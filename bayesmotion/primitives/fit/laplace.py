@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +12,12 @@ from bayesmotion.arrays import Floats
 from bayesmotion.inference.laplace import laplace_log_evidence
 from bayesmotion.inference.lbfgs import maximise
 from bayesmotion.inference.supports import Point
-from bayesmotion.primitives.forms.base import Evaluation, Form, log_prior
+from bayesmotion.primitives.forms.base import Evaluation, Form
 from bayesmotion.primitives.forms.delayed import DelayedCourses
 from bayesmotion.primitives.kernels.curvature import BlockCurvature
+from bayesmotion.primitives.kernels.densities import log_prior
 
-_TOLERANCE = 0.2  # nats for each person, gained in ten iterations or by new hyperparameters
+_TOLERANCE = 0.2  # nats, gained in ten iterations or by new hyperparameters
 # Iterations, after which the tolerance has doubled. Surplus sources drift on for hundreds more.
 _PATIENCE = 40
 _ROUND = 14  # iterations, after which the curvature and the hyperparameters are renewed
@@ -104,23 +105,32 @@ def find_mode(form: Form, start: Point) -> Solution:
     """Maximise the posterior, and the evidence in the hyperparameters, in turn.
 
     The sources are at their mode. The noise is at its own, with sources and gaps integrated out.
+    In a hierarchy the density goes on rising as people's deviations shrink, while the evidence
+    falls. So there, as in variational Laplace, a round is kept only if it raises the evidence.
     """
     point, n_iterations = start, 0
+    kept: Solution | None = None
     reach, step = 1.0, np.zeros(form.n_hyperparameters)
     curvature = form.curvature(point, form.evaluate(point))
     while True:
-        tolerance = _TOLERANCE * form.n_people * (1 + (n_iterations / _PATIENCE) ** 2)
+        tolerance = _TOLERANCE * (1 + (n_iterations / _PATIENCE) ** 2)
         limit = min(_ROUND, form.max_iterations - n_iterations)
         point, n_more, converged = _maximised(form, point, curvature, limit, tolerance)
         at, n_iterations = form.evaluate(point), n_iterations + max(n_more, 1)
         curvature = form.curvature(point, at)
         hyperparameters = integrate_hyperparameters(form, point, curvature.first.variances)
         converged = converged and hyperparameters.gain < tolerance
-        if converged or n_iterations >= form.max_iterations:
+        is_over = converged or n_iterations >= form.max_iterations
+        if is_over or "deviations" in point:
             value = float(at.by_trial.sum())
-            return solution_at(
+            reached = solution_at(
                 form, point, value, curvature, hyperparameters, converged, n_iterations
             )
+            if kept is not None and reached.evidence.lap < kept.evidence.lap:
+                return replace(kept, converged=True)
+            if is_over:
+                return reached
+            kept = reached
         if hyperparameters.gain > tolerance / 10:
             # A full step can overshoot and swing back for ever, so each reversal halves the reach.
             wanted = hyperparameters.mode - point["hyperparameters"]
@@ -134,12 +144,12 @@ def _maximised(
     form: Form, start: Point, curvature: BlockCurvature, max_iterations: int, tolerance: float
 ) -> tuple[Point, int, bool]:
     packing, priors = Packing.of(form), form.all_priors(start["hyperparameters"])
-    n_fitted = form.n_fitted_signals(start)
+    volume = form.volume_term(start, curvature)
 
     def objective(vector: Floats) -> tuple[float, Floats]:
         point = start | packing.point(vector)
         value, gradients, at = log_likelihood(form, point)
-        terms = [log_prior(priors, point), form.source_log_sd(at, n_fitted)]
+        terms = [log_prior(priors, point), volume(point, at)]
         if "gaps" in point:  # without their volume, gaps would count as values that have no noise
             terms.append(form.gap_log_sd(point, np.ones(len(form.values))))
         value += sum(term for term, _ in terms)
@@ -248,18 +258,14 @@ def gap_log_volumes(form: Form, log_precisions: Floats) -> Floats:
 
 
 def draw_points(
-    solution: Solution,
-    packing: Packing,
-    curvature: BlockCurvature,
-    count: int,
-    rng: np.random.Generator,
+    form: Form, solution: Solution, curvature: BlockCurvature, count: int, rng: np.random.Generator
 ) -> list[Point]:
     """Draws from Laplace's Gaussian."""
-    mode = solution.point
+    mode, packing = solution.point, Packing.of(form)
     vectors = packing.vector(mode) + curvature.colour(rng.standard_normal((count, packing.size)))
     root = np.linalg.cholesky(solution.hyperparameter_covariance)
     hyperparameters = mode["hyperparameters"] + rng.standard_normal((count, len(root))) @ root.T
     return [
-        mode | packing.point(vector) | {"hyperparameters": own}
+        form.straightened(mode | packing.point(vector) | {"hyperparameters": own}, mode)
         for vector, own in zip(vectors, hyperparameters, strict=True)
     ]

@@ -1,7 +1,8 @@
 """Fitting a family at one order or at several, and scoring each fit."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from bayesmotion.primitives.fit import annealing
 from bayesmotion.primitives.fit.laplace import Solution, find_mode
 from bayesmotion.primitives.forms.base import Factorisation, Form
 from bayesmotion.primitives.forms.delayed import DelayedCourses
+from bayesmotion.primitives.forms.muscle_synergies import MuscleSynergies
 
 
 def solve(form: Form, rng: np.random.Generator) -> Solution:
@@ -25,12 +27,17 @@ def solve(form: Form, rng: np.random.Generator) -> Solution:
 def solve_orders(forms: Sequence[Form], seed: int) -> list[Solution | str]:
     """For one family's forms in ascending order, each solution or the reason that there is none."""
 
-    def alone(form: Form) -> Solution | str:
+    def alone(form: Form, start: Point | None = None) -> Solution | str:
         try:
+            if start is not None:
+                form.check_memory()
+                return find_mode(form, start)
             return solve(form, np.random.default_rng([seed, form.order]))
         except (ValueError, ArithmeticError) as error:  # NumPy's LinAlgError is a ValueError
             return str(error)
 
+    if nested := [form for form in forms if isinstance(form, MuscleSynergies)]:
+        return _solve_nested(nested, alone)
     together = [form for form in forms if isinstance(form, DelayedCourses) and form.order]
     found = map_threads(alone, forms[: len(forms) - len(together)])
     try:
@@ -41,23 +48,55 @@ def solve_orders(forms: Sequence[Form], seed: int) -> list[Solution | str]:
         return found + [str(error)] * len(together)
 
 
+def _solve_nested(
+    forms: Sequence[MuscleSynergies], alone: Callable[..., Solution | str]
+) -> list[Solution | str]:
+    """Search afresh up to two orders past the best, and from the order below where that loses.
+
+    A surplus synergy has two kinds of mode: it fits some of the noise, or it is too faint to see.
+    Least squares finds the first, and most of the posterior's mass is usually in the second.
+    """
+    found: list[Solution | str] = []
+
+    def lap(solution: Solution | str) -> float:
+        return -math.inf if isinstance(solution, str) else solution.evidence.lap
+
+    def can_grow() -> bool:
+        below = len(found) - 1
+        return math.isfinite(lap(found[below])) and forms[below + 1].order == forms[below].order + 1
+
+    def grown() -> Solution | str:
+        form, below = forms[len(found)], found[-1]
+        assert isinstance(below, Solution)
+        return alone(form, form.with_faint_synergy(below.point))
+
+    while len(found) < len(forms):
+        if found and np.argmax(list(map(lap, found))) < len(found) - 2 and can_grow():
+            found.append(grown())
+            continue
+        for fresh in map_threads(alone, forms[len(found) : len(found) + 2]):
+            has_lost = found and lap(fresh) < max(map(lap, found))
+            found.append(max(fresh, grown(), key=lap) if has_lost and can_grow() else fresh)
+    return found
+
+
 def classical_terms(form: Form, point: Point, n_informed: float) -> tuple[float, int, int]:
     """What AIC and BIC take: a log-likelihood, and the numbers of parameters and of values.
 
     The likelihood is the Gaussian one at the estimates of all parameters, each row's weights and
     scale among them, and counts every trial in full.
     """
+    form = replace(form, signals=replace(form.signals, are_new=True))
     at, signals = form.evaluate(point), form.signals
-    fit, counted = at.fit, at.rows.counts > 0
+    fit, counts = at.fit, at.rows.counts
     size, n_own = at.rows.values.shape[1], fit.weights.shape[1] + (form.noise != "constant")
-    gaussian = (
-        size * np.log(fit.precisions / math.tau) - fit.precisions * fit.residual_squares
-    ) / 2
-    value = (at.by_trial / signals.counts + signals.log_jacobian).sum()
-    value += (gaussian - fit.log_likelihood)[counted].sum()
+    gaussian = size * np.log(fit.precisions / math.tau) - fit.precisions * fit.residual_squares
+    value = (at.by_trial + signals.log_jacobian).sum() + counts @ (
+        gaussian / 2 - fit.log_likelihood
+    )
     n_own += form.order * isinstance(form, DelayedCourses)
     n_noise = sum(math.prod(prior.shape) for prior in form.noise_priors().values())
-    n_parameters = round(n_informed) + n_noise + n_own * int(counted.sum())
+    n_parameters = round(n_informed) + n_noise + n_own * round(counts.sum())
     return float(value), n_parameters, int(np.isfinite(signals.modelled).sum())
 
 

@@ -17,10 +17,10 @@ from bayesmotion.primitives.fit.annealing import demixed_point
 from bayesmotion.primitives.fit.delays import Effort, delayed_curvature, integrate_delays
 from bayesmotion.primitives.fit.laplace import Packing, Solution, draw_points, log_likelihood
 from bayesmotion.primitives.fit.orders import classical_terms, solve, uncentred_vaf
-from bayesmotion.primitives.forms.base import Form, log_prior
+from bayesmotion.primitives.forms.base import Form
 from bayesmotion.primitives.forms.delayed import DelayedCourses
 from bayesmotion.primitives.kernels.curvature import BlockCurvature
-from bayesmotion.primitives.kernels.densities import DELAY_SHAPE, delay_log_density
+from bayesmotion.primitives.kernels.densities import DELAY_SHAPE, delay_log_density, log_prior
 from bayesmotion.primitives.results import as_dataset, mode_group, rendered
 
 if TYPE_CHECKING:
@@ -100,13 +100,8 @@ class PrimitiveProblem(Problem):
             raise ValueError(
                 f"{count:,} draws of every weight would fill the memory: ask for fewer draws"
             )
-        points, pointwise = (
-            draw_points(self.solution, Packing.of(form), self.information, count, rng),
-            None,
-        )
-        points = [
-            form.aligned(form.straightened(point, mode.point), mode.point) for point in points
-        ]
+        points, pointwise = draw_points(form, self.solution, self.information, count, rng), None
+        points = [form.aligned(point, mode.point) for point in points]
         if isinstance(form, DelayedCourses):
             drawn = [integrate_delays(form, point, rng, 1, _EACH_DRAW) for point in points]
             points, pointwise = (
@@ -168,9 +163,9 @@ class PrimitiveProblem(Problem):
     def posterior(self, draws: Point) -> xr.Dataset:
         points, shape = each_draw(draws), draws["noise_spectrum"].shape[:2]
         rng = self._rng if len(points) > 1 else None
-        return as_dataset(
-            self.form.signals, (self.form.draw_factors(p, rng) for p in points), shape
-        )
+        signals, by = self.form.signals, getattr(self.form, "by", None)
+        drawn = as_dataset(signals, (self.form.draw_factors(p, rng) for p in points), shape)
+        return drawn.assign_coords(level=signals.levels(by)[1]) if by else drawn
 
     def posterior_predictive(self, draws: Point, rng: np.random.Generator) -> Point:
         values = np.array([self.form.simulate(point, rng) for point in each_draw(draws)])

@@ -49,7 +49,7 @@ class DelayedCourses(TimeCourses):
         delays = point["delays"].reshape(self.signal_counts.size, self.order)
         return self.fourier.delayed(point["sources"], delays) @ self.basis
 
-    def sources_back(self, point: Point, by_sources: Floats) -> Point:
+    def sets_back(self, point: Point, by_sources: Floats) -> Point:
         delays = point["delays"].reshape(by_sources.shape[:2])
         by_signal = self.fourier.delayed(by_sources @ self.basis.T, -delays)
         by_delays = np.vecdot(by_signal, self.fourier.slope(point["sources"]))

@@ -4,7 +4,7 @@ import math
 from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy.linalg import orthogonal_procrustes
@@ -12,25 +12,46 @@ from scipy.optimize import linear_sum_assignment
 
 from bayesmotion.arrays import Floats
 from bayesmotion.inference.supports import Point
-from bayesmotion.primitives.forms.base import LOG_LOADING, Evaluation, Form, Prior
-from bayesmotion.primitives.kernels.densities import WeightShape, weight_shape
+from bayesmotion.primitives.forms.base import Form
+from bayesmotion.primitives.kernels.densities import LogGamma, Normal, WeightShape, weight_shape
 from bayesmotion.primitives.kernels.least_squares import factorise
 from bayesmotion.primitives.kernels.likelihood import regress_rows
 
 _MIXING_SD = 0.7  # lets weights correlate by up to about 0.8, and differ about fourfold in size
+_TOTAL_VARIANCE = 0.1  # of the log size of all non-negative sources together
+WEIGHT_POWER = 5.0  # a non-negative weight's mean square over its variance: its mean is two SDs
 _SHAPE_ROWS = 300  # of each person, evenly spread, show the shape of the weights' distribution
 # Shares of the squared error. The first is enough to tell the basins of the starts apart.
 _SCOUTING, _TOLERANCE = 5e-3, 1e-4
 _SCOUTING_ROWS, _SCOUTING_SWEEPS = 1500, 100
 
 
+class Factors(NamedTuple):
+    """The parts of the sources, in each set of trials."""
+
+    loadings: Floats  # (set, source, column)
+    sizes: Floats  # (set, source, 1): the SD of each source's weight, given those after it
+    mixings: Floats  # (set, source, source): lower triangular, and makes the weights correlated
+
+    @property
+    def sized(self) -> Floats:
+        """The loadings times their sizes."""
+        return self.sizes * self.loadings
+
+    @property
+    def sources(self) -> Floats:
+        """What independent standard normal weights multiply."""
+        return self.mixings @ self.sized
+
+
 @dataclass(frozen=True, kw_only=True)
 class ProductForm(Form):
     """Rows are `weights @ loadings`, where the loadings are coefficients times a basis.
 
-    Positive loadings are the exponential of that. Positive weights are correlated, so the
-    likelihood sees `mixing @ loadings`, with a lower triangular `mixing` of free parameters.
+    Positive loadings are the exponential of that. Positive weights have a free covariance.
     """
+
+    spans_time: ClassVar[bool]
 
     sparse: bool = False
 
@@ -51,16 +72,21 @@ class ProductForm(Form):
     @property
     def rotates(self) -> bool:
         """Whether any rotation of the sources gives the same posterior density."""
-        return not (self.sparse or self.positive_sources or self.positive_weights)
+        return not (self.sparse or self.keeps_zero)
 
-    def source_priors(self, hyperparameters: Any, xp: Any = np) -> dict[str, Prior]:
+    def source_priors(self, hyperparameters: Any, xp: Any = np) -> dict[str, Normal]:
         shape = self.order, len(self.basis)
         if self.positive_sources:
-            priors = {"log_sources": Prior(LOG_LOADING, self.priors.log_loading_sd, shape)}
+            prior = self.loading_prior(self.source_rms, shape, over_time=self.spans_time)
+            priors: dict[str, Normal] = {"log_sources": prior}
         else:
-            priors = {"sources": Prior(0.0, self.source_rms, shape)}
+            priors = {"sources": Normal(0.0, self.source_rms, shape)}
         if self.positive_weights:
-            priors["mixing"] = Prior(0.0, _MIXING_SD, (self.order * (self.order + 1) // 2,))
+            # Shares of a whole vary less when they are few, and a lone source's hardly at all.
+            shared = 1 - 1 / max(self.order, 1)
+            spread = math.sqrt(_TOTAL_VARIANCE + shared / self.priors.size_shape)
+            priors["log_sizes"] = LogGamma(0.0, spread, (self.order,))
+            priors["mixing"] = Normal(0.0, self.priors.correlation_sd, (len(self._triangle[0]),))
         return priors
 
     @property
@@ -73,66 +99,62 @@ class ProductForm(Form):
         """The variable that holds the sources' coefficients."""
         return "log_sources" if self.positive_sources else "sources"
 
-    def factors(self, point: Point) -> tuple[Floats, Floats]:
-        """Each person's `(source, column)` loadings, and their `(source, source)` mixing."""
-        coefficients, mixing = point[self.source_name][None], point.get("mixing")
-        mixings = np.tile(np.eye(self.order), (self.n_people, 1, 1))
-        if "deviations" in point:
-            own, by_mixing = np.split(point["deviations"], [coefficients.size], axis=1)
-            coefficients = coefficients + own.reshape(self.n_people, *coefficients.shape[1:])
-            mixing = point["mixing"] + by_mixing
-        if mixing is not None:
-            rows, columns = self._triangle
-            mixings[:, rows, columns] = mixing
-            sizes = np.exp(np.diagonal(mixings, axis1=1, axis2=2))
-            mixings = (np.tril(mixings, -1) + np.eye(self.order)) * sizes[:, None]
-        loadings = coefficients @ self.basis
-        return np.exp(loadings) if self.positive_sources else loadings, mixings
+    def set_parameters(self, point: Point) -> Point:
+        """The sources' variables, with a leading axis over the sets of trials."""
+        return {n: point[n][None] for n in (self.source_name, "log_sizes", "mixing") if n in point}
+
+    def set_parameters_back(self, by_parameters: Point) -> Point:
+        """From a gradient in `set_parameters` to that in the point."""
+        return {name: values[0] for name, values in by_parameters.items()}
+
+    def factors(self, point: Point) -> Factors:
+        """Of each set of trials."""
+        own = self.set_parameters(point)
+        loadings = own[self.source_name] @ self.basis
+        loadings = np.exp(loadings) if self.positive_sources else loadings
+        mixings = np.tile(np.eye(self.order), (len(loadings), 1, 1))
+        if not self.positive_weights:
+            return Factors(loadings, np.ones((len(loadings), self.order, 1)), mixings)
+        mixings[:, *self._triangle] = own["mixing"]
+        return Factors(loadings, np.exp(own["log_sizes"])[..., None], mixings)
 
     def factors_back(
-        self, factors: tuple[Floats, Floats], by_loadings: Floats, by_mixings: Floats
+        self, factors: Factors, by_sized: Floats, by_mixings: Floats | None = None
     ) -> Point:
-        """From gradients in `factors(point)` to those in the point."""
-        loadings, mixings = factors
-        own = (by_loadings * loadings if self.positive_sources else by_loadings) @ self.basis.T
-        gradient = {self.source_name: own.sum(axis=0)}
+        """From gradients in the sized loadings and the mixings to those in the point."""
+        by_sums = by_sized * (factors.sized if self.positive_sources else factors.sizes)
+        gradient = {self.source_name: by_sums @ self.basis.T}
         if self.positive_weights:
-            rows, columns = self._triangle
-            by_sizes = (by_mixings * mixings).sum(axis=1)
-            by_entries = by_mixings[:, rows, columns] * mixings[:, columns, columns]
-            by_entries = np.where(rows == columns, by_sizes[:, columns], by_entries)
-            gradient["mixing"] = by_entries.sum(axis=0)
-            if self.hierarchical:
-                gradient["deviations"] = np.hstack([own.reshape(len(own), -1), by_entries])
-        return gradient
+            by_mixings = np.zeros_like(factors.mixings) if by_mixings is None else by_mixings
+            gradient["log_sizes"] = np.vecdot(by_sized, factors.sized)
+            gradient["mixing"] = by_mixings[:, *self._triangle]
+        return self.set_parameters_back(gradient)
 
-    def sources_back(self, point: Point, by_sources: Floats) -> Point:
-        """From a gradient in each person's `mixing @ loadings` to that in the point."""
-        loadings, mixings = factors = self.factors(point)
-        return self.factors_back(factors, mixings.mT @ by_sources, by_sources @ loadings.mT)
+    def sources_back(self, factors: Factors, by_sources: Floats) -> Point:
+        """From a gradient in `factors.sources` to that in the point."""
+        by_sized, by_mixings = factors.mixings.mT @ by_sources, by_sources @ factors.sized.mT
+        return self.factors_back(factors, by_sized, by_mixings)
 
-    def chained_information(self, point: Point, at: Evaluation, informations: Floats) -> Floats:
-        """From each person's information about `mixing @ loadings` to that about the point."""
-        loadings, mixings = self.factors(point)
-        slopes = loadings if self.positive_sources else np.ones_like(loadings)
-        shape, (rows, columns) = self._weight_shape(loadings), self._triangle
-        identity, size, results = np.eye(self.order), self.order * self.n_columns, []
-        for person, (information, mixing) in enumerate(zip(informations, mixings, strict=True)):
-            tangents = self.basis * slopes[person][:, None]  # (source, coefficient, column)
-            jacobian = np.einsum("aj,jkd->jkad", mixing, tangents).reshape(-1, size)
-            n_coefficients = len(jacobian)
+    def chained_information(self, point: Point, informations: Floats) -> Floats:
+        """From each set's information about `factors.sources` to that about its parameters."""
+        if not self.order:
+            return informations
+        factors, results = self.factors(point), []
+        shape, (rows, columns) = self._weight_shape(factors.sized), self._triangle
+        units, size = np.eye(self.order)[..., None], self.order * self.n_columns
+        for i, (sized, mixing) in enumerate(zip(factors.sized, factors.mixings, strict=True)):
+            # What each parameter adds to the sized loadings, as (parameter, source, column).
+            slopes = sized if self.positive_sources else factors.sizes[i] * np.ones_like(sized)
+            moves = np.concatenate(units[:, None] * (self.basis * slopes[:, None])[:, :, None])
             if self.positive_weights:
-                moved = identity[rows] * mixing[columns, columns][:, None]
-                moved = np.where((rows == columns)[:, None], mixing.T[columns], moved)
-                by_mixing = moved[:, :, None] * loadings[person, columns][:, None]
+                moves = np.concatenate([moves, units * sized])
+            jacobian, moves = (mixing @ moves).reshape(-1, size), moves.reshape(-1, size)
+            if self.positive_weights:
+                by_mixing = units[rows] * sized[columns, None]
                 jacobian = np.vstack([jacobian, by_mixing.reshape(-1, size)])
-            result = jacobian @ information @ jacobian.T
+            result = jacobian @ informations[i] @ jacobian.T
             if shape is not None:
-                own = np.einsum("aj,jkd->jkad", identity, tangents).reshape(-1, size)
-                result[:n_coefficients, :n_coefficients] += own @ shape.information(person) @ own.T
-            if self.positive_sources:  # the curvature of the exponential, where data press to zero
-                pressure = np.maximum(-at.gradient["log_sources"], 0).ravel() / self.n_people
-                result[np.diag_indices(n_coefficients)] += pressure
+                result[: len(moves), : len(moves)] += moves @ shape.information(i) @ moves.T
             results.append(result)
         return np.stack(results)
 
@@ -140,44 +162,54 @@ class ProductForm(Form):
         if not (self.positive_weights or self.sparse_weights):
             return 0.0, {}
         factors = self.factors(point)
-        if (shape := self._weight_shape(factors[0])) is None:
+        if (shape := self._weight_shape(factors.sized)) is None:
             return 0.0, {}
-        return shape.value, self.factors_back(factors, shape.gradient, np.zeros_like(factors[1]))
+        return shape.value, self.factors_back(factors, shape.gradient)
 
     @property
     def sparse_weights(self) -> bool:
         """Whether the weights, and not the sources, are heavy-tailed."""
         return False
 
-    def _weight_shape(self, loadings: Floats) -> WeightShape | None:
+    def _weight_shape(self, sized: Floats) -> WeightShape | None:
         if self.order and self.positive_weights:
-            tolerance = self.priors.negative_share
+            scales, noise = self._shape_noise
+            slack, tolerance = self.priors.slack * noise, self.priors.negative_share
+            ridge = 1 / WEIGHT_POWER
             return weight_shape(
-                loadings, self._shape_rows, tolerance=tolerance, noise_sd=self._rest
+                sized, self._shape_rows, scales, ridge, tolerance=tolerance, slack=slack
             )
         if self.order and self.sparse_weights:
-            count = self.signals.counts.sum() * self.values.shape[2]
-            return weight_shape(loadings, self._shape_rows, count=count)
+            count = self.signals.counts.sum() * self.values.shape[2] * self.noise_share
+            return weight_shape(sized, self._shape_rows, np.ones(1), 1e-6, count=count)
         return None
 
     @cached_property
     def _shape_rows(self) -> Floats:
-        matrix = self.as_matrix(self.values)
-        own = [matrix[self.person == p].reshape(-1, self.n_columns) for p in range(self.n_people)]
+        matrix, sets = self.as_matrix(self.values), range(self.n_sets)
+        own = [matrix[self.trial_set == i].reshape(-1, self.n_columns) for i in sets]
         count = min(_SHAPE_ROWS, max(map(len, own)))
         return np.stack([rows[np.arange(count) * len(rows) // count] for rows in own])
 
     @cached_property
-    def _rest(self) -> float:
-        """The SD of the values beyond their first `order` principal axes."""
-        rows = self._shape_rows
-        rest = np.linalg.svd(rows, compute_uv=False)[:, self.order :] ** 2
-        n_left = math.prod(max(size - self.order, 1) for size in rows.shape[1:])
-        return math.sqrt(rest.sum(axis=1).mean() / n_left)
+    def _shape_noise(self) -> tuple[Floats, Floats]:
+        """What makes each column's typical noise 1, and then the SD of each row's.
+
+        Noise is what lies beyond the first `order` principal axes. It may grow with a row's size.
+        """
+        scales = 1 / (self._shape_rows.std(axis=1, keepdims=True) + 0.1)
+        rows = self._shape_rows * scales
+        left, sizes, _ = np.linalg.svd(rows, full_matrices=False)
+        rest = ((left * sizes[:, None])[..., self.order :] ** 2).sum(axis=2) + 1e-6
+        rest *= rows.shape[1] / math.prod(max(size - self.order, 1) for size in rows.shape[1:])
+        design = np.stack([np.ones_like(rest), np.vecdot(rows, rows)], axis=1)
+        slopes = regress_rows(rest, design, np.arange(len(rows)), nonnegative=True)
+        typical = rest.mean(axis=1)[:, None, None]
+        return scales / np.sqrt(typical), np.sqrt(np.vecmat(slopes, design)[:, None] / typical)
 
     @cached_property
     def _triangle(self) -> tuple[Any, Any]:
-        return np.tril_indices(self.order)
+        return np.tril_indices(self.order, -1)
 
     def factorise_matrix(
         self, matrix: Floats, rng: np.random.Generator, factors: Point | None
@@ -193,7 +225,7 @@ class ProductForm(Form):
         else:
             sources = np.linalg.eigh(matrix.T @ matrix)[1].T[::-1][: self.order]
         sources = np.pad(sources, ((0, self.order - len(sources)), (0, 0)))
-        if self.positive_sources or self.positive_weights:
+        if self.keeps_zero:
             if start is None:
                 start = self._factorise_nonnegative(np.abs(matrix), rng, None)[0]
             sources = start
@@ -241,13 +273,13 @@ class ProductForm(Form):
         if self.positive_weights:
             correlation = 0.95 * covariance / np.outer(sizes, sizes) + 0.05 * np.eye(self.order)
             mixing = np.linalg.cholesky(correlation[::-1, ::-1])[::-1, ::-1].T
-            entries = np.tril(mixing / np.diag(mixing), -1) + np.diag(np.log(np.diag(mixing)))
-            point["mixing"] = entries[self._triangle]
+            point["log_sizes"] = np.log(np.diag(mixing))
+            point["mixing"] = (mixing / np.diag(mixing))[self._triangle]
         return point
 
     def log_symmetries(self, point: Point) -> float:
         if not self.rotates:
-            signs = 0 if self.positive_sources or self.positive_weights else self.order
+            signs = 0 if self.keeps_zero else self.order
             return math.lgamma(self.order + 1) + signs * math.log(2)
         # The prior's curvature gives each rotation a Gaussian width; the whole group replaces it.
         scores = point["sources"] / self.source_priors(point["hyperparameters"])["sources"].sd
@@ -258,7 +290,7 @@ class ProductForm(Form):
         return group + float(np.log(np.maximum(curvatures, 1) / math.tau).sum()) / 2
 
     def aligned(self, point: Point, mode: Point) -> Point:
-        if self.positive_sources or self.positive_weights or not self.order:
+        if self.keeps_zero or not self.order:
             return point
         own, target = point["sources"] @ self.basis, mode["sources"] @ self.basis
         if self.rotates:
@@ -271,7 +303,7 @@ class ProductForm(Form):
 
     def canonical(self, point: Point) -> Point:
         """Principal axes if sources rotate, the strongest first, each with its largest value up."""
-        if self.positive_sources or self.positive_weights or not self.order:
+        if self.keeps_zero or not self.order:
             return point
         values = point["sources"] @ self.basis
         if self.rotates:

@@ -15,21 +15,20 @@ from bayesmotion.arrays import Floats
 from bayesmotion.inference.supports import Point
 from bayesmotion.inference.threads import stop_if_cancelled
 from bayesmotion.primitives.forms.base import (
-    LOG_LOADING,
     Evaluation,
     Factorisation,
-    Form,
     Labelled,
-    Prior,
     check_sizes,
     unit_rms,
 )
+from bayesmotion.primitives.forms.over_time import OverTime
 from bayesmotion.primitives.kernels.bases import SplineBasis
+from bayesmotion.primitives.kernels.densities import Normal
 from bayesmotion.primitives.kernels.least_squares import descend
 from bayesmotion.primitives.kernels.likelihood import RowFit, Rows, regress_rows
 from bayesmotion.primitives.kernels.noise import Whitening
 
-_WEIGHT_VARIANCE = 0.4  # about a mean of 1, which leaves 6% of the Gaussian below zero
+_LOG_WEIGHT_VARIANCE = (-1.0, 1.0)  # mean and SD. The weights' own mean is 1
 _SCOUTING_SWEEPS = 12
 _TOLERANCE = 1e-3  # share of the squared error gained in a sweep
 _DELAY_GRID = np.linspace(-3, 3, 121)  # in prior SDs
@@ -37,7 +36,7 @@ _TINY = 1e-9
 
 
 @dataclass(frozen=True, kw_only=True)
-class WholeTrials(Form):
+class WholeTrials(OverTime):
     """Each trial is a row. Its weights have a mean of 1, which sets the sources' scale."""
 
     positive_sources: bool = True
@@ -67,32 +66,35 @@ class WholeTrials(Form):
     def scaled_to_user(self, factors: Point) -> Point:
         """The factors on the user's channels, and at every frame."""
 
+    def other_priors(self) -> dict[str, Normal]:
+        return {"log_weight_variance": Normal(*_LOG_WEIGHT_VARIANCE, (1,))}
+
+    def other_information(self, point: Point, at: Evaluation) -> list[Floats]:
+        ratios = at.rows.gains[0] * np.linalg.eigvalsh(at.rows.sources @ at.rows.sources.mT)
+        own = np.sum(at.rows.counts[:, None] * (ratios / (1 + ratios)) ** 2) / 2
+        return [*super().other_information(point, at), np.full((1, 1), own)]
+
     def rows(self, point: Point, noise: Whitening, white: Floats) -> Rows:
-        patterns = noise.in_time(self.patterns(self.factors(point), white.shape[2]))
-        sources = (patterns * noise.channels.inverse_sd.T).reshape(
-            *patterns.shape[:2], white[0].size
-        )
+        patterns = self.patterns(self.factors(point), white.shape[2]) * noise.scales[:, None]
+        sources = noise.in_time(patterns).reshape(*patterns.shape[:2], white[0].size)
         values = white.reshape(len(white), -1) - sources.sum(axis=1)
-        gains = np.full(len(white), _WEIGHT_VARIANCE)
+        gains = np.full(len(white), np.exp(point["log_weight_variance"][0]))
         return Rows(
             values, sources, np.arange(len(white)) % len(sources), gains, self.signals.counts
         )
 
     def rows_back(
         self, point: Point, noise: Whitening, rows: Rows, fit: RowFit
-    ) -> tuple[Floats, Floats, Point]:
-        factors, by_channel = self.factors(point), noise.channels.inverse_sd.T
-        patterns = self.patterns(factors, self.values.shape[2])
+    ) -> tuple[Floats, Point]:
+        factors, scales = self.factors(point), noise.scales[:, None]
+        scaled = self.patterns(factors, self.values.shape[2]) * scales
         by_means = fit.by_values.reshape(-1, *rows.sources.shape[::2]).sum(axis=0)
-        by_white = (fit.by_sources - by_means[:, None]).reshape(patterns.shape)
-        white = rows.sources.reshape(patterns.shape)
-        noise.channels.by_log -= np.vecdot(white, by_white).sum(axis=(0, 1)) / 2
-        by_patterns = noise.in_time_back(patterns, white / by_channel, by_white * by_channel)
-        gradient = self.patterns_back(factors, by_patterns)
-        return rows.counts * fit.log_likelihood, fit.by_values.reshape(self.values.shape), gradient
-
-    def white_from(self, point: Point, rows: Rows) -> Floats:
-        return rows.values.reshape(self.values.shape)
+        by_white = (fit.by_sources - by_means[:, None]).reshape(scaled.shape)
+        by_scaled = noise.in_time_back(scaled, rows.sources.reshape(scaled.shape), by_white)
+        noise.scales_back((scaled * by_scaled).sum(axis=1))
+        gradient = self.patterns_back(factors, by_scaled * scales)
+        gradient["log_weight_variance"] = fit.by_log_gains.sum(keepdims=True)
+        return rows.counts * fit.log_likelihood, gradient
 
     def without_weights(self, point: Point, at: Evaluation, known: Floats, cross: Floats) -> Floats:
         """The information about the point, once each trial's weights are integrated out.
@@ -101,18 +103,16 @@ class WholeTrials(Form):
         factor)` is the inner product of their effects on a trial.
         """
         sources, precisions = at.rows.sources, at.fit.precisions[:, None, None]
-        grams = sources @ sources.mT + np.eye(sources.shape[1]) / _WEIGHT_VARIANCE
+        grams = sources @ sources.mT + np.eye(sources.shape[1]) / at.rows.gains[0]
         roots = np.linalg.inv(np.linalg.cholesky(grams))
         passed_on = np.sqrt(precisions * at.rows.counts[:, None, None]) * (roots @ cross)
         passed_on = np.concatenate(passed_on)
         names = list(self.source_priors(None))
         logs = np.concatenate([np.full(point[n].size, n.startswith("log")) for n in names])
         slopes = np.exp(logs * np.concatenate([point[n].ravel() for n in names]))
-        pressure = np.maximum(-np.concatenate([at.gradient[n].ravel() for n in names]), 0) * logs
         known -= passed_on.T @ passed_on
         known *= slopes
         known *= slopes[:, None]
-        known[np.diag_indices_from(known)] += pressure  # the curvature of the exponential
         return known[None]
 
     def explain(self, values: Floats, factors: Point) -> Factorisation:
@@ -176,12 +176,12 @@ class DelayedPatterns(WholeTrials):
     splines: SplineBasis
     delay_sd: float
 
-    def source_priors(self, hyperparameters: Any, xp: Any = np) -> dict[str, Prior]:
+    def source_priors(self, hyperparameters: Any, xp: Any = np) -> dict[str, Normal]:
         n_trials, n_channels, _ = self.values.shape
         shape = self.order, n_channels, self.splines.size
         return {
-            "log_sources": Prior(LOG_LOADING, self.priors.log_loading_sd, shape),
-            "delays": Prior(0.0, self.delay_sd, (n_trials, self.order)),
+            "log_sources": self.loading_prior(max(self.order, 1) ** -0.5, shape, over_time=True),
+            "delays": Normal(0.0, self.delay_sd, (n_trials, self.order)),
         }
 
     def check_order(self) -> None:
@@ -220,26 +220,23 @@ class DelayedPatterns(WholeTrials):
     def source_information(self, point: Point, at: Evaluation) -> Floats:
         (n_trials, n_channels, n_frames), order = self.values.shape, self.order
         coefficients, delays = self.factors(point).values()
-        by_channel, weights = at.noise.channels.inverse_sd.T, 1 + at.fit.weights[..., None, None]
-        counted = at.fit.precisions * at.rows.counts
-        # What a coefficient, a delay and a weight each add to a whitened trial.
-        functions = weights * at.noise.in_time(self._basis(delays, n_frames))
+        weights, counted = 1 + at.fit.weights[..., None, None], at.fit.precisions * at.rows.counts
+        scales = np.broadcast_to(at.noise.scales, self.values.shape)
+        # What a delay, a weight and a coefficient each add to a whitened trial.
         slopes = coefficients @ self._basis(delays, n_frames, derivative=True)
-        slopes = -weights * at.noise.in_time(slopes) * by_channel
+        slopes = -weights * at.noise.in_time(slopes * scales[:, None])
         local = np.concatenate([slopes, at.rows.sources.reshape(slopes.shape)], axis=1)
+        functions = (weights * self._basis(delays, n_frames)).reshape(n_trials, -1, n_frames)
 
-        size, n_basis = coefficients.size, self.splines.size
+        size = coefficients.size
         known = np.zeros((size + delays.size,) * 2)
-        stacked = (functions * np.sqrt(counted)[:, None, None, None]).swapaxes(2, 3).swapaxes(1, 2)
-        stacked = stacked.reshape(n_trials * n_frames, order * n_basis)
-        gram = stacked.T @ stacked
-        for channel, indices in enumerate(
-            np.arange(size).reshape(coefficients.shape).swapaxes(0, 1)
-        ):
-            known[np.ix_(indices.ravel(), indices.ravel())] = gram * by_channel[channel] ** 2
         cross = np.zeros((n_trials, 2 * order, len(known)))
-        overlaps = (local * by_channel)[:, :, None] @ functions.mT[:, None]
-        cross[..., :size] = overlaps.reshape(n_trials, 2 * order, size)
+        for channel in range(n_channels):
+            own = np.arange(size).reshape(coefficients.shape)[:, channel].ravel()
+            white = at.noise.in_time(functions * scales[:, channel, None])
+            stacked = np.concatenate(white.mT * np.sqrt(counted)[:, None, None])
+            known[np.ix_(own, own)] = stacked.T @ stacked
+            cross[..., own] = local[:, :, channel] @ white.mT
         local = local.reshape(n_trials, 2 * order, n_channels * n_frames)
         for trial, own in enumerate(size + np.arange(delays.size).reshape(delays.shape)):
             cross[trial][:, own] = local[trial] @ local[trial, :order].T
@@ -298,11 +295,15 @@ class DelayedPatterns(WholeTrials):
         return factors | {"coefficients": self.in_user_units(factors["coefficients"], 1)}
 
     def labelled(self, factors: Point) -> Labelled:
-        sources, sizes = unit_rms((factors["coefficients"] @ self.undelayed_basis).mT)
+        """Sources are given at the mean of their delays."""
+        middle = factors["delays"].mean(axis=0)
+        sources, sizes = unit_rms(
+            self.patterns(factors | {"delays": middle}, self.signals.n_frames).mT
+        )
         return {
             "sources": (("source", "time", "channel"), sources),
             "weights": (("trial", "source"), factors["weights"] * sizes),
-            "delays": (("trial", "source"), factors["delays"] * self._duration),
+            "delays": (("trial", "source"), (factors["delays"] - middle) * self._duration),
         }
 
     @cached_property
@@ -317,11 +318,17 @@ class ModuleProducts(WholeTrials):
 
     n_spatial: int
 
-    def source_priors(self, hyperparameters: Any, xp: Any = np) -> dict[str, Prior]:
-        (_, n_channels, n_frames), sd = self.values.shape, self.priors.log_loading_sd
+    @property
+    def noise_grows(self) -> bool:
+        """The noise's levels for frames and channels already have the form of these sources."""
+        return False
+
+    def source_priors(self, hyperparameters: Any, xp: Any = np) -> dict[str, Normal]:
+        _, n_channels, n_frames = self.values.shape
+        rms = max(self.order * self.n_spatial, 1) ** -0.25
         return {
-            "log_temporal": Prior(LOG_LOADING, sd, (self.order, n_frames)),
-            "log_spatial": Prior(LOG_LOADING, sd, (self.n_spatial, n_channels)),
+            "log_temporal": self.loading_prior(rms, (self.order, n_frames), over_time=True),
+            "log_spatial": self.loading_prior(rms, (self.n_spatial, n_channels), over_time=False),
         }
 
     def check_order(self) -> None:

@@ -21,6 +21,7 @@ class PopulationCurvature:
         self, informations: Floats, precision: Floats, deviation_precision: Floats | None
     ) -> None:
         shared, self._size = informations.sum(axis=0), len(precision)
+        self.ratios = np.diag(shared) / precision  # of the data's information to the prior's
         shared[np.diag_indices(self._size)] += precision
         self._inverses = self._couplings = np.empty((0, self._size, self._size))
         if deviation_precision is not None:
@@ -100,3 +101,28 @@ def _inverse_factor(matrix: Floats) -> Floats:
 
 def _inverse_triangle(lower: Floats) -> Floats:
     return dtrtri(lower, lower=True)[0] if len(lower) else lower
+
+
+def loading_log_volume(loadings: Floats, mixings: Floats) -> tuple[float, Floats, Floats]:
+    """The log of the share of their prior's volume that log loadings keep, and its gradients.
+
+    The `(set, source, channel)` loadings are scaled so that, were the weights known, each channel's
+    would have the precision `I + (mixing * loadings).T @ (mixing * loadings)` times the prior's.
+    Unknown weights give back the volume within the span, for which the mixing is left out.
+    """
+    order, columns = loadings.shape[1], loadings.mT[:, :, None]
+    roots = mixings[:, None] * columns
+    precisions = np.eye(order) + roots.mT @ roots
+    by_roots = -roots @ np.linalg.inv(precisions)
+    by_loadings, by_mixings = (
+        (by_roots * mixings[:, None]).sum(axis=2).mT,
+        (by_roots * columns).sum(axis=1),
+    )
+
+    kept = 1 / (1 + loadings**2)
+    weighted = np.concatenate([loadings[:, None] * kept[:, :, None], loadings[:, None]], axis=1)
+    grams = weighted @ loadings[:, None].mT + 1e-12 * np.eye(order)
+    solved, signs = np.linalg.inv(grams) @ weighted, np.r_[np.ones(order), -order]
+    by_loadings += (solved[:, :-1] * loadings[:, None]).sum(axis=2) * kept * loadings
+    value = np.linalg.slogdet(precisions)[1].sum() + np.linalg.slogdet(grams)[1].sum(axis=0) @ signs
+    return -float(value) / 2, by_loadings - np.tensordot(signs, solved, (0, 1)), by_mixings

@@ -41,10 +41,68 @@ def sparse_slope(values: Floats, sd: Floats | float) -> Floats:
     return -_POWER * _RATE / sd * np.tanh(_RATE * values / sd)
 
 
-def draw_sparse(sd: Any, rng: np.random.Generator, size: Any = None) -> Floats:
-    """Draws from `sparse_log_density`."""
-    odds = rng.standard_gamma(_POWER / 2, size) / rng.standard_gamma(_POWER / 2, size)
-    return sd * np.log(odds) / (2 * _RATE)
+class Normal(NamedTuple):
+    """Independent normal values. The other priors have the same methods."""
+
+    mean: Any
+    sd: Any
+    shape: tuple[int, ...]
+
+    def log_density(self, values: Any, xp: Any = np) -> Any:
+        """Of each value."""
+        return -(((values - self.mean) / self.sd) ** 2 + math.log(math.tau)) / 2 - xp.log(self.sd)
+
+    def slope(self, values: Floats) -> Floats:
+        """The derivative of `log_density`."""
+        return (self.mean - values) / np.square(self.sd)
+
+    def precision(self) -> Floats:
+        """Each value's information about its location."""
+        return np.full(self.shape, 1 / np.square(self.sd))
+
+    def draw(self, rng: np.random.Generator, size: Any) -> Floats:
+        """Values of this size."""
+        return rng.normal(self.mean, self.sd, size)
+
+
+class Sparse(Normal):
+    """Heavy-tailed values with this SD, whose mean is 0."""
+
+    def log_density(self, values: Any, xp: Any = np) -> Any:
+        return sparse_log_density(values, self.sd, xp)
+
+    def slope(self, values: Floats) -> Floats:
+        return sparse_slope(values, self.sd)
+
+    def precision(self) -> Floats:
+        return SPARSE_INFORMATION * super().precision()
+
+    def draw(self, rng: np.random.Generator, size: Any) -> Floats:
+        odds = rng.standard_gamma(_POWER / 2, size) / rng.standard_gamma(_POWER / 2, size)
+        return self.sd * np.log(odds) / (2 * _RATE)
+
+
+class LogGamma(Normal):
+    """The logarithms of gamma values, whose mean is `exp(mean)` and whose shape is `1 / sd**2`."""
+
+    def log_density(self, values: Any, xp: Any = np) -> Any:
+        shape, logs = self.sd**-2, values - self.mean
+        log_gamma = math.lgamma if xp is np else xp.gammaln
+        return shape * (logs - xp.exp(logs) + xp.log(shape)) - log_gamma(shape)
+
+    def slope(self, values: Floats) -> Floats:
+        return -np.expm1(values - self.mean) / self.sd**2
+
+    def draw(self, rng: np.random.Generator, size: Any) -> Floats:
+        return self.mean + np.log(rng.gamma(self.sd**-2, self.sd**2, size) + 1e-300)
+
+
+def log_prior(
+    priors: dict[str, Normal], point: dict[str, Floats]
+) -> tuple[float, dict[str, Floats]]:
+    """The log density of the variables in `priors`, and its gradient."""
+    total = sum(float(prior.log_density(point[name]).sum()) for name, prior in priors.items())
+    return total, {name: prior.slope(point[name]) for name, prior in priors.items()}
 
 
 def sparsest_rotation(values: Floats, rng: np.random.Generator, n_restarts: int) -> Floats:
@@ -64,15 +122,15 @@ class WeightShape(NamedTuple):
     """A log density of the shape of the weights, with its gradient and information."""
 
     value: float
-    gradient: Floats  # (person, source, column)
-    weights: Floats  # (person, source, row)
+    gradient: Floats  # (set, source, column)
+    weights: Floats  # (set, source, row)
     curvatures: Floats  # in each of the weights
-    projectors: Floats  # (person, source, column)
+    projectors: Floats  # (set, source, column)
 
-    def information(self, person: int) -> Floats:
-        """Gauss and Newton's curvature in one person's `(source, column)` values."""
-        weights, projectors = self.weights[person], self.projectors[person]
-        curvatures = (self.curvatures[person][:, None] * weights) @ weights.T
+    def information(self, i: int) -> Floats:
+        """Gauss and Newton's curvature in one set's `(source, column)` values."""
+        weights, projectors = self.weights[i], self.projectors[i]
+        curvatures = (self.curvatures[i][:, None] * weights) @ weights.T
         outer = projectors[:, :, None] * projectors[:, None, :]
         matrix = np.tensordot(curvatures, outer, (0, 0)).swapaxes(1, 2)
         return matrix.reshape(projectors.size, -1)
@@ -81,26 +139,28 @@ class WeightShape(NamedTuple):
 def weight_shape(
     sources: Floats,
     rows: Floats,
+    scales: Floats,
+    ridge: float,
     *,
     tolerance: float = 0.0,
-    noise_sd: float = 0.0,
+    slack: Floats | float = 0.0,
     count: float = 0,
 ) -> WeightShape:
-    """How well the least-squares weights of `(person, row, column)` values suit their prior.
+    """How well the weights of `(set, row, column)` values suit their prior.
 
-    Each source's weights are divided by their root mean square. With a `tolerance` they should be
-    non-negative: the root mean square of what lies more than a standard error below zero has a
-    half-normal density with that scale. Otherwise `count` of them are sparse in place of Gaussian.
+    Weights come from a ridge regression with the columns times `scales`, and are divided by their
+    root mean square. With a `tolerance` they should be non-negative: the root mean square of what
+    lies over `slack` standard errors below zero has a half-normal density with that scale.
+    Otherwise `count` of them are sparse in place of Gaussian.
     """
-    gram = sources @ sources.mT
-    diagonal = np.eye(gram.shape[-1])
-    inverse = np.linalg.inv(gram + 1e-6 * diagonal)
-    projectors = inverse @ sources
-    weights = projectors @ rows.mT  # (person, source, row)
+    weighted, diagonal = sources * scales**2, np.eye(sources.shape[1])
+    inverse = np.linalg.inv(weighted @ sources.mT + ridge * diagonal)
+    projectors = inverse @ weighted
+    weights = projectors @ rows.mT  # (set, source, row)
     n_rows = weights.shape[-1]
-    size = np.sqrt(np.mean(weights**2, axis=-1, keepdims=True)) + 1e-12
-    variances = np.diagonal(inverse, axis1=1, axis2=2)[..., None]
-    scaled = (weights + noise_sd * np.sqrt(variances)) / size
+    errors = np.sqrt(np.diagonal(inverse, axis1=1, axis2=2))[..., None]
+    size = np.sqrt(np.vecdot(weights, weights)[..., None] / n_rows + 1e-12)
+    scaled = (weights + slack * errors) / size
     if tolerance:
         curvature = (scaled < 0) / (n_rows * tolerance**2)
         slope = -curvature * scaled
@@ -111,8 +171,8 @@ def weight_shape(
         slope = count / n_rows * (sparse_slope(scaled, 1.0) + scaled)
         curvature = np.full_like(scaled, count / n_rows * (SPARSE_INFORMATION - 1) / 2)
     by_weights = (slope - np.vecdot(slope, scaled)[..., None] * weights / (n_rows * size)) / size
-    by_variances = slope.sum(axis=-1, keepdims=True) * noise_sd / (2 * size * np.sqrt(variances))
+    by_variances = (slope * slack).sum(axis=-1, keepdims=True) / (2 * size * errors)
     pulled = by_weights @ rows
-    by_gram = inverse @ (sources @ pulled.mT + by_variances * diagonal) @ inverse
-    gradient = inverse @ pulled - (by_gram + by_gram.mT) @ sources
+    by_gram = inverse @ (weighted @ pulled.mT + by_variances * diagonal) @ inverse
+    gradient = inverse @ pulled * scales**2 - (by_gram + by_gram.mT) @ weighted
     return WeightShape(value, gradient, weights, curvature / size**2, projectors)

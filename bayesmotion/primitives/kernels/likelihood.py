@@ -172,19 +172,25 @@ def _fit_rows(
 
 
 def source_information(
-    sources: Floats, tangents: Floats, gains: Floats, counts: Floats, n_free: int
+    sources: Floats,
+    tangents: Floats,
+    gains: Floats,
+    counts: Floats,
+    n_free: int,
+    *,
+    floored: bool = True,
 ) -> Floats:
     """Fisher's information of rows about the coefficients of their first `n_free` sources.
 
     A coefficient adds a row of `tangents` to its source. `counts[i]` rows have the gain `gains[i]`.
-    Near zero a source has a quartic log-likelihood, which Fisher's information would call flat, so
-    no source is given less information than one that is just detectable.
+    Near zero a source has a quartic log-likelihood, which Fisher's information would call flat. If
+    it is `floored`, no source has less information than one that is just detectable.
     """
     strengths, axes = np.linalg.eigh(sources @ sources.T)
     strengths, size = np.maximum(strengths, 0), len(strengths)
     shrunk = gains[:, None] / (1 + gains[:, None] * strengths)
     products = (shrunk.T * counts) @ shrunk
-    detectable = min(math.sqrt(2 * counts @ gains**2), float(counts @ gains))
+    detectable = min(math.sqrt(2 * counts @ gains**2), float(counts @ gains)) * floored
     outside = np.maximum(counts * gains @ shrunk * strengths, detectable)
     inside = (shrunk.T * counts * gains) @ shrunk * strengths[:, None]
     # directions[j, m] adds the principal source m to the principal source j.

@@ -55,9 +55,9 @@ class Whitening:
     """The noise at one value of its parameters. Each `*_back` call adds to `gradient()`."""
 
     def __init__(
-        self, parameters: dict[str, Floats], ramps: Floats, n_channels: int, *, falling: bool
+        self, parameters: dict[str, Floats], ramps: Floats, shape: tuple[int, int], *, falling: bool
     ) -> None:
-        """If the spectrum is `falling`, a positive step is smoothly made zero."""
+        """`shape` is `(set, channel)`. A `falling` spectrum's rises are smoothly made zero."""
         self._parameters, n_frames = parameters, ramps.shape[1]
         basis = np.vstack([np.ones(n_frames), ramps])[: len(parameters["noise_spectrum"])]
         steps = parameters["noise_spectrum"].copy()
@@ -67,7 +67,23 @@ class Whitening:
             steps[1:] = log_expit(_SHARPNESS * steps[1:]) / _SHARPNESS
         self.spectrum = _Variances(steps @ basis, _SPECTRUM_FLOOR)
         self.frames = self._scales("frame_noise", (n_frames,))
-        self.channels = self._scales("channel_noise", (1, n_channels))  # (person, channel)
+        self.channels = self._scales("channel_noise", shape)
+        self.growth = _Variances(np.zeros((1, 1, 1)), 0.0)
+
+    def grow(self, log_powers: Floats) -> None:
+        """Let the variance of each `(trial, channel, frame)` grow with the signal's power there."""
+        self.growth = _Variances(self._parameters["noise_growth"] + log_powers, 1.0)
+
+    @property
+    def scales(self) -> Floats:
+        """What evens out the noise over `(1 or trial, channel, 1 or frame)`, ahead of `in_time`."""
+        return self.growth.inverse_sd * self.channels.inverse_sd[..., None]
+
+    def scales_back(self, by_log_scales: Floats) -> None:
+        """Add a gradient in `log(scales)`, over `(1 or trial, channel, frame)`."""
+        self.channels.by_log -= by_log_scales.sum(axis=(0, 2)) / 2
+        if "noise_growth" in self._parameters:
+            self.growth.by_log -= by_log_scales / 2
 
     def _scales(self, name: str, shape: tuple[int, ...]) -> _Variances:
         if name in self._parameters:
@@ -105,25 +121,25 @@ class Whitening:
             "noise_spectrum": self._slopes @ (self.spectrum.by_log * self.spectrum.slope),
             "frame_noise": self.frames.by_log * self.frames.slope,
             "channel_noise": self.channels.by_log * self.channels.slope,
+            "noise_growth": np.array([np.vdot(self.growth.by_log, self.growth.slope)]),
         }
         return {name: part for name, part in parts.items() if name in self._parameters}
 
-    def information(self, n_signals: Floats) -> Floats:
-        """Fisher's information of `(person, channel)` signals of noise, in `gradient`'s order."""
-        basis, total = self._slopes * self.spectrum.slope, n_signals.sum() / 2
-        n_frames = basis.shape[1]
-        halves = (n_signals / 2).ravel()
-        blocks = [[total * basis @ basis.T]]  # the lower triangle
-        sums = [basis.sum(axis=1)]
+    def information(self, counts: Floats) -> Floats:
+        """Fisher's information of so many values of noise at each `(set, channel, frequency)`."""
+        basis, n_frames = self._slopes * self.spectrum.slope, counts.shape[2]
+        halves, total = counts.reshape(-1, n_frames) / 2, counts.sum() / (2 * n_frames)
+        blocks = [[basis * halves.sum(axis=0) @ basis.T]]  # the lower triangle
+        by_channel = [halves @ basis.T]
         if "frame_noise" in self._parameters:
             cosines = dct(np.eye(n_frames), norm="ortho")  # (frame, frequency)
             covariance = (cosines * self.spectrum.values) @ cosines.T
             precision = (cosines / self.spectrum.values) @ cosines.T
             own = (np.eye(n_frames) + covariance * precision) / 2
             blocks.append([total * cosines**2 @ basis.T, total * own])
-            sums.append(np.ones(n_frames))
+            by_channel.append(halves)
         if "channel_noise" in self._parameters:
-            blocks.append([*(np.outer(halves, part) for part in sums), np.diag(halves * n_frames)])
+            blocks.append([*by_channel, np.diag(halves.sum(axis=1))])
         indices = range(len(blocks))
         return np.block(
             [[blocks[i][j] if j <= i else blocks[j][i].T for j in indices] for i in indices]
@@ -137,7 +153,7 @@ class OpenEndedWhitening(Whitening):
     """
 
     def __init__(self, parameters: dict[str, Floats], ramps: Floats, n_channels: int) -> None:
-        super().__init__(parameters, ramps, n_channels, falling=False)
+        super().__init__(parameters, ramps, (1, n_channels), falling=False)
         self._waves, self._frequencies = _cosines_and_sines(ramps.shape[1])
         self._share = float(expit(parameters["noise_ends"][0]))
         shares = np.repeat([self._share, 1 - self._share], ramps.shape[1])
@@ -180,11 +196,11 @@ class OpenEndedWhitening(Whitening):
         by_ends = (1 - self._share) * by_cosines - self._share * by_sines
         return gradient | {"noise_ends": np.array([by_ends])}
 
-    def information(self, n_signals: Floats) -> Floats:
+    def information(self, counts: Floats) -> Floats:
         waves = self._waves @ self._inverse.T
         slopes = self._variances * np.repeat([1 - self._share, -self._share], len(self._factor))
-        matrix = np.pad(super().information(n_signals), (0, 1))
-        matrix[-1, -1] = n_signals.sum() / 2 * np.sum(((waves.T * slopes) @ waves) ** 2)
+        matrix = np.pad(super().information(counts), (0, 1))
+        matrix[-1, -1] = counts[..., 0].sum() / 2 * np.sum(((waves.T * slopes) @ waves) ** 2)
         return matrix
 
 

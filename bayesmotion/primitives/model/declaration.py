@@ -24,13 +24,8 @@ def declare(form: Form) -> pm.Model:
             hyperparameters = pm.Normal("hyperparameters", shape=form.n_hyperparameters)
 
         # The sources, people's deviations from them, the noise, and any missing values.
-        for name, (mean, sd, shape, sparse) in form.all_priors(hyperparameters, pt).items():
-            if sparse:
-                pm.CustomDist(
-                    name, sd, logp=_sparse_logp, random=densities.draw_sparse, shape=shape
-                )
-            else:
-                pm.Normal(name, mean, sd, shape=shape)
+        for name, prior in form.all_priors(hyperparameters, pt).items():
+            _variable(name, prior)
 
         if isinstance(form, DelayedCourses):
             spread, shape = form.spread(hyperparameters, pt), (*form.values.shape[:2], form.order)
@@ -82,8 +77,18 @@ class Likelihood(Op):
         return self.form.simulate(self.packing.point(parameters), rng)
 
 
-def _sparse_logp(value: Any, sd: Any) -> Any:
-    return densities.sparse_log_density(value, sd, pt)
+def _variable(name: str, prior: densities.Normal) -> Any:
+    kind = type(prior)
+    if kind is densities.Normal:
+        return pm.Normal(name, prior.mean, prior.sd, shape=prior.shape)
+    return pm.CustomDist(
+        name,
+        prior.mean,
+        prior.sd,
+        logp=lambda value, mean, sd: kind(mean, sd, ()).log_density(value, pt),
+        random=lambda mean, sd, rng, size: kind(mean, sd, ()).draw(rng, size),
+        shape=prior.shape,
+    )
 
 
 def _delay_logp(value: Any, spread: Any) -> Any:

@@ -5,7 +5,8 @@ from typing import Any, ClassVar, Literal, Self
 
 from bayesmotion.inference.model import check_choice, check_count
 from bayesmotion.primitives.forms.base import Form
-from bayesmotion.primitives.forms.channel_patterns import MOST_FRAMES, ChannelPatterns
+from bayesmotion.primitives.forms.channel_patterns import MOST_FRAMES
+from bayesmotion.primitives.forms.muscle_synergies import MuscleSynergies
 from bayesmotion.primitives.forms.time_courses import TimeCourses
 from bayesmotion.primitives.forms.whole_trials import DelayedPatterns, ModuleProducts
 from bayesmotion.primitives.kernels.bases import SplineBasis
@@ -37,6 +38,9 @@ class NMF(SynergyModel):
     pooled
         Give all people the same synchronous synergies. By default each has their own, around the
         population's.
+    by
+        A coordinate of the trials, whose levels have synchronous synergies of their own.
+        `compare_primitives` fits this model, and reports the differences.
     noise, priors, n_restarts, max_iterations
         See `PrimitiveModel`.
     """
@@ -45,22 +49,25 @@ class NMF(SynergyModel):
     _: KW_ONLY
     form: Literal["synchronous", "temporal"] = "synchronous"
     pooled: bool = False
+    by: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_count("n_sources", self.n_sources, least=0)
         check_choice("form", self.form, ("synchronous", "temporal"))
         check_choice("pooled", self.pooled, (True, False))
+        if self.by is not None and self.form == "temporal":
+            raise ValueError("by= is for synchronous synergies: regress temporal ones' weights")
 
     @property
     def most_frames(self) -> int:
         return MOST_FRAMES if self.form == "synchronous" else super().most_frames
 
     def _form(self, signals: Signals, **shared: Any) -> Form:
-        shared |= {"order": self.n_sources, "positive_sources": True, "positive_weights": True}
+        shared |= {"signals": signals, "order": self.n_sources}
         if self.form == "temporal":
-            return TimeCourses(signals=signals, **shared)
-        return ChannelPatterns(signals=signals, pooled=self.pooled, **shared)
+            return TimeCourses(positive_sources=True, positive_weights=True, **shared)
+        return MuscleSynergies(pooled=self.pooled, by=self.by, **shared)
 
 
 @dataclass(frozen=True)
@@ -72,8 +79,8 @@ class TimeVaryingSynergies(SynergyModel):
     n_sources
         The number of synergies.
     n_basis
-        Cubic splines in each channel of a synergy. The default follows bursts down to about a
-        tenth of the movement in length.
+        Cubic splines in each channel of a synergy. The default follows bursts down to about an
+        eighth of the movement in length.
     delay_sd
         The prior SD of the delays, as a share of the movement.
     periodic
@@ -84,7 +91,7 @@ class TimeVaryingSynergies(SynergyModel):
 
     n_sources: int
     _: KW_ONLY
-    n_basis: int = 24
+    n_basis: int = 18
     delay_sd: float = 0.1
     periodic: bool | None = None
 
