@@ -116,7 +116,7 @@ def draw(scores: dict[str, dict[str, np.ndarray]], path: str) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("-n", type=int, default=15)
+    parser.add_argument("-n", type=int, default=10)
     parser.add_argument("--axes", nargs="+", choices=list(AXES), default=list(AXES))
     parser.add_argument("--fitters", nargs="+", choices=list(FITTERS), default=list(FITTERS))
     parser.add_argument("--figure")

@@ -1,6 +1,6 @@
 """What Choudry's thesis reads from its figures, on simulated data.
 
-python -m benchmarks.papers.figures [NAME ...]
+python -m benchmarks.papers.figures [NAME ...] [--figure FILE.png]
 """
 
 import argparse
@@ -9,8 +9,10 @@ from collections.abc import Callable
 from functools import partial
 from itertools import product
 
+import matplotlib.pyplot as plt
 import numpy as np
-from sklearn.metrics import roc_auc_score
+import xarray as xr
+from sklearn.metrics import adjusted_rand_score, roc_auc_score
 
 import bayesmotion as bm
 from bayesmotion.gpdm.kernels.prediction import LearntGPDM
@@ -20,9 +22,10 @@ from benchmarks.papers.causes import BASE, case, fitted_gpdm, gpdm
 from benchmarks.papers.studies import SEED, four_directions, squats_and_stoops
 from benchmarks.papers.thesis import METHODS
 from benchmarks.strategies.accuracy import best_node_f1
-from benchmarks.strategies.baselines import Rows, labels
+from benchmarks.strategies.baselines import Rows, accuracy, labels
 
 find, literal = METHODS["published"], METHODS["literal"]
+jcv = partial(METHODS["jcv"], n_strategies=2)
 squats = partial(squats_and_stoops, "angles", True)
 
 
@@ -63,6 +66,61 @@ def stances() -> Rows:
         yield f"stances as {output}, {calibrated=}", text
     compared = (bm.compare_strategies(find(squats(s)), 0, 1, random_seed=0) for s in range(5))
     yield "joints", ", ".join(own["included"].idxmax().item() for own in compared)
+
+
+def latents() -> Rows:
+    """Figs. 5.13 and 5.15: each latent's share of the variance, and its most correlated channel."""
+    for seed in range(3):
+        latent = find(squats(seed))["nodes/0/latent"].values
+        shares = latent.var(axis=(0, 1)) / latent.var(axis=(0, 1)).sum()
+        table = abs(bm.correlate_latents(find(squats_and_stoops("segments", True, seed))))
+        rows = table["correlation"].transpose("latent_dim", ...)
+        named = ", ".join(f"{row.idxmax().item()} {row.max():.2f}" for row in rows)
+        yield f"seed {seed}", f"shares {shares.round(2)}; as segments, {named}"
+
+
+def free_technique() -> Rows:
+    """Figs. 5.35, 5.36 and 5.38: one direction's lifts, each a squat or a stoop by choice."""
+    for seed in range(3):
+        trials = four_directions("angles", True, seed, "free")
+        own = trials[trials["direction"].values == "left-to-left"]
+        found, stoop = find(own, n_strategies=2), own["strategy"].values == "stoop"
+        means = found["nodes/0/latent"].values.mean(axis=1)
+        strengths = abs(np.corrcoef(stoop, means.T)[0, 1:])
+        joint = bm.compare_extremes(found, latent_dim=int(strengths.argmax()))["included"].idxmax()
+        called = labels(found) == np.bincount(labels(found)[stoop]).argmax()
+        shares = [called[own["brace"].values == value].mean() for value in np.unique(own["brace"])]
+        text = f"latent {strengths.argmax() + 1} follows stooping ({strengths.max():.2f})"
+        text += f", its extremes differ most at {joint.item()}"
+        yield f"seed {seed}", f"{text}; stoops by brace {np.round(shares, 2)}"
+
+
+def joint_contributions() -> Rows:
+    """Fig. 5.4 over 5 data sets, and the four variants of Table 5.6 over 10."""
+    for v in (0.05, 0.1, 0.15, 0.2):
+        arms = [bm.simulate.two_link(0.75, v, random_seed=SEED + seed) for seed in range(5)]
+        scores = [accuracy(labels(jcv(own)), own["strategy"]) for own in arms]
+        yield f"d = 0.75, v = {v}", f"{np.mean(scores):.1%}"
+    for by, axes in product(("dof", "joint"), ("yz", "xyz")):
+        chain = {"by": by, "axes": axes, "end_effector": "neck", "fixed": "right_toe"}
+        sets = map(squats, range(10))
+        scores = [accuracy(labels(jcv(own, **chain)), own["strategy"]) for own in sets]
+        yield f"squats, by {by}, axes {axes}", f"{np.mean(scores):.1%}"
+
+
+def synergies() -> Rows:
+    """Figs. 5.5, 5.23, 5.41 and 5.42, each on 3 data sets."""
+    extract = METHODS["synergies"]
+    for seed in range(3):
+        trials = four_directions("angles", True, seed)
+        own = trials[trials["direction"].values == "left-to-left"]
+        studies = bm.simulate.two_link(random_seed=SEED + seed), squats(seed), trials
+        weights = [extract(study)["synergies/weights"] for study in studies]
+        squatting = weights[1][squats(seed)["strategy"].values == "squat", 0].mean("trial")
+        counts = [table.sizes["synergy"] for table in weights]
+        people = adjusted_rand_score(labels(extract(own, n_strategies=10)), own["subject"])
+        text = f"{counts} synergies; first of squats peaks at {squatting.idxmax().item()}"
+        yield f"seed {seed}", f"{text}; ARI with people in one direction {people:.2f}"
 
 
 def dimension() -> Rows:
@@ -111,11 +169,42 @@ def timings() -> Rows:
         yield f"{name}, {study}", f"{time.process_time() - start:.2f} s"
 
 
+def draw(path: str) -> None:
+    """Figs. 5.2, 5.13, 5.16, 5.29 and 5.31: the latent paths, coloured by their true class."""
+    turning = four_directions("angles", True, 0)
+    one = turning[turning["direction"].values == "left-to-left"]
+    panels: list[tuple[str, xr.DataArray, str, tuple[int, int]]] = [
+        ("5.2", bm.simulate.two_link(0.5, 0.05, random_seed=SEED), "strategy", (0, 1)),
+        ("5.13", squats(0), "strategy", (0, 1)),
+        ("5.29", turning, "direction", (0, 1)),
+        ("5.29", turning, "direction", (1, 2)),
+        ("5.31", one, "subject", (0, 1)),
+        ("5.31", one, "subject", (1, 2)),
+    ]
+    figure, axes = plt.subplots(2, 3, figsize=(11, 7), layout="constrained")
+    for ax, (number, trials, label, dims) in zip(axes.T.flat, panels, strict=True):
+        paths = (find if label == "strategy" else literal)(trials)["nodes/0/latent"].values
+        for k, name in enumerate(np.unique(trials[label])):
+            own = paths[trials[label].values == name][..., dims].T
+            ax.plot(*own, color=f"C{k}", alpha=0.35, linewidth=0.6)
+            ax.plot([], color=f"C{k}", label=name)
+        ax.set(title=f"Fig. {number}, by {label}", xlabel=f"Latent {dims[0] + 1}")
+        ax.set_ylabel(f"Latent {dims[1] + 1}")
+        if label != "subject":
+            ax.legend(fontsize="small")
+    figure.savefig(path, dpi=80)
+
+
 if __name__ == "__main__":
-    every = (correlations, covariance_limit, stances, dimension, tree, timings)
+    every = [correlations, covariance_limit, stances, latents, dimension, tree, free_technique]
+    every += [joint_contributions, synergies, timings]
     figures: dict[str, Callable[[], Rows]] = {figure.__name__: figure for figure in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("figures", nargs="*", choices=list(figures))
-    for figure in parser.parse_args().figures or figures:
+    parser.add_argument("--figure")
+    options = parser.parse_args()
+    if options.figure:
+        draw(options.figure)
+    for figure in options.figures or figures:
         for what, value in figures[figure]():
             print(f"{figure}: {what}: {value}", flush=True)

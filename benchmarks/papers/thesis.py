@@ -20,7 +20,7 @@ from benchmarks.strategies.baselines import VARIATIONS, Method, Rows, grows_tree
 LITERAL = bm.PublishedMethod(discount_offsets=False)
 METHODS = {name: baselines.METHODS[name] for name in ("published", "no-gpdm", "jcv", "synergies")}
 METHODS["literal"] = partial(METHODS["published"], method=LITERAL)
-REPEATS = {0.99: 2, 0.95: 1, 0.9: 1, 0.75: 1, 0.5: 1}  # of each cell, by final reach
+REACHES = (0.99, 0.95, 0.9, 0.75, 0.5)
 
 
 def cross_validated(method: Method, trials: xr.DataArray, label: str, count: int | None) -> float:
@@ -48,12 +48,12 @@ def described(scores: list[float]) -> str:
 
 
 def grid(method: Method) -> Rows:
-    """Tables 5.1, 5.3 and 5.4, with the count not given. The hardest cells are repeated."""
+    """Tables 5.1, 5.3 and 5.4, with the count not given."""
     if method is METHODS["no-gpdm"]:
         return
     means, rng = [], np.random.default_rng(SEED)
-    for d, repeats in REPEATS.items():
-        arms = [bm.simulate.two_link(d, v, random_seed=rng) for v in VARIATIONS * repeats]
+    for d in REACHES:
+        arms = [bm.simulate.two_link(d, v, random_seed=rng) for v in VARIATIONS]
         scores = [cross_validated(method, trials, "strategy", None) for trials in arms]
         means.append(np.mean(scores))
         yield f"d = {d}", described(scores)
@@ -79,12 +79,11 @@ def directions(method: Method) -> Rows:
     """Tables 5.8 and 5.9, told four."""
     if method in (METHODS["jcv"], METHODS["no-gpdm"]):
         return
-    cases = [*product(outputs(method), ["squat"]), (("angles", True), "free")]
-    for number, ((output, calibrated), strategy) in enumerate(cases):
-        seeds = range(3 if number else 10)
-        sets = [four_directions(output, calibrated, seed, strategy) for seed in seeds]
+    for output, calibrated in outputs(method)[:3]:
+        seeds = range(10 if (output, calibrated) == ("angles", True) else 2)
+        sets = [four_directions(output, calibrated, seed) for seed in seeds]
         scores = [cross_validated(method, trials, "direction", 4) for trials in sets]
-        yield f"{output}, {calibrated=}, {strategy}", described(scores)
+        yield f"{output}, {calibrated=}", described(scores)
 
 
 if __name__ == "__main__":

@@ -107,16 +107,31 @@ def divide_curves(curves: Floats, method: PublishedMethod, n_clusters: int | Non
 
     Without `n_clusters` there are at least two, since the thesis divides every node (section
     4.4.1). There are fewer only if there are fewer distinct likelihoods.
+
+    The thesis never gives `n_clusters`. With it, the steps run from that many centres and from
+    twice as many, and the likelier clustering is kept: one start often ends at a local optimum.
     """
     general = method.train(curves)
     space = method.score(curves, [general]).round(_DECIMALS)
-    centres = subtractive_centres(space, method.radius, n_clusters or 2)
-    if len(centres) == 1 or n_clusters == 1:
-        return Division(np.zeros(len(curves), np.int64), [general], space[:, 0], len(centres), True)
-    labels = hard_c_means(space, space[centres])
-    labels, chains, settled = reallocate(curves, labels, method, n_clusters or 2)
-    labels, chains = merge(curves, labels, chains, method, n_clusters)
-    return Division(labels, chains, space[:, 0], len(centres), settled)
+    if n_clusters == 1 or not np.ptp(space):
+        return Division(np.zeros(len(curves), np.int64), [general], space[:, 0], 1, True)
+
+    def from_centres(least: int) -> Division:
+        centres = subtractive_centres(space, method.radius, least)
+        labels = hard_c_means(space, space[centres])
+        labels, chains, settled = reallocate(curves, labels, method, n_clusters or 2)
+        labels, chains = merge(curves, labels, chains, method, n_clusters)
+        if n_clusters and len(centres) > n_clusters:
+            labels, chains, settled = reallocate(curves, labels, method, n_clusters)
+        return Division(labels, chains, space[:, 0], len(centres), settled)
+
+    def log_likelihood(found: Division) -> float:
+        scores = method.score(curves, found.chains)
+        return float(scores[np.arange(len(curves)), found.labels].mean().round(_DECIMALS))
+
+    if n_clusters is None:
+        return from_centres(2)
+    return max(map(from_centres, (n_clusters, 2 * n_clusters)), key=log_likelihood)
 
 
 def reallocate(

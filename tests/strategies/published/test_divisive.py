@@ -1,6 +1,9 @@
+from itertools import product
+
 import numpy as np
 import pytest
 from hmmlearn.hmm import GaussianHMM
+from sklearn.metrics import adjusted_rand_score
 
 from bayesmotion.hmm.kernels.em import Chain
 from bayesmotion.strategies.published.divisive import (
@@ -10,6 +13,7 @@ from bayesmotion.strategies.published.divisive import (
     merge,
     reallocate,
 )
+from bayesmotion.strategies.published.subtractive import hard_c_means, subtractive_centres
 
 METHOD = PublishedMethod()
 
@@ -83,6 +87,19 @@ def test_strategies_are_found_where_their_likelihoods_have_one_peak():
     curves, truth = groups_at([(0, 0.5), (0, -0.5)], each=20)
     division = divide_curves(curves, PublishedMethod(radius=1), None)
     assert division.n_centres == 2 and abs(np.corrcoef(division.labels, truth)[0, 1]) > 0.999
+
+
+def test_a_given_count_escapes_local_optima_of_the_thesis_single_start():
+    method, single, both = PublishedMethod(), [], []
+    rng = np.random.default_rng(0)
+    for _ in range(8):
+        curves, truth = groups_at(list(product((-0.6, 0.6), (-0.3, 0.3))), each=10)
+        curves = curves + rng.normal(0, 0.08, (40, 1, 2))
+        space = method.score(curves, [method.train(curves)])
+        start = hard_c_means(space, space[subtractive_centres(space, method.radius, 4)])
+        single.append(adjusted_rand_score(truth, reallocate(curves, start, method, 4)[0]))
+        both.append(adjusted_rand_score(truth, divide_curves(curves, method, 4).labels))
+    assert np.mean(both) > np.mean(single) + 0.05
 
 
 @pytest.mark.parametrize("bad", [{"n_states": 1}, {"radius": 0}, {"covariance_floor": "10"}])
