@@ -15,9 +15,9 @@ from bayesmotion.arrays import Floats, Integers
 from bayesmotion.segmentation.cycles.kernels import Tables
 from bayesmotion.segmentation.cycles.priors import CyclePriors
 
-# A rhythm goes straight on from cycle to cycle, or may. Repetitions nearly always stop to rest, and
-# may differ more smoothly from their mean. A ring without a gate only serves to find the landmark.
-type Form = Literal["rhythm", "repetitions", "ungated"]
+# A rhythm stays close to its mean cycle. A loose rhythm strays smoothly from it, as repetitions do,
+# which also stop to rest. A ring without a gate only serves to find the landmark.
+type Form = Literal["rhythm", "loose", "repetitions", "ungated"]
 
 PACE = 4  # phases a step, at the typical pace
 ADVANCES = np.arange(1, 2 * PACE + 1)  # the phases that a step can advance
@@ -72,9 +72,12 @@ class RingChain:
         return (np.arange(self.basis.shape[1]) + 1) // 2
 
     def moves(self, harmonics: Any, precision: Any) -> Any:
-        """Whether a mean cycle is as large, beside the innovations, as the prior requires."""
-        noise = (1 / precision[0]).sum()
-        return (harmonics[1:] ** 2).sum() / 2 >= self.priors.least_amplitude**2 * noise
+        """Whether a mean cycle is as large as the prior requires."""
+        priors = self.priors
+        variance, noise = (harmonics[1:] ** 2).sum() / 2, (1 / precision[0]).sum()
+        least = {"loose": priors.loose_variance, "repetitions": priors.repetition_variance}
+        above_noise = variance >= priors.least_amplitude**2 * noise
+        return above_noise & (variance >= least.get(self.form, 0.0))
 
     def terms(self, given: RingParameters, xp: Any = np) -> tuple[Any, Any, Any, Any, Any]:
         """Edge probabilities, and each `(emission, axis)` intercept, two lags and precision.
@@ -131,10 +134,12 @@ def _shares(weights: np.ndarray) -> Floats:
 
 
 @lru_cache(maxsize=256)
-def make_chain(n_phases: int, priors: CyclePriors, form: Form = "rhythm") -> RingChain:
-    """The chain with a ring of `n_phases`."""
+def make_chain(
+    n_phases: int, priors: CyclePriors, form: Form = "rhythm", *, rests: bool = False
+) -> RingChain:
+    """The chain with a ring of `n_phases`. A cycle that `rests` often lingers at its last phase."""
     n, phases, gate = n_phases, np.arange(n_phases), 0 if form == "ungated" else GATE
-    still, free = 2 * n, 2 * n + 1
+    last_hold, still, free = 2 * n - 1, 2 * n, 2 * n + 1
     emission_of = {still: n * len(ADVANCES), free: n * len(ADVANCES) + 1}
     to_rest = priors.rest if form == "repetitions" else 0.5
     # A cycle that sets out at any moment of a step has got this far by the step's end.
@@ -144,20 +149,29 @@ def make_chain(n_phases: int, priors: CyclePriors, form: Form = "rhythm") -> Rin
     edges: list[tuple[int, int, int, float, int, int]] = []
     for k in range(n):
         abandon = priors.abandon if k < n - gate else 0.0
-        onward = 1 - priors.hold - abandon
+        resume = 0.0 if rests and n + k == last_hold else priors.resume
         for a, advance in enumerate(ADVANCES.tolist()):
             to, ends = (k + advance) % n, n - gate <= k and n <= k + advance
+            onward = 1 - priors.hold - abandon
+            if ends and rests:
+                edges.append((k, last_hold, emission_of[still], onward * priors.linger, a, _ONE))
+                onward *= 1 - priors.linger
             edges.append((k, to, to * len(ADVANCES) + a, onward, a, _NO_STOP if ends else _ONE))
-            edges.append((n + k, to, to * len(ADVANCES) + a, priors.resume, a, _ONE))
+            edges.append((n + k, to, to * len(ADVANCES) + a, resume, a, _ONE))
             if ends:
                 edges.append((k, still, emission_of[still], onward * to_rest, a, _STOP))
                 edges.append((k, free, emission_of[free], onward * (1 - to_rest), a, _STOP))
         edges.append((k, n + k, emission_of[still], priors.hold, _ONE, _ONE))
-        edges.append((n + k, n + k, emission_of[still], 1 - priors.resume, _ONE, _ONE))
+        edges.append((n + k, n + k, emission_of[still], 1 - (resume or priors.set_off), _ONE, _ONE))
         came = k if k < gate else PACE - 1  # a whole cycle sets out from the ring's last phase
+        set_off = rests * priors.set_off * at_gate[k]
+        edges.append((last_hold, k, k * len(ADVANCES) + came, set_off, _NO_STOP, _ONE))
         for regime, emission in emission_of.items():
             edges.append((k, regime, emission, abandon / 2, _ONE, _ONE))
             edges.append((regime, k, k * len(ADVANCES) + came, entry[k], _ONSET, _ONE))
+    edges.append(
+        (last_hold, free, emission_of[free], rests * bool(n) * priors.set_off, _STOP, _ONE)
+    )
     for regime in emission_of:
         for to, emission in emission_of.items():
             change = _NO_SWITCH if to == regime else _SWITCH
@@ -165,8 +179,8 @@ def make_chain(n_phases: int, priors: CyclePriors, form: Form = "rhythm") -> Rin
     edges = sorted((edge for edge in edges if edge[3] > 0), key=lambda edge: edge[1])
     source, target, emission_index, constant, *factors = map(np.array, zip(*edges, strict=True))
 
-    # A recording on the ring was as probably started, or stopped, with a cycle as at any moment.
-    cut = _shares(at_gate + _shares(np.ones(n)))
+    # A recording on the ring was started, or stopped, either with a cycle or at any moment.
+    cut = _shares(to_rest * at_gate + (1 - to_rest) * _shares(np.ones(n)))
     initial = _shares(np.concatenate([cut, np.zeros(n), [0.5, 0.5]]))
     final = np.concatenate([n * cut[::-1], np.ones(n + 2)])
     reached = np.repeat(phases, len(ADVANCES))

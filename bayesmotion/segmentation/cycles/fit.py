@@ -19,9 +19,9 @@ from bayesmotion.segmentation.cycles.features import (
 )
 from bayesmotion.segmentation.cycles.landmarks import Landmark
 from bayesmotion.segmentation.cycles.priors import CyclePriors
-from bayesmotion.segmentation.cycles.proposals import LEAST_STEPS, Excerpts, Proposal
+from bayesmotion.segmentation.cycles.proposals import LEAST_STEPS, Clock, Excerpts, Proposal
 from bayesmotion.segmentation.cycles.rivals import evidence_without_cycles
-from bayesmotion.segmentation.cycles.search import Clock, search
+from bayesmotion.segmentation.cycles.search import search
 from bayesmotion.trials.container import TrialsLike, as_trials
 from bayesmotion.trials.faults import without_glitches
 from bayesmotion.trials.prepare.series import rates_of

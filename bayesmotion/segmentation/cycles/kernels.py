@@ -222,7 +222,9 @@ def whole_cycles(paths: Integers, n_phases: int, gates: tuple[int, int], pace: i
                 start = t + 0.5 - (phase + 0.5) / pace
             elif phase < last:
                 stop = t - 0.5 + (n_phases - last - 0.5) / pace
-                if on_ring:
+                if on_ring and paths[t - 1, draw] >= n_phases:  # it sets off from a hold
+                    stop = t + 0.5 - (phase + 0.5) / pace
+                elif on_ring:
                     stop = _crossing(paths, draw, t, n_phases)
                 if not np.isnan(start) and (on_ring or last >= n_phases - gate):
                     rows[n_rows, 0], rows[n_rows, 1], rows[n_rows, 2] = draw, start, stop

@@ -95,6 +95,11 @@ def _slow_phases(cycle: Floats) -> Flags:
     return speed < _SLOW * speed.mean()
 
 
+def with_rest_last(cycle: Floats) -> Floats:
+    """A `(phase, axis)` cycle that starts in its rest, turned to start as it sets off."""
+    return np.roll(cycle, -np.argmin(_slow_phases(cycle)), axis=0)
+
+
 def turned(ring: RingFit, phase: float) -> Floats:
     """The ring's mean cycle `(phase, axis)`, with that phase as its zero."""
     chain = ring.chain

@@ -7,6 +7,8 @@ _PROBABILITIES = (
     "filtered_noise",
     "hold",
     "resume",
+    "linger",
+    "set_off",
     "abandon",
     "join",
     "switch",
@@ -33,6 +35,9 @@ class CyclePriors:
         Harmonic `h` of the mean cycle has the SD `amplitude * h ** -smoothness` times its axis' SD.
     least_amplitude
         The least RMS size of the mean cycle, as a multiple of that of the innovations about it.
+    loose_variance, repetition_variance
+        The least variance of the mean cycle, for a loose rhythm and for repetitions. Their
+        deviations can describe any smooth movement, so the cycle must be a large part of it.
     least_turns
         A ring that is gone round less often than this has found nothing that repeats.
     resolution
@@ -52,6 +57,9 @@ class CyclePriors:
         The expected SD of the log pace at a step, and the number of steps that this is worth.
     hold, resume
         The probabilities, at a step, of holding still within a cycle and of going on from there.
+    linger, set_off
+        For cycles with a rest: the probability that it is drawn out, and then that it ends at a
+        step. A longer stillness is more probably a pause between cycles.
     abandon
         The probability, at a step, of breaking a cycle off.
     join
@@ -73,6 +81,8 @@ class CyclePriors:
     amplitude: float = 0.8
     smoothness: float = 1.5
     least_amplitude: float = 1.0
+    loose_variance: float = 0.5
+    repetition_variance: float = 0.25
     least_turns: float = 1.2
     resolution: float = 0.1
     degrees_of_freedom: int = 4
@@ -85,6 +95,8 @@ class CyclePriors:
     pace_weight: float = 10.0
     hold: float = 0.01
     resume: float = 0.15
+    linger: float = 0.1
+    set_off: float = 0.35
     abandon: float = 0.0001
     join: float = 0.005
     switch: float = 0.001

@@ -1,7 +1,8 @@
 """Rings that are fitted to excerpts of the features, as candidates for the cycle."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -18,13 +19,17 @@ from bayesmotion.segmentation.cycles.landmarks import (
     from_rest_to_rest,
     pauses_often,
     turned,
+    with_rest_last,
 )
 from bayesmotion.segmentation.cycles.priors import CyclePriors
 from bayesmotion.segmentation.cycles.rivals import evidence_without_cycles
 
+type Clock = Callable[[float], Features | None]  # the features that suit a cycle of that duration
+
 LEAST_STEPS, MOST_STEPS = 3, 4 * STEPS_PER_CYCLE  # in a ring
 _BLOCK, _MOST_BLOCKS = 10 * STEPS_PER_CYCLE, 6  # the excerpts of a long recording
 _MOST_WINDOWS = 120  # that are tried as the first example
+_MOVING = 0.82  # of a cycle with a rest: the part that gets the usual number of steps
 _TOLERANCE = 2e-3  # nats a step, at which EM on a proposal stops
 
 
@@ -56,19 +61,24 @@ class Excerpts:
         """The log evidence that they hold no cycles."""
         return evidence_without_cycles(self.stretches, self.features.spread, self.priors)
 
-    def fit(self, cycle: Floats, n_steps: float, form: Form) -> RingFit:
+    def fit(self, cycle: Floats, n_steps: float, form: Form, *, rests: bool = False) -> RingFit:
         """A ring that lasts about `n_steps`, started from `cycle` `(time, axis)`."""
         n_phases = PACE * int(np.clip(round(n_steps), LEAST_STEPS, MOST_STEPS))
-        chain, spread = make_chain(n_phases, self.priors, form), self.features.spread
+        chain, spread = make_chain(n_phases, self.priors, form, rests=rests), self.features.spread
         start = starting_point(chain, spread, cycle)
         return maximise(chain, self.stretches, spread, start, self.iterations, _TOLERANCE)
 
     def propose_from(self, cycle: Floats, n_steps: float, landmark: Landmark) -> "Proposal":
-        """The better form of ring for a cycle that starts at its landmark."""
-        rings = [self.fit(cycle, n_steps, "rhythm")]
+        """The best form of ring for a cycle that starts at its landmark."""
+        fit = partial(self.fit, cycle, n_steps, rests=landmark.kind == "rest")
+        rings = [fit("rhythm")]
         if landmark.kind in ("pause", "example"):
-            rings.append(self.fit(cycle, n_steps, "repetitions"))
-        return Proposal(self, max(rings, key=lambda ring: ring.log_evidence), landmark)
+            rings.append(fit("repetitions"))
+        # A loose rhythm has the same mode unless a second root has reached its limit of 0.
+        if landmark.kind != "pause" and rings[0].parameters.roots[1, 0].max() > -0.01:
+            rings.append(fit("loose"))
+        best = max(rings, key=lambda ring: (ring.moves, ring.log_evidence))
+        return Proposal(self, best, landmark)
 
     def propose(
         self, cycle: Floats, n_steps: float, example: UnbrokenStretch | None = None
@@ -160,22 +170,24 @@ class Proposal:
                 return moved
         return excerpts.propose(cycle, n_steps)
 
-    def with_brief_rest(self) -> "Proposal":
-        """If its pauses are brief and regular, the ring lengthened to hold them, and refitted.
+    def with_brief_rest(self, clock: Clock) -> "Proposal":
+        """A ring with a rest, or with brief and regular pauses, refitted to hold them.
 
         This is a convention, like the landmark: a foot's time on the ground belongs to its stride.
         """
-        priors, spacings = self.excerpts.priors, self.spacings()
-        if self.landmark.kind != "pause" or len(spacings) < max(self.ring.n_turns / 2, 2):
+        priors, spacings, duration = self.excerpts.priors, self.spacings(), self.duration
+        if self.landmark.kind == "pause" and len(spacings) >= max(self.ring.n_turns / 2, 2):
+            duration, change = np.median(spacings), np.median(np.abs(np.diff(np.log(spacings))))
+            if duration > (1 + priors.brief_rest) * self.duration or change > priors.regular_rest:
+                return self
+        elif self.landmark.kind != "rest":
             return self
-        spacing, change = np.median(spacings), np.median(np.abs(np.diff(np.log(spacings))))
-        if spacing > (1 + priors.brief_rest) * self.duration or change > priors.regular_rest:
-            return self
-        cycle, step = self.ring.mean_cycle, self.excerpts.features.step
-        n_resting = max(round(len(cycle) * (spacing / self.duration - 1)), 0)
+        features = clock(_MOVING * duration) or self.excerpts.features
+        cycle, excerpts = self.mean_cycle_in(features), replace(self.excerpts, features=features)
+        n_resting = max(round(len(cycle) * (duration / self.duration - 1)), 0)
         longer = np.concatenate([cycle, np.linspace(cycle[-1], cycle[0], n_resting)])
-        ring = self.excerpts.fit(longer, spacing / step, "rhythm")
-        return Proposal(self.excerpts, ring, Landmark(0.0, "rest"))
+        n_steps = duration / features.step
+        return excerpts.propose_from(with_rest_last(longer), n_steps, Landmark(0.0, "rest"))
 
 
 def recurring_window(series: list[Floats], n_steps: int, resolution: float) -> Floats | None:

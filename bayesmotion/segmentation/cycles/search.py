@@ -12,11 +12,9 @@ from functools import partial
 import numpy as np
 
 from bayesmotion.inference.threads import map_threads
-from bayesmotion.segmentation.cycles.features import STEPS_PER_CYCLE, Features
+from bayesmotion.segmentation.cycles.features import STEPS_PER_CYCLE
 from bayesmotion.segmentation.cycles.priors import CyclePriors
-from bayesmotion.segmentation.cycles.proposals import Excerpts, Proposal
-
-type Clock = Callable[[float], Features | None]  # the features that suit a cycle of that duration
+from bayesmotion.segmentation.cycles.proposals import Clock, Excerpts, Proposal
 
 _RUNG = 2**0.5  # the ratio of durations on the ladder
 _SLACK = 1.1  # for the error in a ring's duration, when it is held against the limits
@@ -74,4 +72,4 @@ def search(clock: Clock, shortest: float, longest: float, priors: CyclePriors) -
         ratios = np.array([winner.duration, features.step * STEPS_PER_CYCLE]) / duration
         if np.abs(np.log(ratios)).max() <= np.log(_SAME_CLOCK):
             break
-    return winner.with_brief_rest()
+    return winner.with_brief_rest(clock)

@@ -14,7 +14,7 @@ from bayesmotion.trials.names import listed
 
 _MOST_ROWS, _MOST_RECORDINGS = 12, 40
 _UNSURE = 0.9  # a cycle less probable than this is counted as uncertain
-_ORDERS = {"rhythm": "first-order", "repetitions": "second-order"}
+_ORDERS = {"rhythm": "first-order", "loose": "second-order", "repetitions": "second-order"}
 _LANDMARKS = {
     "pause": "where the movement sets off from its pause",
     "rest": "where the movement sets off from its rest",

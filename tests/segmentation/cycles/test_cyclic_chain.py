@@ -23,10 +23,11 @@ def circle(n_steps, period):
     return np.column_stack([np.cos(angle), 0.7 * np.sin(angle)])
 
 
-@pytest.mark.parametrize("form", ["rhythm", "repetitions", "ungated"])
+@pytest.mark.parametrize("form", ["rhythm", "repetitions", "ungated", "resting"])
 @pytest.mark.parametrize("n_phases", [0, 12, 36])
 def test_each_states_edges_add_up_to_one(form, n_phases):
-    chain = make_chain(n_phases, bm.CyclePriors(), form)
+    rests = form == "resting"
+    chain = make_chain(n_phases, bm.CyclePriors(), "loose" if rests else form, rests=rests)
     tables = chain.tables(em.starting_point(chain, SPREAD, circle(9, 9)))
     np.testing.assert_allclose(np.bincount(tables.source, tables.probability), 1)
     assert tables.initial.sum() == pytest.approx(1)

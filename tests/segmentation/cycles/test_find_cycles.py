@@ -195,6 +195,41 @@ def test_a_recording_unlike_the_others_keeps_its_cycles_and_their_phase():
     assert len(bm.CycleModel().build(recordings).free_RVs) == 9 * n_rings > 9
 
 
+def bumps(sizes, rests, rng, n_frames=100):
+    """A smooth movement for each row of `sizes`, each followed by that many frames of rest."""
+    time = np.linspace(0, 1, n_frames, endpoint=False)[:, None]
+    shapes = np.sin(np.pi * time) ** 2 * np.cos(np.pi * time * np.arange(sizes.shape[1]))
+    parts = [np.pad(shapes @ own, ((0, n), (0, 0))) for own, n in zip(sizes, rests, strict=True)]
+    values = np.concatenate(parts)
+    return values + rng.normal(0, 0.005, values.shape)
+
+
+def test_people_who_move_the_other_side_keep_their_repetitions():
+    rng = np.random.default_rng(0)
+    usual, recordings = rng.normal(size=(3, 6)) * [1, 1, 1, 0.1, 0.1, 0.1], []
+    for sizes in [usual] * 4 + [usual[:, ::-1]] * 2:
+        own = sizes + rng.normal(0, 0.1, (3, 6)) + rng.normal(0, 0.1, (8, 3, 6))
+        recordings.append(bumps(own, rng.integers(20, 200, 8), rng))
+    result = segment(bm.as_trials(recordings, rate=50))
+    assert [len(cycles(result, i)) for i in range(6)] == [8] * 6
+
+
+def test_a_rest_stays_in_its_cycle_as_it_grows_longer():
+    rng = np.random.default_rng(0)
+    rests = np.linspace(15, 65, 20).astype(int)
+    values = bumps(np.tile(rng.normal(size=(4, 3)), (20, 1, 1)), rests, rng)
+    found = cycles(segment(bm.as_trials(values, rate=100)))
+    assert len(found) >= 19 and (found[1:, 0] == found[:-1, 1]).all()
+
+
+def test_repetitions_without_pauses_may_stray_smoothly_from_their_mean():
+    walk = cyclic_movement(12, 4, harmonics=(1.0,), noise=0.01, random_seed=0)
+    strays = unit_noise(walk.shape[1:], 0.012, np.random.default_rng(0))
+    result = segment(walk / walk.std("time") + 0.5 * strays)
+    assert result["method"]["form"].item() == "loose"
+    assert abs(len(cycles(result)) - 12) <= 1
+
+
 @pytest.mark.parametrize("as_span", [True, False])
 def test_an_example_sets_the_phase(walk, as_span):
     truth = walk.attrs["boundaries"]
@@ -259,4 +294,4 @@ def test_a_real_walk_with_a_turn(data_dir, foot):
     found = cycles(segment(bm.as_trials(sensors[f"{foot}_sensor"].to_numpy(), rate=204.8)))
     errors = found[:, None] - truth
     hits = max((np.abs(errors + shift).max(axis=2) <= 10).sum() for shift in range(-110, 110))
-    assert 2 * hits / (len(found) + len(truth)) > 0.9
+    assert 2 * hits / (len(found) + len(truth)) >= 0.95
