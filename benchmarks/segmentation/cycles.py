@@ -1,7 +1,7 @@
 """The accuracy, time and memory of `segment(scale="cycle")`, as in docs/accuracy/cycles.md.
 
 Usage: python -m benchmarks.segmentation.cycles [STUDY ...]
-All but simulated, no_cycles and hour need BAYESMOTION_DATA, the folder of real recordings.
+The studies of real recordings need BAYESMOTION_DATA, their folder.
 """
 
 import argparse
@@ -110,6 +110,16 @@ def repetitions():
         print(f"m{movement:02}{technique}: mean F1 {np.mean(scores):.3f}", np.round(scores, 2))
 
 
+def without_pauses():
+    for technique, movement in product(("", "_inc"), (1, 2)):
+        scores = []
+        for recording, truth in exercises(movement, technique):
+            trials = [recording.values[0, start:stop] for start, stop in truth]
+            recording, truth = joined(trials, 100, (0, 0), 0, np.random.default_rng(0))
+            scores.append(overlap_f1(spans(recording), truth))
+        print(f"m{movement:02}{technique}: mean F1 {np.mean(scores):.3f}", np.round(scores, 2))
+
+
 def few_repetitions():
     for movement, n in product((1, 2), (2, 3)):
         scores = [
@@ -121,7 +131,7 @@ def few_repetitions():
 
 def several_people():
     """Both techniques of several people in one call."""
-    for movement, people in product((1, 2), (range(10), range(8), range(0, 10, 3))):
+    for movement, people in product((1, 2), (range(10), range(8))):
         files = [exercises(movement, technique)[i] for i in people for technique in ("", "_inc")]
         table = cycle_table(bm.as_trials([recording.values[0] for recording, _ in files], rate=100))
         scores = [
@@ -258,6 +268,27 @@ def simulated():
         )
 
 
+def simulated_pauses():
+    """An end is held against the true time of the phase at which that end lies on average."""
+    for noise in (0.05, 0.3):
+        covered, widths = {"start": [], "stop": []}, []
+        for seed in range(10, 16):
+            lifts = cyclic_movement(12, duration=2, pauses=(0.3, 4), noise=noise, random_seed=seed)
+            table, truth = cycle_table(lifts), lifts.attrs["boundaries"]
+            truth = truth[np.abs(table[["start"]].to_numpy() - truth[:, 0]).argmin(axis=1)]
+            start, duration = truth[:, 0], np.diff(truth)[:, 0]
+            for end in covered:
+                true = np.round(start + duration * np.mean((table[end] - start) / duration))
+                covered[end] += list(
+                    (table[f"{end}_lower"] <= true) & (true <= table[f"{end}_upper"])
+                )
+                widths += list(10 * (table[f"{end}_upper"] - table[f"{end}_lower"]))
+        print(
+            f"noise {noise}: {len(widths) // 2} of 72; intervals of {np.median(widths):.0f} ms",
+            {end: f"{np.mean(own):.0%}" for end, own in covered.items()},
+        )
+
+
 def no_cycles():
     def filtered(values, order, cutoff, kind="low"):
         return sosfiltfilt(butter(order, cutoff, kind, fs=100, output="sos"), values, axis=0)
@@ -299,9 +330,11 @@ def hour():
 
 
 if __name__ == "__main__":
-    real = gait, repetitions, few_repetitions, several_people, other_kinds
+    real = gait, repetitions, without_pauses, few_repetitions, several_people, other_kinds
     left_out = left_out_repetitions, left_out_rhythms
-    studies = {f.__name__: f for f in (*real, *left_out, simulated, no_cycles, hour)}
+    studies = {
+        f.__name__: f for f in (*real, *left_out, simulated, simulated_pauses, no_cycles, hour)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="*", choices=list(studies))
     for study in parser.parse_args().studies or list(studies)[:-1]:

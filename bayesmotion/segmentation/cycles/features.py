@@ -1,5 +1,6 @@
 """The step before the model: from standardised channels to a few axes on a coarser clock."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -8,7 +9,7 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.ndimage import uniform_filter1d
 
-from bayesmotion.arrays import Flags, Floats, Integers
+from bayesmotion.arrays import Flags, Floats, Integers, kernel
 
 STEPS_PER_CYCLE = 9
 _MOST_AXES = 4
@@ -85,7 +86,7 @@ class Features:
 
 def make_features(sequences: list[Floats], rates: Floats, step: float) -> Features | None:
     """The principal axes of step means, or None if nothing varies on this clock."""
-    averaged = [_step_moments(*pair) for pair in zip(sequences, rates * step, strict=True)]
+    averaged = [step_moments(*pair) for pair in zip(sequences, rates * step, strict=True)]
     bounds = np.cumsum([len(means) for means, _ in averaged])[:-1]
     values, within = map(np.concatenate, zip(*averaged, strict=True))
     if len(values) < _LEAST_STEPS:
@@ -122,25 +123,26 @@ def _variance(values: Floats) -> Floats:
     return _mean((values - _mean(values)) ** 2)
 
 
-def _step_moments(values: Floats, width: float) -> tuple[Floats, Floats]:
+@kernel
+def step_moments(values: Floats, width: float) -> tuple[Floats, Floats]:
     """Each channel's mean and variance within steps of `width` frames, which need not be whole."""
-    edges = np.minimum(np.arange(round(len(values) / width) + 1) * width, len(values))
-    if len(edges) < 2:
-        return values[:0], values[:0]
-    frame = np.minimum(edges.astype(int), len(values) - 1)
-    part = (edges - frame)[:, None]
-
-    def step_sums(terms: Floats) -> Floats:
-        whole = np.add.reduceat(terms, frame, axis=0, dtype=float)[:-1]
-        whole[np.diff(frame) == 0] = 0
-        return whole + np.diff(part * terms[frame], axis=0)
-
-    seen = ~np.isnan(values)
-    filled = values if seen.all() else np.where(seen, values, 0.0)
-    counts = np.diff(edges)[:, None] if filled is values else step_sums(seen)
-    counts = np.where(counts > 1e-6, counts, np.nan)
-    means = step_sums(filled) / counts
-    return means, np.maximum(step_sums(filled**2) / counts - means**2, 0)
+    n_steps, n_channels = round(len(values) / width), values.shape[1]
+    means, variances = np.empty((n_steps, n_channels)), np.empty((n_steps, n_channels))
+    for step in range(n_steps):
+        start, stop = step * width, min((step + 1) * width, len(values))
+        for c in range(n_channels):
+            count = total = squares = 0.0
+            for frame in range(int(start), math.ceil(stop)):
+                value = values[frame, c]
+                if not math.isnan(value):
+                    share = min(frame + 1, stop) - max(frame, start)
+                    count += share
+                    total += share * value
+                    squares += share * value**2
+            count = count if count > 1e-6 else np.nan
+            means[step, c] = total / count
+            variances[step, c] = abs(squares / count - (total / count) ** 2)
+    return means, variances
 
 
 def _remove_drift(values: Floats, bounds: Integers) -> tuple[Floats, Flags]:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from bayesmotion.checks import check_positive
+
 _PROBABILITIES = (
     "cyclic",
     "filtered_noise",
@@ -108,9 +110,9 @@ class CyclePriors:
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            most = 1 if name in _PROBABILITIES else float("inf")
-            if not 0 < value < most:
-                raise ValueError(f"{name} must be above 0 and below {most}, not {value!r}")
+            check_positive(name, value)
+            if name in _PROBABILITIES and value >= 1:
+                raise ValueError(f"{name} must be below 1, not {value!r}")
         if self.noise_weight <= 1:
             raise ValueError(f"noise_weight must exceed 1, not {self.noise_weight!r}")
         if self.degrees_of_freedom not in range(1, _MOST_FREEDOM + 1):

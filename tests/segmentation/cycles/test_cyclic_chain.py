@@ -12,7 +12,7 @@ from scipy import integrate, special, stats
 import bayesmotion as bm
 from bayesmotion.segmentation.cycles import conditionals, em, gibbs, kernels, rivals
 from bayesmotion.segmentation.cycles.chain import GATE, PACE, make_chain
-from bayesmotion.segmentation.cycles.features import stretches_of
+from bayesmotion.segmentation.cycles.features import step_moments, stretches_of
 from bayesmotion.segmentation.cycles.model import declare_ring
 
 SPREAD = np.array([1.0, 0.7])
@@ -21,6 +21,14 @@ SPREAD = np.array([1.0, 0.7])
 def circle(n_steps, period):
     angle = 2 * np.pi * (np.arange(n_steps) + 0.5) / period
     return np.column_stack([np.cos(angle), 0.7 * np.sin(angle)])
+
+
+def test_a_step_shares_the_frames_at_its_edges_and_skips_gaps():
+    values = np.random.default_rng(0).normal(size=(20, 2))
+    values[3, 0] = np.nan
+    halves = np.repeat(values, 2, axis=0).reshape(8, 5, 2)
+    expected = np.nanmean(halves, axis=1), np.nanvar(halves, axis=1)
+    np.testing.assert_allclose(step_moments(values, 2.5), expected)
 
 
 @pytest.mark.parametrize("form", ["rhythm", "repetitions", "ungated", "resting"])
@@ -135,7 +143,9 @@ def test_em_finds_the_mode_of_the_declared_model():
     assert (rise[0] - rise[1]) / 2 == pytest.approx(slope @ direction, rel=1e-4)
 
 
-def test_the_gibbs_sampler_agrees_with_nuts():
+def test_the_gibbs_sampler_agrees_with_nuts(monkeypatch):
+    for module in ("conditionals", "model"):  # a looser tie lets NUTS take longer steps
+        monkeypatch.setattr(f"bayesmotion.segmentation.cycles.{module}.ROTATION_SD", 0.02)
     rng, spread = np.random.default_rng(2), SPREAD
     values = np.concatenate([circle(24, 6), np.tile([1.0, 0.0], (8, 1)), circle(18, 6)])
     stretches = stretches_of(0, 1.4 * values + rng.normal(0, 0.1, values.shape))
@@ -144,7 +154,8 @@ def test_the_gibbs_sampler_agrees_with_nuts():
     ring = em.maximise(chain, stretches, spread, start, 200, 1e-6)
     with declare_ring(chain, stretches, spread, ring.parameters):
         options = {"init": "adapt_diag", "nuts_sampler": "pymc", "progressbar": False}
-        nuts = pm.sample(400, tune=200, chains=1, random_seed=0, quiet=True, **options)["posterior"]
+        options |= {"nuts": {"max_treedepth": 5, "early_max_treedepth": 5}, "quiet": True}
+        nuts = pm.sample(400, tune=200, chains=1, random_seed=0, **options)["posterior"]
     sweeps = islice(gibbs.sweeps(ring, stretches, spread, rng), 20, 2020)
     columns = zip(*(parameters for parameters, _ in sweeps), strict=True)
     for name, own in zip(ring.parameters._fields, columns, strict=True):
