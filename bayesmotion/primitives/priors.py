@@ -24,8 +24,8 @@ class PrimitivePriors:
         The shape of the gamma prior of a non-negative source's values: over channels, and over
         time. Below 1, most values are near zero.
     size_shape
-        The shape of the gamma prior of the SDs of non-negative weights. The lower it is, the more
-        probable is a synergy that is too weak to see.
+        The Dirichlet concentration of the shares that non-negative weights have of their total SD.
+        The lower it is, the more probable is a synergy that is too weak to see.
     correlation_sd
         The SD of the coefficients by which one non-negative weight depends on the others.
     slack

@@ -214,8 +214,12 @@ def methods(result: xr.DataTree | xr.Dataset) -> str:
             f"Noise was {noise}, and each trial's weights were integrated out.",
             "Each trial's likelihood was tempered by the design effect of repeating a movement.",
         ]
+        if posterior["sources"].dims[2:] == ("source", "channel"):
+            sentences.append("A trial counted as its effective number of independent frames.")
     if "person_sources" in posterior:
         sentences.append("Each person's log loadings were normal around the population's.")
+    if by := settings["specification"].get("by"):
+        sentences.append(f"Each log loading had an effect of {by}, with a normal prior.")
     if "prediction" in result:
         table, prediction = group(result, "comparison"), group(result, "prediction")
         sentences += [
@@ -235,8 +239,9 @@ def _comparison_methods(result: xr.DataTree) -> str:
             f"Synergies were refitted with an effect of {settings_of(result)['by']} on each log "
             "loading and with deviations for each person, or else each trial, and were scaled to a "
             "root mean square of 1.",
-            f"Activations were regressed on {result['activations'].attrs['formula']} in a Bayesian "
-            f"linear mixed model. The {level} bands hold jointly over all comparisons.",
+            "Posterior mean activations were regressed on "
+            f"{result['activations'].attrs['formula']} in a Bayesian linear mixed model.",
+            f"The {level} bands hold jointly over all comparisons.",
         ]
     if "people" in result:
         sentences.append(

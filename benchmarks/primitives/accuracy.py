@@ -165,7 +165,7 @@ def prediction_errors(
 
 def groups(rng: np.random.Generator, i: int) -> Rows:
     """How often `compare_primitives` finds a difference between two groups of eight people."""
-    for change in ("", "weighting", "activation"):
+    for change in ("", "doubled", "tripled", "activation"):
         trials = generators.people(3, rng, 16, 2, change)[0]
         found = bm.compare_primitives(
             bm.extract_primitives(trials, "nmf", 3, draws=20, **QUIET), "group"
@@ -181,10 +181,18 @@ def halves(trials: xr.DataArray) -> tuple[xr.DataArray, xr.DataArray]:
 
 
 def sit_to_stand(rng: np.random.Generator, i: int) -> Rows:
-    """NMF at orders 0 to 8 on the first and the last half of person `i`'s repetitions."""
+    """NMF at orders 0 to 8 on two parts of person `i`'s five repetitions."""
     emg = bm.datasets.emg_sit_to_stand(progressbar=False)
     one = emg[emg["subject"] == np.unique(emg["subject"])[i]]
-    tables = [bm.select_model(h, "nmf", method="map", **QUIET)["comparison"] for h in halves(one)]
+    first, rest, last = (
+        bm.select_model(part, "nmf", method="map", **QUIET)["comparison"]
+        for part in (*halves(one), one[-2:])
+    )
+    yield {"case": "first two, the rest", **agreement([first, rest])}
+    yield {"case": "first two, last two", **agreement([first, last])}
+
+
+def agreement(tables: list[xr.DataTree]) -> dict[str, object]:
     best, recommended = (
         [t.attrs[name] for t in tables] for name in ("best_order", "recommended_order")
     )
@@ -192,8 +200,7 @@ def sit_to_stand(rng: np.random.Generator, i: int) -> Rows:
         t["probability"].sel(order=n).item() >= 0.05
         for t, n in zip(tables, best[::-1], strict=True)
     ]
-    yield {
-        "case": "halves",
+    return {
         "order": np.mean(best),
         "within 1": np.ptp(best) <= 1,
         "equal": np.ptp(best) == 0,

@@ -51,15 +51,14 @@ def people(
     """EMG of bursts with smooth residuals, the population's synergies, and each person's.
 
     People's loadings differ from the population's by 20%, their activations by 20% in size and 2%
-    of the movement in timing. In the second half of the people, `change` can be "weighting", which
-    doubles the first synergy's third largest loading, or "activation", which makes it 2.5 times
-    as strong.
+    of the movement in timing. In the second half of the people, `change` can be "doubled" or
+    "tripled", of the first synergy's third largest loading, or "activation", which makes that
+    synergy 2.5 times as strong.
     """
     population = rng.random((order, N_CHANNELS)) ** 2
     own = population * rng.gamma(25, 1 / 25, (n_people, order, N_CHANNELS))
     sizes, group = rng.gamma(25, 1 / 25, (n_people, order)), np.arange(n_people) >= n_people // 2
-    if change == "weighting":
-        own[group, 0, np.argsort(population[0])[-3]] *= 2
+    own[group, 0, np.argsort(population[0])[-3]] *= {"doubled": 2, "tripled": 3}.get(change, 1)
     sizes[group, 0] *= 2.5 if change == "activation" else 1
     person, shape = np.arange(n_people).repeat(n_each), (n_people * n_each, 1, order)
     centres = np.linspace(0.15, 0.85, order) + rng.normal(0, 0.02, (n_people, 1, order))[person]

@@ -5,11 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.special import logsumexp
-from scipy.stats import multivariate_t, norm
+from scipy.stats import dirichlet, gamma, multivariate_t, norm
 
 import bayesmotion as bm
+from bayesmotion.primitives.fit import laplace as search
 from bayesmotion.primitives.fit.laplace import Packing
-from bayesmotion.primitives.fit.orders import solve
+from bayesmotion.primitives.fit.orders import solve, solve_orders
+from bayesmotion.primitives.kernels.densities import TOTAL_SHAPE, LogShares
 
 QUIET = {"random_seed": 0, "progressbar": False}
 MODELS = {
@@ -19,6 +21,7 @@ MODELS = {
     "positive_sim": bm.SIM(2, nonnegative=True),
     "amm": bm.AMM(2, n_restarts=1),
     "nmf": bm.NMF(2),
+    "nmf_by_level": bm.NMF(2, by="level"),
     "temporal_nmf": bm.NMF(2, form="temporal"),
     "constant_noise": bm.NMF(2, form="temporal", noise="constant"),
     "time_varying": bm.TimeVaryingSynergies(2, n_basis=6, n_restarts=1),
@@ -34,7 +37,7 @@ def envelopes(gaps=True):
     )
     if gaps:
         values[1, 3:6, 2] = np.nan
-    return bm.as_trials(values, subject=[0, 0, 1, 1, 1, 2])
+    return bm.as_trials(values, subject=[0, 0, 1, 1, 1, 2], level=list("abaabb"))
 
 
 def somewhere(problem, rng):
@@ -54,13 +57,24 @@ def test_every_variables_gradient_is_that_of_finite_differences(name):
         assert packing.vector(gradient) @ step / 1e-6 == expected, variable
 
 
-@pytest.mark.parametrize("name", ["ica", "amm", "nmf"])
+@pytest.mark.parametrize("name", ["ica", "amm", "nmf_by_level"])
 def test_the_fast_density_is_the_pymc_models(name):
     problem = MODELS[name].bind(envelopes())
     point = problem.packing.point(somewhere(problem, np.random.default_rng(2)))
     model = problem.declare()
     logp = model.compile_fn(model.logp(), inputs=model.value_vars, mode="FAST_COMPILE")
     assert logp(point) == pytest.approx(problem.log_density(point)[0])
+
+
+def test_the_sizes_of_synergies_are_a_gamma_total_times_dirichlet_shares():
+    prior, sizes = LogShares(0.0, 0.7**-0.5, (3,)), np.array([0.1, 0.8, 1.7])
+    total, shares = gamma(TOTAL_SHAPE, scale=3 / TOTAL_SHAPE), dirichlet([0.7] * 3)
+    jacobian = np.log(sizes).sum() - 2 * np.log(sizes.sum())
+    expected = total.logpdf(sizes.sum()) + shares.logpdf(sizes / sizes.sum()) + jacobian
+    assert prior.log_density(np.log(sizes)).sum() == pytest.approx(expected)
+    draws = np.exp(prior.draw(np.random.default_rng(0), (20_000, 3)))
+    assert draws.sum(axis=1).var() == pytest.approx(total.var(), rel=0.05)
+    assert (draws.T / draws.sum(axis=1)).var(axis=1) == pytest.approx(shares.var(), rel=0.05)
 
 
 def test_the_likelihood_is_a_dense_multivariate_t_of_each_signal():
@@ -227,6 +241,27 @@ def test_people_have_synergies_of_their_own_around_the_populations():
     )
     assert (known["vaf"] > unknown["vaf"]).all()
     assert (known["log_likelihood"] > unknown["log_likelihood"]).all()
+
+
+def test_a_hierarchys_evidence_does_not_depend_on_where_the_search_stops(monkeypatch):
+    rng = np.random.default_rng(7)
+    own = rng.random((2, 8)) ** 2 * rng.lognormal(0, 0.2, (10, 2, 8))
+    values = rng.normal(rng.gamma(0.7, size=(10, 20, 2)) @ own, 0.1)
+    signals = bm.NMF(1).signals(bm.as_trials(values, subject=np.arange(10)))
+    forms = [bm.NMF(order).on(signals) for order in (1, 2, 3)]
+    usual = [solution.evidence.lap for solution in solve_orders(forms, 0)]
+    monkeypatch.setattr(search, "_TOLERANCE", 1e-4)
+    assert [s.evidence.lap for s in solve_orders(forms, 1)] == pytest.approx(usual, abs=2)
+    assert np.argmax(usual) == 1
+
+
+def test_noise_that_grows_with_the_signal_does_not_stand_in_for_a_synergy():
+    rng, phase = np.random.default_rng(0), np.linspace(0, 1, 40)[:, None]
+    bursts = np.exp(-0.5 * ((phase - np.linspace(0.15, 0.85, 4)) / 0.07) ** 2)
+    clean = bursts @ rng.random((10, 4, 10)) ** 2
+    trials = bm.as_trials(rng.normal(clean, np.hypot(0.15 * clean, 0.01)))
+    fits = [bm.NMF(order, form="temporal").bind(trials).solution for order in (3, 4, 5)]
+    assert np.argmax([fit.evidence.lap for fit in fits]) == 1
 
 
 def test_no_source_copies_one_of_a_few_long_signals():

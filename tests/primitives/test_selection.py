@@ -104,6 +104,12 @@ def test_noise_has_no_primitives(width, tmp_path):
     plt.close("all")
 
 
+def test_rectified_noise_has_no_synergies_however_faint():
+    noise = gaussian_filter1d(np.random.default_rng(1).normal(size=(10, 90, 6)), 2.0, axis=1)
+    found = select_model(abs(noise[:, 20:70]), "nmf", [1, 2, 3], method="map", **QUIET)
+    assert found["comparison/probability"].sel(order=0) > 0.8
+
+
 def test_synergies_are_counted_through_smooth_noise_that_differs_by_muscle():
     rng = np.random.default_rng(0)
     bursts = np.exp(
@@ -122,6 +128,9 @@ def test_synergies_are_counted_through_smooth_noise_that_differs_by_muscle():
         == found["comparison"].attrs["recommended_order"]
         == 3
     )
+    # A surplus synergy has more evidence where it is faint than where least squares starts it.
+    fresh = NMF(5).bind(bm.as_trials(found["best/observed_data/y"])).solution.evidence.lap
+    assert found["comparison/lap"].sel(order=5) > fresh + 1
     vaf = found["comparison/vaf"].sel(family="nmf", order=3)
     assert float(vaf) == pytest.approx(float(found["best/fit/vaf"]), abs=1e-3)
 

@@ -101,19 +101,20 @@ def log_likelihood(
     return value + float(at.by_trial.sum()), gradients, at
 
 
-def find_mode(form: Form, start: Point) -> Solution:
+def find_mode(form: Form, start: Point, behind: float = 0.0) -> Solution:
     """Maximise the posterior, and the evidence in the hyperparameters, in turn.
 
     The sources are at their mode. The noise is at its own, with sources and gaps integrated out.
     In a hierarchy the density goes on rising as people's deviations shrink, while the evidence
     falls. So there, as in variational Laplace, a round is kept only if it raises the evidence.
+    A model that is known to be many nats `behind` another is searched less closely.
     """
     point, n_iterations = start, 0
     kept: Solution | None = None
     reach, step = 1.0, np.zeros(form.n_hyperparameters)
     curvature = form.curvature(point, form.evaluate(point))
     while True:
-        tolerance = _TOLERANCE * (1 + (n_iterations / _PATIENCE) ** 2)
+        tolerance = max(_TOLERANCE, behind / 5) * (1 + (n_iterations / _PATIENCE) ** 2)
         limit = min(_ROUND, form.max_iterations - n_iterations)
         point, n_more, converged = _maximised(form, point, curvature, limit, tolerance)
         at, n_iterations = form.evaluate(point), n_iterations + max(n_more, 1)

@@ -15,6 +15,8 @@ from bayesmotion.primitives.forms.base import Factorisation, Form
 from bayesmotion.primitives.forms.delayed import DelayedCourses
 from bayesmotion.primitives.forms.muscle_synergies import MuscleSynergies
 
+_CLOSE = 10.0  # nats behind the best order, within which a probability could be read
+
 
 def solve(form: Form, rng: np.random.Generator) -> Solution:
     """The highest mode that the search finds, and the evidence."""
@@ -27,11 +29,11 @@ def solve(form: Form, rng: np.random.Generator) -> Solution:
 def solve_orders(forms: Sequence[Form], seed: int) -> list[Solution | str]:
     """For one family's forms in ascending order, each solution or the reason that there is none."""
 
-    def alone(form: Form, start: Point | None = None) -> Solution | str:
+    def alone(form: Form, start: Point | None = None, behind: float = 0.0) -> Solution | str:
         try:
             if start is not None:
                 form.check_memory()
-                return find_mode(form, start)
+                return find_mode(form, start, behind)
             return solve(form, np.random.default_rng([seed, form.order]))
         except (ValueError, ArithmeticError) as error:  # NumPy's LinAlgError is a ValueError
             return str(error)
@@ -68,7 +70,8 @@ def _solve_nested(
     def grown() -> Solution | str:
         form, below = forms[len(found)], found[-1]
         assert isinstance(below, Solution)
-        return alone(form, form.with_faint_synergy(below.point))
+        behind = max(map(lap, found)) - lap(below)
+        return alone(form, form.with_faint_synergy(below.point), max(behind - _CLOSE, 0))
 
     while len(found) < len(forms):
         if found and np.argmax(list(map(lap, found))) < len(found) - 2 and can_grow():

@@ -13,6 +13,7 @@ from scipy.optimize import approx_fprime
 from bayesmotion.arrays import Floats
 from bayesmotion.inference.problem import Inference, Mode, Problem, WhiteForm, each_draw
 from bayesmotion.inference.supports import Point
+from bayesmotion.inference.threads import map_threads
 from bayesmotion.primitives.fit.annealing import demixed_point
 from bayesmotion.primitives.fit.delays import Effort, delayed_curvature, integrate_delays
 from bayesmotion.primitives.fit.laplace import Packing, Solution, draw_points, log_likelihood
@@ -103,11 +104,12 @@ class PrimitiveProblem(Problem):
         points, pointwise = draw_points(form, self.solution, self.information, count, rng), None
         points = [form.aligned(point, mode.point) for point in points]
         if isinstance(form, DelayedCourses):
-            drawn = [integrate_delays(form, point, rng, 1, _EACH_DRAW) for point in points]
-            points, pointwise = (
-                [d[0] for d in drawn],
-                np.array([self._in_full(d[1]) for d in drawn]),
+            drawn = map_threads(
+                lambda task: integrate_delays(form, task[0], task[1], 1, _EACH_DRAW),
+                zip(points, rng.spawn(count), strict=True),
             )
+            points = [point for point, _ in drawn]
+            pointwise = np.array([self._in_full(by_trial) for _, by_trial in drawn])
         terms = {f"lap_{name}": value for name, value in evidence._asdict().items()}
         statistics = terms | {"lap": evidence.lap, "valid": math.isfinite(evidence.lap)}
         return Inference(self._stacked(points, shape), statistics, pointwise=pointwise)

@@ -13,12 +13,10 @@ from scipy.optimize import linear_sum_assignment
 from bayesmotion.arrays import Floats
 from bayesmotion.inference.supports import Point
 from bayesmotion.primitives.forms.base import Form
-from bayesmotion.primitives.kernels.densities import LogGamma, Normal, WeightShape, weight_shape
+from bayesmotion.primitives.kernels.densities import LogShares, Normal, WeightShape, weight_shape
 from bayesmotion.primitives.kernels.least_squares import factorise
 from bayesmotion.primitives.kernels.likelihood import regress_rows
 
-_MIXING_SD = 0.7  # lets weights correlate by up to about 0.8, and differ about fourfold in size
-_TOTAL_VARIANCE = 0.1  # of the log size of all non-negative sources together
 WEIGHT_POWER = 5.0  # a non-negative weight's mean square over its variance: its mean is two SDs
 _SHAPE_ROWS = 300  # of each person, evenly spread, show the shape of the weights' distribution
 # Shares of the squared error. The first is enough to tell the basins of the starts apart.
@@ -82,10 +80,8 @@ class ProductForm(Form):
         else:
             priors = {"sources": Normal(0.0, self.source_rms, shape)}
         if self.positive_weights:
-            # Shares of a whole vary less when they are few, and a lone source's hardly at all.
-            shared = 1 - 1 / max(self.order, 1)
-            spread = math.sqrt(_TOTAL_VARIANCE + shared / self.priors.size_shape)
-            priors["log_sizes"] = LogGamma(0.0, spread, (self.order,))
+            kind = LogShares if self.order else Normal
+            priors["log_sizes"] = kind(0.0, self.priors.size_shape**-0.5, (self.order,))
             priors["mixing"] = Normal(0.0, self.priors.correlation_sd, (len(self._triangle[0]),))
         return priors
 

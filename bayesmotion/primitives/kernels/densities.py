@@ -9,6 +9,7 @@ from scipy.special import betaln, polygamma
 from bayesmotion.arrays import Floats
 
 DELAY_SHAPE = 4  # the density exp(-|delay / spread|^4) is nearly flat, like a range, but smooth
+TOTAL_SHAPE = 10.0  # of the gamma size of all non-negative sources together: an SD of a third
 
 # A sparse value of SD 1 has the density sech(rate * x) ** power, which is Laplace's with a smooth
 # peak. At a power of 1 it is so like a Gaussian that 200 Gaussian values prefer it one time in 16.
@@ -95,6 +96,35 @@ class LogGamma(Normal):
 
     def draw(self, rng: np.random.Generator, size: Any) -> Floats:
         return self.mean + np.log(rng.gamma(self.sd**-2, self.sd**2, size) + 1e-300)
+
+
+class LogShares(LogGamma):
+    """The logarithms of a gamma total times Dirichlet shares, whose concentration is `1 / sd**2`.
+
+    Any one value may be near zero, but not all of them.
+    """
+
+    def log_density(self, values: Any, xp: Any = np) -> Any:
+        """Independent gamma values, with the density of their mean replaced."""
+        count = values.shape[-1]
+        log_mean = xp.log(xp.exp(values).sum(axis=-1, keepdims=True) / count)
+        wanted = LogGamma(self.mean, TOTAL_SHAPE**-0.5, ()).log_density(log_mean, xp)
+        implied = LogGamma(self.mean, self.sd / count**0.5, ()).log_density(log_mean, xp)
+        return super().log_density(values, xp) + (wanted - implied) / count
+
+    def slope(self, values: Floats) -> Floats:
+        sizes = np.exp(values - self.mean)
+        excess = TOTAL_SHAPE - len(sizes) / self.sd**2
+        return super().slope(values) + excess * sizes * (1 / sizes.sum() - 1 / len(sizes))
+
+    def precision(self) -> Floats:
+        count = self.shape[-1]
+        return super().precision() * (1 - 1 / count) + TOTAL_SHAPE / count**2
+
+    def draw(self, rng: np.random.Generator, size: Any) -> Floats:
+        sizes = np.exp(super().draw(rng, size))
+        mean = rng.gamma(TOTAL_SHAPE, 1 / TOTAL_SHAPE, (*sizes.shape[:-1], 1))
+        return self.mean + np.log(mean * sizes / sizes.mean(axis=-1, keepdims=True))
 
 
 def log_prior(
