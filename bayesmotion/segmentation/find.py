@@ -59,7 +59,7 @@ def segment(
         For cycles: one cycle, which sets their shape, duration and starting phase. It is a trial of
         its own, or `(start, stop)` in seconds within the first recording.
     order
-        From 0 to 7. For moves, that of the polynomials, which `"auto"` chooses by the evidence.
+        From 0 to 7. For moves, that of the strokes; `"auto"` averages orders by their evidence.
         For activities, that of the autoregression; 0 leaves only the distribution of poses.
     covariance
         `"diagonal"` (the default for moves), `"full"` (for activities, unless many frames are

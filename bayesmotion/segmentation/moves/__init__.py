@@ -1,1 +1,1 @@
-"""Moves: polynomial segments under correlated, heavy-tailed noise."""
+"""Moves: strokes from rest to rest under correlated, heavy-tailed noise."""

@@ -41,7 +41,7 @@ class MoveModel(SegmentSettings):
         """The PyMC model, at the order and covariance form with the highest evidence.
 
         The free variables are the logarithms of the hyperparameters. The segmentation, and each
-        move's stroke, polynomial and noise covariance, are summed out. `correlation_time` and
+        move's coefficients and noise covariance, are summed out. `correlation_time` and
         `precision` are in scored frames, and are estimated first and then held fixed:
         `pm.set_data` shows how much they matter.
         """
