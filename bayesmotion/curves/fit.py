@@ -63,7 +63,9 @@ def fit_outcome(outcome: Outcome) -> OutcomeFit:
     mean, covariance, sensitivity, variance, dof = map(outcome.on_grid, at_points)
     stratum = np.repeat(np.arange(len(dof)), [len(own) for own in outcome.contrasts])
     residuals = np.concatenate(outcome.contrasts), stratum, strata.expectation
-    marginals = Marginals(mean, covariance, sensitivity, variance, dof, *residuals)
+    marginals = Marginals(
+        mean, covariance, sensitivity, variance, dof, *residuals, outcome.tail_dof
+    )
     return OutcomeFit(outcome, marginals, mode, spread, int(unconverged.sum()))
 
 

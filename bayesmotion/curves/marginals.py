@@ -13,6 +13,7 @@ import xarray as xr
 from scipy.special import betainc, chdtri, stdtr, stdtrit
 
 from bayesmotion.arrays import Floats
+from bayesmotion.curves.strata import is_weak
 
 _N_DIRECTIONS = 2000  # behind a band: its level is then within 0.7 points of 90%
 _RAREST = 0.005  # the smallest rate that they resolve; limits for rarer ones are extrapolated
@@ -116,22 +117,30 @@ class Marginals:
     contrasts: Floats  # (contrast, ...): residual curves, as unit vectors in each stratum
     stratum: np.ndarray  # (contrast,)
     expectation: Floats  # (stratum, source), as in `Strata`
+    tail_dof: Floats  # (channel,) of a trial's residual
 
     def student(self, weights: Floats, added: Floats | None = None) -> Student:
         """The posterior of `weights @ effects`, plus new random effects of `added @ variance`.
 
         Its variance is nearly a sum of the strata's mean squares, which gives Satterthwaite's
-        degrees of freedom. Both are exact in a balanced design.
+        degrees of freedom. Both are exact in a balanced design. A weak source enters that sum by
+        its own variance, since its mean square and the later ones would give terms that cancel.
         """
         variance = np.einsum("a,b,ab...->...", weights, weights, self.covariance)
         parts = np.einsum("a,b,rab...->r...", weights, weights, self.sensitivity)
         if added is not None:
             new = added[:, None, None] * self.variance
             variance, parts = variance + new.sum(axis=0), parts + new
+        summed = (
+            self.expectation - np.triu(self.expectation, 1) * is_weak(self.expectation)[:, None]
+        )
         with np.errstate(all="ignore"):
-            slopes = np.tensordot(np.linalg.inv(self.expectation).T, parts / self.variance, 1)
-            shares = np.nan_to_num(slopes * self.mean_squares / variance)
-        dof = np.clip(1 / np.maximum((shares**2 / self.dof).sum(axis=0), 1e-6), 1, None)
+            slopes = np.tensordot(np.linalg.inv(summed).T, parts / self.variance, 1) / variance
+            shares = np.nan_to_num(slopes * np.tensordot(summed, self.variance, 1))
+            errors = np.nan_to_num(slopes * self.mean_squares)
+            # A new trial's own variance is uncertain as well, which gives it heavy tails.
+            tails = 0.0 if added is None else np.nan_to_num(new[-1] / variance) ** 2 / self.tail_dof
+        dof = np.clip(1 / np.maximum((errors**2 / self.dof).sum(axis=0) + tails, 1e-6), 1, None)
         location = np.tensordot(weights, self.mean, 1)
         return Student(location, np.sqrt(np.maximum(variance, 0)), dof, self._vectors(shares))
 
@@ -194,6 +203,7 @@ class Marginals:
             variance=scale**2 * self.variance[..., source],
             dof=self.dof[..., source],
             contrasts=np.sign(scale) * self.contrasts[..., source],
+            tail_dof=self.tail_dof[source],
         )
 
     def to_dataset(self) -> xr.Dataset:
@@ -216,4 +226,5 @@ _DIMS = {
     "contrasts": ("contrast", *_POINT),
     "stratum": ("contrast",),
     "expectation": ("source", "other_source"),
+    "tail_dof": ("channel",),
 }

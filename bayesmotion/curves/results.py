@@ -8,7 +8,7 @@ from bayesmotion.curves.estimates import POINT, Reading, grid_of, with_peaks, wi
 from bayesmotion.curves.fit import OutcomeFit, held_out_log_likelihood
 from bayesmotion.curves.formulas import FormulaDesign
 from bayesmotion.curves.marginals import Marginals, Student
-from bayesmotion.curves.strata import independent_phases
+from bayesmotion.curves.strata import independent_phases, is_weak
 from bayesmotion.curves.study import PhasedTrials, further_outcome
 from bayesmotion.inference.groups import numbered
 from bayesmotion.inference.intervals import interval_quantiles, with_interval
@@ -121,7 +121,15 @@ def _mean_variances(fit: OutcomeFit) -> Floats:
     ):
         dof = dof * independent_phases(unit * np.sqrt(squares))
         draws.append(squares.mean(axis=0) * dof / rng.chisquare(dof, (_SHARE_DRAWS, len(dof))))
-    return np.maximum(np.linalg.solve(outcome.strata.expectation, np.stack(draws, axis=1)), 0)
+    left, expectation = np.stack(draws, axis=1), outcome.strata.expectation
+    variances = np.zeros_like(left)
+    for r in reversed(range(len(expectation))):
+        variances[:, r] = left[:, r] / expectation[r, r]
+        if is_weak(expectation)[r]:  # it holds no more than the stratum in which it shows most
+            s = expectation[:, r].argmax()
+            variances[:, r] = np.minimum(variances[:, r], left[:, s] / expectation[s, r]).clip(0)
+        left -= expectation[:, r, None] * variances[:, r, None]
+    return np.maximum(variances, 0)
 
 
 def _replicated_curves(

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import betaln, digamma, fdtri, polygamma
 
-from bayesmotion.arrays import Floats
+from bayesmotion.arrays import Flags, Floats
 from bayesmotion.curves.formulas import FormulaDesign, RandomTerm
 from bayesmotion.curves.kernels import Equations, envelope
 
@@ -20,6 +20,7 @@ MOST_EFFECTS = 4000  # random ones: the strata take a dense decomposition of the
 _MOST_CONTRASTS = 64  # of a stratum that are kept for its correlations: more change no band
 _LEAST_DOF = 0.1  # of a variance's prior, which keeps it proper
 _LEAST_SHARE = 0.2  # as the power of a variance's prior, which keeps that proper near zero
+_WEAK = 0.5  # of a source's largest coefficient; a nested factor's own is about 1 of it
 _TAIL_DOFS = np.array([2.0, 3, 4, 6, 9, 14, 25, 50, 150, 1e6])  # that are tried; the last is normal
 _WILD_SHARE = 0.01  # of trials have Cauchy tails, so that one of them does not set the others' dof
 SMALLEST_VARIANCE = 1e-8  # as a share of the channel's; less is rounding
@@ -161,6 +162,15 @@ def _confounded(design: FormulaDesign, term: RandomTerm) -> str:
     )
 
 
+def is_weak(expectation: Floats) -> Flags:
+    """For each source, whether it shows much less in its own stratum than in an earlier one.
+
+    A slope on age is weak, if people's ages differ far more than one person's does between visits.
+    The earlier stratum then bounds its variance, so its own mean square follows the residual's.
+    """
+    return np.diag(expectation) < _WEAK * expectation.max(axis=0)
+
+
 def unit_vectors(contrasts: Floats) -> Floats:
     """Residual curves scaled to length 1 at each point, whose products are the correlations."""
     length = np.linalg.norm(contrasts, axis=0)
@@ -176,10 +186,11 @@ def independent_phases(contrasts: Floats) -> Floats:
 
 def dof_of_log_variance(variance: Floats) -> Floats:
     """The degrees of freedom of the chi-square whose log has this variance."""
-    half = 0.5 + 1 / np.maximum(variance, 1e-9)
+    variance = np.maximum(variance, 1e-30)
+    half = 0.5 + 1 / variance
     for _ in range(4):  # of Newton's method on the reciprocal of the trigamma, which is near linear
         trigamma = polygamma(1, half)
-        half += trigamma * (1 - trigamma / np.maximum(variance, 1e-9)) / polygamma(2, half)
+        half += trigamma * (1 - trigamma / variance) / polygamma(2, half)
     return 2 * half
 
 

@@ -13,13 +13,14 @@ from scipy.special import digamma, softmax
 from bayesmotion.arrays import Flags, Floats, Integers
 from bayesmotion.curves import kernels
 from bayesmotion.curves.outcomes import Outcome
-from bayesmotion.curves.strata import dof_of_log_variance
+from bayesmotion.curves.strata import dof_of_log_variance, is_weak
 
 _STEP = 0.02  # of finite differences in a log variance
 _TOLERANCE = 1e-4  # nats that Newton's next step would gain
 _MAX_ITERATIONS, _MAX_HALVINGS = 40, 5
 _LONGEST_MOVE = 2.0  # in a log variance, in one iteration
 _LEAST_CURVATURE = 0.05  # in a log variance
+_LEAST_HELD = 0.01  # by a random term, of the mean square in which it shows most
 _NODES = np.linspace(-3.3, 2.4, 16)  # of the trapezoid rule; their sinh is in Laplace's SDs
 
 
@@ -120,9 +121,11 @@ class VariancePosterior:
             dof[:, r] = dof_of_log_variance((weights * (logs - average) ** 2).sum(axis=0))
             scale = np.exp(average + digamma(dof[:, r] / 2)) / (dof[:, r] / 2)
             lower = np.exp(mode[:, r + 1 :]) @ expectation[r, r + 1 :]
-            centre[:, r] = np.log(np.maximum(scale - lower, 0.01 * scale) / expectation[r, r])
-            # The part that the later sources hold is uncertain too.
-            dof[:, r] = 1 / (1 / dof[:, r] + np.minimum(lower / scale, 1) ** 2 / dof[:, -1])
+            squares = np.c_[self.mean_squares(mode)[:, :r], scale]
+            least = _LEAST_HELD / (expectation[: r + 1, r] / squares).max(axis=1)
+            centre[:, r] = np.log(np.maximum((scale - lower) / expectation[r, r], least))
+            if not is_weak(expectation)[r]:  # the part that the later sources hold is uncertain too
+                dof[:, r] = 1 / (1 / dof[:, r] + np.minimum(lower / scale, 1) ** 2 / dof[:, -1])
         return centre, dof, mean, scatter
 
 

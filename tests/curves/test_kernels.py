@@ -1,5 +1,7 @@
 """The sparse mixed model equations against dense Gaussian algebra and quadrature."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -138,3 +140,22 @@ def test_the_equations_grow_linearly_with_the_people(formula):
     outcomes = outcome_of(formula, 200, 20), outcome_of(formula, 800, 80)
     small, large = (o.strata.equations(o.design).offset[-1] for o in outcomes)
     assert large < 4.5 * small
+
+
+@pytest.mark.parametrize("change", [0.2, 0.01])
+def test_a_slope_that_hardly_varies_within_people_has_the_posteriors_interval(change):
+    rng, subject = np.random.default_rng(0), np.repeat(np.arange(12), 4)
+    age = rng.normal(size=12)[subject] + change * rng.normal(size=48)
+    table = pd.DataFrame({"subject": subject, "age": age})
+    design = FormulaDesign("age + (1 + age | subject)", table)
+    values = rng.normal(size=(12, 5, 1))[subject] + rng.normal(size=(48, 5, 1))
+    outcome = Outcome.of(values, design, Strata.of(design), CurvePriors())
+    fit, wide = fit_outcome(outcome), np.linspace(-13, 3, 17)
+    grid = [fit.mode[0] + step for step in product(wide, wide, [-0.4, 0, 0.4])]
+    weights = np.exp([log_posterior(outcome, point) for point in grid])
+    means, covariances = map(
+        np.array, zip(*(conditional(outcome, np.exp(p)) for p in grid), strict=True)
+    )
+    ends = np.array(fit.marginals.student(np.eye(2)[1]).interval(0.9))[:, 0]
+    below = stats.norm.cdf(ends, means[:, 1], np.sqrt(covariances[:, 1, 1])) @ weights
+    np.testing.assert_allclose(below / weights.sum(), [0.05, 0.95], atol=0.02)

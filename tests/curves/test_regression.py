@@ -219,6 +219,28 @@ def test_predictions_and_replicates_hold_new_people_and_trials(fit):
     assert variance["between_people_lower"].min() > 0.6
 
 
+def test_an_age_that_is_taken_at_each_visit_acts_like_one_age_a_person():
+    rng, subject = np.random.default_rng(0), np.repeat(np.arange(14), 6)
+    values, age = smooth(rng, 14)[subject] + smooth(rng, 84), rng.normal(50, 10, 14)[subject]
+    once, each = (
+        bm.regress(bm.as_trials(values, subject=subject, age=own), "age", draws=2, loo=None)
+        for own in (age, age + rng.uniform(0, 0.1, 84))
+    )
+    widths = [(fit["effects/band_upper"] - fit["effects/band_lower"])[1] for fit in (once, each)]
+    assert (widths[1] / widths[0]).mean() < 1.5
+    shares = (fit["variance/between_people"] for fit in (once, each))
+    np.testing.assert_allclose(*shares, atol=0.05)
+
+
+def test_a_new_trial_has_the_heavy_tails_of_the_others():
+    rng = np.random.default_rng(0)
+    values = smooth(rng, 5400) * np.sqrt(3 / rng.chisquare(3, (5400, 1, 1)))
+    fit = bm.regress(bm.as_trials(values[:400]), "1", draws=2, loo=None)
+    new, limits = values[400:], bm.predict(fit, new="trial", ci_prob=0.98)
+    inside = (limits["lower"].values < new) & (new < limits["upper"].values)
+    assert inside.mean() == pytest.approx(0.98, abs=0.012)
+
+
 @pytest.mark.parametrize("loo", ["subject", "trial"])
 def test_loo_prefers_the_formula_that_made_the_data(loo):
     formulas = {
