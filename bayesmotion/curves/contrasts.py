@@ -152,8 +152,9 @@ class FittedDesign:
     def of(cls, fit: xr.DataTree) -> "FittedDesign":
         """From a fresh or a loaded result."""
         kind_of(fit, "regression")
-        table = table_of(group(fit, "observed_data"))
-        return cls(fit, FormulaDesign(group(fit, "fit").attrs["formula"], table))
+        table, attrs = table_of(group(fit, "observed_data")), group(fit, "fit").attrs
+        axes = {name: np.array(own) for name, own in json.loads(attrs["axes"]).items()}
+        return cls(fit, FormulaDesign(attrs["formula"], table).along(axes))
 
     @cached_property
     def strata(self) -> Strata:
@@ -228,6 +229,7 @@ class FittedDesign:
             kind=kind,
             title=title,
             formula=self.design.formula,
+            axes=group(self.fit, "fit").attrs["axes"],
             method=settings_of(self.fit)["method"],
             priors=json.dumps(settings_of(self.fit)["specification"]["priors"]),
             ci_prob=reading.ci_prob,

@@ -1,8 +1,8 @@
 """From a formula and the trials' metadata to the columns of a mixed model."""
 
 import re
-from collections.abc import Iterable, Iterator
-from copy import deepcopy
+from collections.abc import Iterable, Iterator, Mapping
+from copy import copy, deepcopy
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
@@ -20,6 +20,7 @@ from bayesmotion.trials.names import listed
 
 MOST_TERMS = 40
 INTERCEPT = "Intercept"
+_OWN_AXES = 2  # of a random term have a variance each, and the rest share one, to bound the time
 # A saved result holds its formula, which `contrast` evaluates. So it can call nothing but these.
 _FUNCTIONS = {name: getattr(np, name) for name in ("log", "log2", "log10", "exp", "sqrt", "abs")}
 _CALLABLE = (*_FUNCTIONS, "C", "T", "S", "I", "center", "scale", "standardize", "poly", "bs")
@@ -35,6 +36,7 @@ class RandomTerm:
     factor: str
     level: Integers  # (trial,)
     columns: Floats  # (trial, column)
+    mixing: Floats  # (the formula library's column, column): how they were made
 
     def dense(self) -> Floats:
         """The `(trial, effect)` matrix, without effects that no trial has."""
@@ -76,7 +78,18 @@ class FormulaDesign:
         self.constant = self.standardiser @ self.standardised.mean(axis=0)
         if not np.allclose(self.fixed @ self.constant, 1):
             raise ValueError(f"the formula {formula!r} needs an intercept")
+        self.axes: Mapping[str, Floats] = {}
         self.random = list(self._random_terms(None))
+
+    def along(self, axes: Mapping[str, Floats]) -> "FormulaDesign":
+        """With the named random terms split into a term for each of their leading axes.
+
+        Each matrix takes the place of that term's `mixing`.
+        """
+        design = copy(self)
+        design.axes = axes
+        design.random = list(design._random_terms(None))
+        return design
 
     def rows(self, table: pd.DataFrame) -> tuple[Floats, dict[str, Floats]]:
         """The fixed columns, and each random term's, for other values of the variables."""
@@ -158,9 +171,14 @@ class FormulaDesign:
                 continue
             n_reached = (np.abs(fitted) > 1e-8 * np.abs(fitted).max()).any(axis=1).sum()
             whitener = axes[kept].T * np.sqrt(n_reached) / singular[kept]
-            fitted, new = fitted @ whitener, new @ whitener
+            mixing = self.axes.get(name, whitener)
+            fitted, new = fitted @ mixing, new @ mixing
             earlier[factor] = np.c_[before, fitted], np.c_[new_before, new]
-            yield RandomTerm(name, factor, level, np.where(np.abs(new) > 1e-10, new, 0))
+            new, width = np.where(np.abs(new) > 1e-10, new, 0), mixing.shape[1]
+            ends = range(1, min(width, _OWN_AXES + 1)) if name in self.axes else []
+            for k, own in enumerate(np.split(np.arange(width), ends), 1):
+                label = f"{name}, axis {k}{'+' * (len(own) > 1)}" if ends else name
+                yield RandomTerm(label, factor, level, new[:, own], mixing[:, own])
 
 
 def table_of(trials: xr.DataArray | xr.Dataset) -> pd.DataFrame:

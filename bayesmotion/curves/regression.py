@@ -1,5 +1,6 @@
 """`regress` and `CurveRegression`: how factors and covariates change a whole movement."""
 
+import json
 import warnings
 from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
@@ -152,6 +153,7 @@ class CurveRegression:
             notes += [MAYBE_ONE] * reading.maybe_zero(distinct)
         texts = {
             "formula": design.formula,
+            "axes": json.dumps({name: own.tolist() for name, own in design.axes.items()}),
             "notes": "\n".join(notes + curves.notes(outcome)),
             "warnings": "\n".join(inference.problems),
         }

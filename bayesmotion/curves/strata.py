@@ -9,11 +9,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import orth
 from scipy.special import betaln, digamma, fdtri, polygamma
 
 from bayesmotion.arrays import Flags, Floats
 from bayesmotion.curves.formulas import FormulaDesign, RandomTerm
 from bayesmotion.curves.kernels import Equations, envelope
+from bayesmotion.curves.resampling import fill_gaps, group_means
 
 RESIDUAL = "residual"
 MOST_EFFECTS = 4000  # random ones: the strata take a dense decomposition of the design
@@ -140,6 +142,32 @@ class Strata:
 
         levels = [term.level for _, term in terms] or [np.zeros(n, dtype=np.int64)]
         return min(map(ordered_by, levels), key=lambda equations: equations.offset[-1])
+
+
+def principal_axes(design: FormulaDesign, curves: Floats) -> dict[str, Floats]:
+    """For each random term of several columns, the mixtures in which its levels differ most.
+
+    People may differ far more between the lightest and the heaviest load than between the two
+    middle ones. One variance for all the columns would make the first interval too narrow.
+    Every point counts equally.
+    """
+    axes = {}
+    for k, term in enumerate(design.random):
+        if term.columns.shape[1] == 1:
+            continue
+        values = fill_gaps(curves, curves).reshape(len(curves), -1)
+        arrays = values, design.standardised, term.columns
+        # A term that follows its factor's intercept is judged within the levels.
+        within = any(other.factor == term.factor for other in design.random[:k])
+        y, fixed, columns = (a - within * group_means(a, term.level) for a in arrays)
+        basis = orth(np.c_[fixed, np.ones(len(y))], 1e-7)
+        y -= basis @ (basis.T @ y)
+        member = term.level == np.arange(term.level.max() + 1)[:, None]
+        scores = np.array([columns[own].T @ y[own] for own in member])  # (level, column, point)
+        scores /= np.sqrt((scores**2).sum(axis=(0, 1)) + SMALLEST_VARIANCE)
+        directions = np.linalg.eigh(np.tensordot(scores, scores, ((0, 2), (0, 2))))[1]
+        axes[term.name] = term.mixing @ directions[:, ::-1]
+    return axes
 
 
 def _beyond(matrix: Floats, basis: Floats) -> Floats:

@@ -14,7 +14,7 @@ from bayesmotion.curves.estimates import Reading
 from bayesmotion.curves.fit import fit_outcome
 from bayesmotion.curves.formulas import table_of, with_people
 from bayesmotion.curves.study import PhasedTrials, phases_for
-from benchmarks.curves.studies import GENERATORS, Study, bump
+from benchmarks.curves.studies import GENERATORS, Study, bump, four_conditions
 
 
 def effect_of_x(trials):
@@ -85,6 +85,23 @@ def coverage(seeds):
         show(n_people, design_of(study), np.mean(inside), np.mean(whole))
 
 
+def conditions(seeds):
+    """With no effect: how often any of four conditions `differs`, and the last's coverage."""
+    responses = {
+        "alike in each condition": 0.5 * np.eye(4),
+        "in the last condition only": np.eye(4)[3:],
+        "in proportion to the condition": np.linspace(-1, 1, 4)[None],
+    }
+    for (name, response), repeated in product(responses.items(), (True, False)):
+        alarms, inside = [], []
+        for seed in seeds:
+            fit = bm.regress(four_conditions(seed, response, repeated), "x", draws=2, loo=None)
+            last = fit["effects"].sel(term="x[3]")
+            alarms.append(fit["effects/differs"].any().item())
+            inside.append(((last["lower"] < 0) & (last["upper"] > 0)).mean())
+        show(name, "1 to 10" if repeated else 1, np.mean(alarms), np.mean(inside))
+
+
 def spm_statistic(trials, within):
     """spm1d's largest t on people's means, over its threshold at 10%."""
     means = [
@@ -140,7 +157,8 @@ def nuts(seeds):
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (nulls, permutations, coverage, power, nuts)}
+    every = nulls, permutations, conditions, coverage, power, nuts
+    tables = {table.__name__: table for table in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", choices=list(tables))
     parser.add_argument("--runs", type=int, default=200)

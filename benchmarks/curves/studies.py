@@ -46,6 +46,23 @@ def bump(phase):
     return np.exp(-(((phase - 0.4) / 0.15) ** 2))
 
 
+def four_conditions(seed, response, repeated, n_people=12):
+    """No effect, in people whose own responses are `response`, a `(pattern, condition)` matrix."""
+    rng, phase = np.random.default_rng(seed), np.linspace(0, 1, 21)
+
+    def noise(n):
+        generator = GENERATORS[seed % len(GENERATORS)]
+        return generator(rng, n, phase, 1, np.random.default_rng([seed, 1]))
+
+    n_cells = 4 * n_people
+    counts = rng.choice([1, 1, 2, 4, 10], n_cells) if repeated else 1
+    subject, x = np.divmod(np.repeat(np.arange(n_cells), counts), 4)
+    values = noise(n_people)[subject] + 0.7 * noise(len(x))
+    for pattern in response:
+        values += pattern[x, None, None] * noise(n_people)[subject]
+    return bm.as_trials(values, subject=subject, x=x.astype(str))
+
+
 @dataclass(frozen=True)
 class Study:
     """People in two groups, or each in two conditions. The term is `x` in both."""

@@ -79,6 +79,38 @@ def test_a_balanced_study_has_the_t_interval_of_peoples_means(paired):
     np.testing.assert_allclose(effects["upper"] - effects["lower"], high - low, rtol=0.06)
 
 
+@pytest.mark.parametrize("n_repeats", [1, 3])
+def test_each_pair_of_conditions_has_the_variance_of_peoples_own_differences(n_repeats, tmp_path):
+    rng, cell = np.random.default_rng(0), np.repeat(np.arange(64), n_repeats)
+    subject, load = np.divmod(cell, 4)
+    values = 3 * smooth(rng, 16)[subject] + smooth(rng, len(cell))
+    values += 2 * (load - 1.5)[:, None, None] * smooth(rng, 16)[subject]
+    trials = bm.as_trials(values, subject=subject, load=load)
+    bm.save(bm.regress(trials, "C(load)", draws=2, loo=None), tmp_path / "fit.nc")
+    fit, means = bm.load(tmp_path / "fit.nc"), values.reshape(16, 4, -1, 31, 2).mean(axis=2)
+    for pair in (0, 3), (1, 2):
+        result = bm.contrast(fit, load=pair)
+        low, high = stats.ttest_rel(*means.swapaxes(0, 1)[list(pair)]).confidence_interval(0.9)
+        ratio = (result["upper"] - result["lower"]) / (high - low)
+        assert ratio.median() == pytest.approx(1, abs=0.1)
+    assert "principal axes" in bm.methods_paragraph(result)
+    people = bm.predict(fit, load=[0, 1], new="person")
+    reach = (people["upper"] - people["estimate"]).mean(("phase", "channel")).values
+    spread = means[:, :2].std(axis=0).mean(axis=(1, 2))
+    assert reach[0] / reach[1] == pytest.approx(spread[0] / spread[1], abs=0.12)
+
+
+def test_a_random_term_for_each_group_gives_each_its_own_variance():
+    rng, subject = np.random.default_rng(0), np.repeat(np.arange(20), 3)
+    sd = np.where(subject % 2, 4, 1)[:, None, None]
+    values = sd * smooth(rng, 20)[subject] + 0.3 * smooth(rng, 60)
+    trials = bm.as_trials(values, subject=subject, group=np.where(subject % 2, "b", "a"))
+    fit = bm.regress(trials, "group + (0 + group | subject)", draws=2, loo=None)
+    means = bm.predict(fit, group=["a", "b"])
+    reach = (means["upper"] - means["estimate"]).mean(("phase", "channel")).values
+    assert reach[1] / reach[0] == pytest.approx(4, rel=0.25)
+
+
 def test_nuts_agrees_with_the_fast_fit():
     trials = experiment().isel(time=[5, 7], channel=[1])
     formula = "group + speed + (1 + speed | subject)"

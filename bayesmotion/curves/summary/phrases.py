@@ -64,6 +64,8 @@ def regression_methods(settings: Mapping[Any, Any], n_phases: int, aligned: bool
     fitted = "sampled by NUTS" if settings.get("method") == "nuts" else "integrated numerically"
     priors = CurvePriors(**json.loads(settings.get("priors", "{}")))
     tails = ", and outlying trials were downweighted as Student's t curves"
+    axes = "Random terms of several columns had separate variances along their principal axes. "
+    axes *= settings.get("axes", "{}") != "{}"
     scope = "all channels" if settings["bands"] == "all" else "each channel"
     return (
         f"Trials were resampled to {n_phases} phases{registered}, and white noise was removed by "
@@ -71,6 +73,6 @@ def regression_methods(settings: Mapping[Any, Any], n_phases: int, aligned: bool
         f"each phase and channel{tails * (priors.tail_dof != np.inf)}. Standardised effects had "
         f"Normal(0, {priors.effect_sd:g}) priors. Variances had empirical Bayes priors that pooled "
         f"them over phases with at most {priors.pooling:g} degrees of freedom, and were {fitted}. "
-        "A copula estimated from the residual curves joined the marginal posteriors into "
+        f"{axes}A copula estimated from the residual curves joined the marginal posteriors into "
         f"{settings['ci_prob']:.0%} bands that hold over the whole movement and {scope}."
     )
