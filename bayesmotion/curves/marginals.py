@@ -135,7 +135,11 @@ class Marginals:
             self.expectation - np.triu(self.expectation, 1) * is_weak(self.expectation)[:, None]
         )
         with np.errstate(all="ignore"):
-            slopes = np.tensordot(np.linalg.inv(summed).T, parts / self.variance, 1) / variance
+            slopes = parts / self.variance / variance
+            for r in range(len(summed) - 1):
+                # No random term's mean square is subtracted: the likelihood allows for its effects.
+                slopes[r] = np.maximum(slopes[r], 0) / summed[r, r]
+                slopes[r + 1 :] -= summed[r, r + 1 :, None, None] * slopes[r]
             shares = np.nan_to_num(slopes * np.tensordot(summed, self.variance, 1))
             errors = np.nan_to_num(slopes * self.mean_squares)
             # A new trial's own variance is uncertain as well, which gives it heavy tails.

@@ -52,8 +52,11 @@ class Strata:
         sources: list[list[RandomTerm]] = []
         matrices: list[Floats] = []
         held: list[RandomTerm] = []
+        # Smaller terms come first, but no slope before its intercept, whose variance would hide it.
+        intercepts = {t.factor: t.level.max() + 1 for t in design.random if t.name.startswith("1|")}
         for term, matrix in sorted(
-            ((t, t.dense()) for t in design.random), key=lambda p: p[1].size
+            ((t, t.dense()) for t in design.random),
+            key=lambda pair: max(pair[1].shape[1], intercepts.get(pair[0].factor, 0)),
         ):
             added = _beyond(matrix, np.hstack(bases))
             if added.shape[1] + sum(basis.shape[1] for basis in bases) == n:

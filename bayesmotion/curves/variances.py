@@ -124,8 +124,9 @@ class VariancePosterior:
             squares = np.c_[self.mean_squares(mode)[:, :r], scale]
             least = _LEAST_HELD / (expectation[: r + 1, r] / squares).max(axis=1)
             centre[:, r] = np.log(np.maximum((scale - lower) / expectation[r, r], least))
-            if not is_weak(expectation)[r]:  # the part that the later sources hold is uncertain too
-                dof[:, r] = 1 / (1 / dof[:, r] + np.minimum(lower / scale, 1) ** 2 / dof[:, -1])
+            if not is_weak(expectation)[r]:  # the part that the residual holds is uncertain too
+                held = np.minimum(np.exp(mode[:, -1]) / scale, 1)
+                dof[:, r] = 1 / (1 / dof[:, r] + held**2 / dof[:, -1])
         return centre, dof, mean, scatter
 
 

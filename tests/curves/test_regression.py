@@ -264,6 +264,31 @@ def test_an_age_that_is_taken_at_each_visit_acts_like_one_age_a_person():
     np.testing.assert_allclose(*shares, atol=0.05)
 
 
+def widening_by_peoples_offsets(formula, term, subject, **labels):
+    """A term's median interval if people differ by 10 SDs, over that if they differ by 1."""
+    rng = np.random.default_rng(0)
+    noise, people = smooth(rng, len(subject)), smooth(rng, subject.max() + 1)[subject]
+    widths = []
+    for sd in 1, 10:
+        trials = bm.as_trials(noise + sd * people, subject=subject, **labels)
+        effects = bm.regress(trials, formula, draws=2, loo=None)["effects"].sel(term=term)
+        widths.append((effects["upper"] - effects["lower"]).median())
+    return widths[1] / widths[0]
+
+
+def test_peoples_offsets_do_not_widen_a_slope_that_one_of_them_lacks():
+    subject, braced = np.repeat(np.arange(6), 8), np.arange(48) % 2
+    squat = (np.arange(48) % 8 < subject + 1) | (subject == 0)
+    labels = {"squat": 1 * squat, "braced": braced * ~squat}
+    assert widening_by_peoples_offsets("squat + braced", "braced", subject, **labels) < 1.2
+
+
+def test_peoples_offsets_do_not_swamp_an_effect_between_crossed_items():
+    subject, item = np.divmod(np.random.default_rng(0).permutation(60)[:45], 6)
+    formula, labels = "heavy + (1 | subject) + (1 | item)", {"item": item, "heavy": item % 2}
+    assert widening_by_peoples_offsets(formula, "heavy", subject, **labels) < 3
+
+
 def test_a_new_trial_has_the_heavy_tails_of_the_others():
     rng = np.random.default_rng(0)
     values = smooth(rng, 5400) * np.sqrt(3 / rng.chisquare(3, (5400, 1, 1)))
