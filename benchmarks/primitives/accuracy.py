@@ -7,6 +7,7 @@ BAYESMOTION_DATA names the folder of real recordings.
 import argparse
 import warnings
 from collections.abc import Iterable, Iterator
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,8 @@ from scipy.optimize import nnls
 
 import bayesmotion as bm
 from bayesmotion.primitives.families import MIXTURES, model_named
+from bayesmotion.primitives.fit import laplace
+from bayesmotion.primitives.fit.orders import solve_orders
 from bayesmotion.primitives.kernels.likelihood import regress_rows
 from bayesmotion.primitives.selection.candidates import CRITERIA, fit_orders
 from benchmarks.primitives import generators
@@ -219,6 +222,21 @@ def sit_to_stand_prediction(rng: np.random.Generator, i: int) -> Rows:
     yield {"case": "one other", **unexplained(emg[two], place[two] == i, 4)}
 
 
+def stopping(rng: np.random.Generator, i: int) -> Rows:
+    """How far a hierarchy's `lap` moves with another seed and a hundredth of the tolerance."""
+    signals = bm.NMF(1).signals(bm.datasets.emg_sit_to_stand(progressbar=False))
+    forms = [bm.NMF(order).on(signals) for order in (3, 4, 5)]
+
+    def laps(seed: int) -> np.ndarray:
+        return np.array([solution.evidence.lap for solution in solve_orders(forms, seed)])
+
+    usual = laps(2 * i)
+    with patch.object(laplace, "_TOLERANCE", laplace._TOLERANCE / 100):
+        moved = abs(laps(2 * i + 1) - usual)
+    for form, behind, change in zip(forms, usual.max() - usual, moved, strict=True):
+        yield {"case": f"order {form.order}", "behind": behind, "moved": change}
+
+
 def uiprmd(rng: np.random.Generator, i: int) -> Rows:
     """The default selection on two halves of one person's correct repetitions of one exercise."""
     trials = bm.datasets.uiprmd(subject=1 + i % 10, technique="correct", progressbar=False)
@@ -245,6 +263,7 @@ if __name__ == "__main__":
         groups,
         sit_to_stand,
         sit_to_stand_prediction,
+        stopping,
         uiprmd,
     )
     tables = {table.__name__: table for table in studies}

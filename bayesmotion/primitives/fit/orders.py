@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -29,14 +30,8 @@ def solve(form: Form, rng: np.random.Generator) -> Solution:
 def solve_orders(forms: Sequence[Form], seed: int) -> list[Solution | str]:
     """For one family's forms in ascending order, each solution or the reason that there is none."""
 
-    def alone(form: Form, start: Point | None = None, behind: float = 0.0) -> Solution | str:
-        try:
-            if start is not None:
-                form.check_memory()
-                return find_mode(form, start, behind)
-            return solve(form, np.random.default_rng([seed, form.order]))
-        except (ValueError, ArithmeticError) as error:  # NumPy's LinAlgError is a ValueError
-            return str(error)
+    def alone(form: Form) -> Solution | str:
+        return _attempted(solve, form, np.random.default_rng([seed, form.order]))
 
     if nested := [form for form in forms if isinstance(form, MuscleSynergies)]:
         return _solve_nested(nested, alone)
@@ -50,36 +45,38 @@ def solve_orders(forms: Sequence[Form], seed: int) -> list[Solution | str]:
         return found + [str(error)] * len(together)
 
 
+def _attempted(search: Callable[..., Solution], form: Form, *arguments: object) -> Solution | str:
+    try:
+        form.check_memory()
+        return search(form, *arguments)
+    except (ValueError, ArithmeticError) as error:  # NumPy's LinAlgError is a ValueError
+        return str(error)
+
+
+def _lap(solution: Solution | str) -> float:
+    lap = math.nan if isinstance(solution, str) else solution.evidence.lap
+    return lap if math.isfinite(lap) else -math.inf
+
+
 def _solve_nested(
-    forms: Sequence[MuscleSynergies], alone: Callable[..., Solution | str]
+    forms: Sequence[MuscleSynergies], afresh: Callable[[Form], Solution | str]
 ) -> list[Solution | str]:
     """Search afresh up to two orders past the best, and from the order below where that loses.
 
     A surplus synergy has two kinds of mode: it fits some of the noise, or it is too faint to see.
-    Least squares finds the first, and most of the posterior's mass is usually in the second.
+    Least squares finds the first, and most of the posterior's mass is often in the second.
     """
-    found: list[Solution | str] = []
-
-    def lap(solution: Solution | str) -> float:
-        return -math.inf if isinstance(solution, str) else solution.evidence.lap
-
-    def can_grow() -> bool:
-        below = len(found) - 1
-        return math.isfinite(lap(found[below])) and forms[below + 1].order == forms[below].order + 1
-
-    def grown() -> Solution | str:
-        form, below = forms[len(found)], found[-1]
-        assert isinstance(below, Solution)
-        behind = max(map(lap, found)) - lap(below)
-        return alone(form, form.with_faint_synergy(below.point), max(behind - _CLOSE, 0))
-
-    while len(found) < len(forms):
-        if found and np.argmax(list(map(lap, found))) < len(found) - 2 and can_grow():
-            found.append(grown())
+    found = [afresh(forms[0])]
+    for previous, form in pairwise(forms):
+        below, best = found[-1], max(map(_lap, found))
+        if isinstance(below, str) or form.order > previous.order + 1:
+            found.append(afresh(form))
             continue
-        for fresh in map_threads(alone, forms[len(found) : len(found) + 2]):
-            has_lost = found and lap(fresh) < max(map(lap, found))
-            found.append(max(fresh, grown(), key=lap) if has_lost and can_grow() else fresh)
+        tried = [afresh(form)] if best in map(_lap, found[-2:]) else []
+        if not tried or _lap(tried[0]) < best:
+            start, behind = form.with_faint_synergy(below.point), best - _lap(below) - _CLOSE
+            tried.append(_attempted(find_mode, form, start, behind))
+        found.append(max(tried, key=_lap))
     return found
 
 

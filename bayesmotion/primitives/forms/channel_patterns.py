@@ -328,11 +328,16 @@ class ChannelPatterns(ProductForm):
 
     def baselines(self, loadings: Floats, weights: Floats) -> Floats:
         """The mean of what the sources leave of each `(set, channel)`, in the user's units."""
-        left = self.signals.values + self.zero - (weights @ loadings[self.trial_set]).mT
-        sums, counts = (
-            self.by_set(v.sum(axis=2)) for v in (np.nan_to_num(left), np.isfinite(left))
-        )
-        return self.in_user_units(sums / np.maximum(counts, 1)) + self.channel_offsets()
+        sums, seen = self._observed
+        left = sums - np.vecdot(seen @ weights, loadings[self.trial_set].mT)
+        means = self.by_set(left) / np.maximum(self.by_set(seen.sum(axis=2)), 1)
+        return self.in_user_units(means) + self.channel_offsets()
+
+    @cached_property
+    def _observed(self) -> tuple[Floats, Floats]:
+        """Each signal's sum over all of its frames, and 1 at the frames that are no gaps."""
+        values = self.signals.values + self.zero
+        return np.nansum(values, axis=2), np.isfinite(values).astype(float)
 
     def draw_weights(self, point: Point, rng: np.random.Generator | None) -> Floats:
         """`(trial, frame, source)` weights of each trial's loadings: a draw, or else the mode."""

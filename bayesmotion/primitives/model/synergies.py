@@ -40,7 +40,8 @@ class NMF(SynergyModel):
         population's.
     by
         A coordinate of the trials, whose levels have synchronous synergies of their own.
-        `compare_primitives` fits this model, and reports the differences.
+        `compare_primitives` fits this model, and reports the differences. `vaf` and
+        `project_primitives` use the synergies midway between the levels.
     noise, priors, n_restarts, max_iterations
         See `PrimitiveModel`.
     """
