@@ -94,6 +94,27 @@ def test_the_likelihood_is_a_dense_multivariate_t_of_each_signal():
     np.testing.assert_allclose(form.evaluate(point).by_trial, expected.sum(1) * form.signals.counts)
 
 
+def test_the_information_about_modules_is_that_of_a_dense_gaussian():
+    problem = bm.SpaceByTime(3, 2, noise="constant").bind(envelopes(gaps=False)[:, ::3])
+    form, packing = problem.form, problem.packing
+    vector = somewhere(problem, np.random.default_rng(3))
+
+    def moments(vector):
+        rows = form.evaluate(packing.point(vector)).rows
+        sources = rows.sources[0]
+        return sources.sum(axis=0), np.eye(sources.shape[1]) + rows.gains[0] * sources.T @ sources
+
+    (mean, covariance), point = moments(vector), packing.point(vector)
+    found = form.source_information(point, form.evaluate(point))[0]
+    moved = [moments(vector + 1e-6 * step) for step in np.eye(packing.size)[: len(found)]]
+    means = np.array([own - mean for own, _ in moved]) / 1e-6
+    spreads = np.linalg.solve(covariance, [own - covariance for _, own in moved]) / 1e-6
+    expected = means @ np.linalg.solve(covariance, means.T)
+    expected += np.einsum("aij,bji->ab", spreads, spreads) / 2
+    expected *= form.signals.counts.sum()
+    np.testing.assert_allclose(found, expected, atol=1e-3 * expected.max())
+
+
 @pytest.mark.parametrize("name", ["ppca", "nmf", "time_varying", "space_by_time"])
 def test_the_fit_is_a_mode_in_all_of_its_variables(name):
     problem = MODELS[name].bind(envelopes(gaps=False))

@@ -96,24 +96,19 @@ class WholeTrials(OverTime):
         gradient["log_weight_variance"] = fit.by_log_gains.sum(keepdims=True)
         return rows.counts * fit.log_likelihood, gradient
 
-    def without_weights(self, point: Point, at: Evaluation, known: Floats, cross: Floats) -> Floats:
-        """The information about the point, once each trial's weights are integrated out.
+    def weight_covariances(self, at: Evaluation) -> Floats:
+        """`(1 or trial, source, source)`: of a trial's weights, given its values."""
+        sources = at.rows.sources
+        return np.linalg.inv(sources @ sources.mT + np.eye(sources.shape[1]) / at.rows.gains[0])
 
-        `known` is that about the factors given the weights, and `cross` over `(trial, weight,
-        factor)` is the inner product of their effects on a trial.
-        """
-        sources, precisions = at.rows.sources, at.fit.precisions[:, None, None]
-        grams = sources @ sources.mT + np.eye(sources.shape[1]) / at.rows.gains[0]
-        roots = np.linalg.inv(np.linalg.cholesky(grams))
-        passed_on = np.sqrt(precisions * at.rows.counts[:, None, None]) * (roots @ cross)
-        passed_on = np.concatenate(passed_on)
+    def about_logs(self, point: Point, information: Floats) -> Floats:
+        """From information about the factors to that about the point, in place."""
         names = list(self.source_priors(None))
         logs = np.concatenate([np.full(point[n].size, n.startswith("log")) for n in names])
         slopes = np.exp(logs * np.concatenate([point[n].ravel() for n in names]))
-        known -= passed_on.T @ passed_on
-        known *= slopes
-        known *= slopes[:, None]
-        return known[None]
+        information *= slopes
+        information *= slopes[:, None]
+        return information[None]
 
     def explain(self, values: Floats, factors: Point) -> Factorisation:
         return self._regressed(values, factors)
@@ -242,7 +237,11 @@ class DelayedPatterns(WholeTrials):
             cross[trial][:, own] = local[trial] @ local[trial, :order].T
             known[own] = counted[trial] * cross[trial, :order]
             known[:size, own] = known[own, :size].T
-        return self.without_weights(point, at, known, cross[:, order:])
+        # What is left once each trial's weights are integrated out.
+        roots = np.linalg.cholesky(self.weight_covariances(at)).mT
+        passed_on = np.concatenate(np.sqrt(counted)[:, None, None] * roots @ cross[:, order:])
+        known -= passed_on.T @ passed_on
+        return self.about_logs(point, known)
 
     def random_factors(self, values: Floats, rng: np.random.Generator) -> Point:
         """Each source starts as a random part of a random trial."""
@@ -354,30 +353,40 @@ class ModuleProducts(WholeTrials):
         }
 
     def source_information(self, point: Point, at: Evaluation) -> Floats:
-        (n_trials, _, n_frames), by_channel = self.values.shape, at.noise.channels.inverse_sd[0]
+        """Fisher's expected information.
+
+        That at the estimated weights would claim to know how modules are rotated among themselves.
+        """
+        by_channel, size = at.noise.channels.inverse_sd[0], self.order * self.n_spatial
         temporal, spatial = self.factors(point).values()
-        units, counted = at.noise.in_time(np.eye(n_frames)), at.fit.precisions * at.rows.counts
+        units, covariance = at.noise.in_time(np.eye(temporal.shape[1])), self.weight_covariances(at)
         temporal, spatial = temporal @ units, spatial * by_channel
-        weights = 1 + at.fit.weights.reshape(n_trials, self.order, self.n_spatial)
+        precision = np.average(at.fit.precisions, weights=at.rows.counts)
+        moments = precision + at.rows.gains[0] * np.eye(size) - covariance[0]
+        # These rows have the second moments of the weights, and stand in for the trials.
+        root = np.linalg.cholesky(moments + _TINY * np.eye(size)).T
+        weights = root.reshape(size, self.order, self.n_spatial)
         # What each temporal module multiplies in a whitened trial, and each spatial one.
         patterns, courses = weights @ spatial, weights.mT @ temporal
-        by_time = np.kron(np.tensordot(counted, patterns @ patterns.mT, 1), units @ units.T)
-        by_space = np.kron(np.tensordot(counted, courses @ courses.mT, 1), np.diag(by_channel**2))
-        mixed = np.einsum(
-            "n,nic,njt->itjc", counted, patterns * by_channel, courses @ units.T, optimize=True
-        )
+        by_time = np.kron((patterns @ patterns.mT).sum(axis=0), units @ units.T)
+        by_space = np.kron((courses @ courses.mT).sum(axis=0), np.diag(by_channel**2))
+        mixed = np.einsum("nic,njt->itjc", patterns * by_channel, courses @ units.T, optimize=True)
         mixed = mixed.reshape(len(by_time), len(by_space))
-        shape = n_trials, self.order * self.n_spatial
-        cross = (
-            np.einsum("nil,kt->nklit", patterns @ spatial.T, temporal @ units.T).reshape(
-                *shape, len(by_time)
-            ),
-            np.einsum("njk,lc->nkljc", courses @ temporal.T, spatial * by_channel).reshape(
-                *shape, len(by_space)
-            ),
-        )
         known = np.block([[by_time, mixed], [mixed.T, by_space]])
-        return self.without_weights(point, at, known, np.concatenate(cross, axis=2))
+
+        # overlaps[a, b] is the inner product of source b with what each factor adds to source a.
+        eyes = np.eye(self.order), np.eye(self.n_spatial)
+        in_time = np.einsum("pi,ql,kt->pqklit", eyes[0], spatial @ spatial.T, temporal @ units.T)
+        in_space = np.einsum(
+            "qj,pk,lc->pqkljc", eyes[1], temporal @ temporal.T, spatial * by_channel
+        )
+        overlaps = np.dstack(
+            [in_time.reshape(size, size, len(by_time)), in_space.reshape(size, size, len(by_space))]
+        )
+        solved, flat = covariance @ overlaps, (size**2, len(known))
+        weighted = solved.swapaxes(0, 1) - np.tensordot(moments, overlaps, 1)
+        known += solved.reshape(flat).T @ weighted.reshape(flat)
+        return self.about_logs(point, at.rows.counts.sum() * known)
 
     def random_factors(self, values: Floats, rng: np.random.Generator) -> Point:
         """Modules start as random signals and frames of the data."""
