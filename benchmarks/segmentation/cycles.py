@@ -307,6 +307,10 @@ def no_cycles():
     for name, colour in kinds.items():
         noises = (colour(rng.normal(size=(100 * t + 400, n)))[200:-200] for n, t in sizes)
         print(name, [len(spans(bm.as_trials(own, rate=100))) for own in noises], flush=True)
+    for seconds in (10, 20, 60):  # the hardest kind, on one channel
+        whites = rng.normal(size=(10, 100 * seconds + 400, 1))
+        counts = [len(spans(filtered(white, 4, 2)[200:-200], 100)) for white in whites]
+        print(f"low-passed, order 4, {seconds} s", counts, flush=True)
     cases = list(product((1, 3, 12), (10, 11)))  # channels and seed
     reaches = (bm.simulate.minimum_jerk(n_channels=n, random_seed=seed) for n, seed in cases)
     print("reaches", [len(spans(own)) for own in reaches])

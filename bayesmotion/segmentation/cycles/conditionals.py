@@ -39,13 +39,15 @@ def hyperparameters(chain: RingChain, spread: Floats) -> RingHyperparameters:
     """What `CyclePriors` means for this chain and these axes."""
     priors = chain.priors
     decay = np.maximum(chain.harmonic_numbers, 1.0) ** -priors.smoothness
+    amplitudes = priors.amplitude * spread
+    amplitudes[1:] *= priors.loose_amplitude if chain.form == "loose" else 1.0
     noise = np.outer([priors.cycle_noise, priors.still_noise, priors.free_noise], spread)
     rates = priors.noise_weight * (noise**2 + priors.resolution**2)
     pace = np.exp(-0.5 * (np.log(ADVANCES / PACE) / priors.pace_sd) ** 2) / ADVANCES
     momentum = [0.0 if chain.form == "rhythm" else 1.0, 0.0, 1.0]
     roots = np.array([[np.zeros(3), np.ones(3)], [np.full(3, _LEAST_ROOT), momentum]])
     return RingHyperparameters(
-        priors.amplitude * np.outer(decay, spread),
+        np.outer(decay, amplitudes),
         priors.noise_weight,
         rates,
         np.array([[0.0], [priors.most_still_noise**-2], [0.0]]),

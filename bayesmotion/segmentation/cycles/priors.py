@@ -35,6 +35,8 @@ class CyclePriors:
         because a few swings of such noise cannot be told from cycles. Dozens of them outweigh it.
     amplitude, smoothness
         Harmonic `h` of the mean cycle has the SD `amplitude * h ** -smoothness` times its axis' SD.
+    loose_amplitude
+        Multiplies that SD for a loose rhythm's later axes, which mostly show how its cycles differ.
     least_amplitude
         The least RMS size of the mean cycle, as a multiple of that of the innovations about it.
     loose_variance, repetition_variance
@@ -82,6 +84,7 @@ class CyclePriors:
     filtered_noise: float = 1e-15
     amplitude: float = 0.8
     smoothness: float = 1.5
+    loose_amplitude: float = 0.25
     least_amplitude: float = 1.0
     loose_variance: float = 0.5
     repetition_variance: float = 0.25

@@ -74,7 +74,7 @@ class Excerpts:
         rings = [fit("rhythm")]
         if landmark.kind in ("pause", "example"):
             rings.append(fit("repetitions"))
-        # A loose rhythm has the same mode unless a second root has reached its limit of 0.
+        # A loose rhythm has little to gain unless a second root has reached its limit of 0.
         if landmark.kind != "pause" and rings[0].parameters.roots[1, 0].max() > -0.01:
             rings.append(fit("loose"))
         best = max(rings, key=lambda ring: (ring.moves, ring.log_evidence))
