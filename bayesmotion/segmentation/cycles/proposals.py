@@ -30,6 +30,7 @@ LEAST_STEPS, MOST_STEPS = 3, 4 * STEPS_PER_CYCLE  # in a ring
 _BLOCK, _MOST_BLOCKS = 10 * STEPS_PER_CYCLE, 6  # the excerpts of a long recording
 _MOST_WINDOWS = 120  # that are tried as the first example
 _MOVING = 0.82  # of a cycle with a rest: the part that gets the usual number of steps
+_CLEAR = 0.5  # nats a step, by which a rhythm beats the models without cycles
 _TOLERANCE = 2e-3  # nats a step, at which EM on a proposal stops
 
 
@@ -68,14 +69,21 @@ class Excerpts:
         start = starting_point(chain, spread, cycle)
         return maximise(chain, self.stretches, spread, start, self.iterations, _TOLERANCE)
 
+    def is_clear(self, rhythm: RingFit) -> bool:
+        """Whether a rhythm describes them so well that no loose one is proposed.
+
+        A loose ring can take half of a clear cycle for the whole, and the rest for deviations.
+        """
+        n_steps = sum(len(own.seen) for own in self.stretches)
+        return rhythm.log_evidence - self.rival_evidence > _CLEAR * n_steps
+
     def propose_from(self, cycle: Floats, n_steps: float, landmark: Landmark) -> "Proposal":
         """The best form of ring for a cycle that starts at its landmark."""
         fit = partial(self.fit, cycle, n_steps, rests=landmark.kind == "rest")
         rings = [fit("rhythm")]
         if landmark.kind in ("pause", "example"):
             rings.append(fit("repetitions"))
-        # A loose rhythm has little to gain unless a second root has reached its limit of 0.
-        if landmark.kind != "pause" and rings[0].parameters.roots[1, 0].max() > -0.01:
+        if landmark.kind != "pause" and not self.is_clear(rings[0]):
             rings.append(fit("loose"))
         best = max(rings, key=lambda ring: (ring.moves, ring.log_evidence))
         return Proposal(self, best, landmark)

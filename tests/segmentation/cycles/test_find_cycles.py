@@ -195,6 +195,11 @@ def test_a_recording_unlike_the_others_keeps_its_cycles_and_their_phase():
     assert len(bm.CycleModel().build(recordings).free_RVs) == 9 * n_rings > 9
 
 
+def test_a_small_difference_between_halves_is_not_taken_for_straying():
+    walk = cyclic_movement(harmonics=(0.3, 1.0), random_seed=12)
+    assert abs(len(cycles(segment(walk))) - 20) <= 1
+
+
 def bumps(sizes, rests, rng, n_frames=100):
     """A smooth movement for each row of `sizes`, each followed by that many frames of rest."""
     time = np.linspace(0, 1, n_frames, endpoint=False)[:, None]
