@@ -1,6 +1,6 @@
 """Why the published method succeeds or fails: one thing is changed at a time.
 
-python -m benchmarks.papers.causes DATA_FOLDER [radius] [steps] [model] [remainder]
+python -m benchmarks.papers.causes DATA_FOLDER [radius] [steps] [model] [remainder] [synergies]
 """
 
 import argparse
@@ -27,9 +27,9 @@ from bayesmotion.strategies.published.space import channel_gains, within_one
 from bayesmotion.strategies.published.subtractive import subtractive_centres
 from benchmarks.papers.studies import SEED, four_directions, squats_and_stoops
 from benchmarks.strategies.accuracy import problems
-from benchmarks.strategies.baselines import accuracy
+from benchmarks.strategies.baselines import METHODS, accuracy, labels
 
-BASE = bm.PublishedMethod()
+BASE, extract = bm.PublishedMethod(), METHODS["synergies"]
 # Over the values that a fit can reach, these are as flat in the logarithm as eq. 3.24's priors.
 FLAT = bm.GPDMPriors(**{name: (pair[0], 30.0) for name, pair in vars(bm.GPDMPriors()).items()})
 
@@ -167,6 +167,20 @@ def remainder(_: Path) -> None:
         print(f"| {name} | {discount_offsets=} |", *cells, flush=True)
 
 
+def synergies(_: Path) -> None:
+    """That baseline, told the count: one factor for all channels, as it has, and two scalings."""
+    groups = {"directions": turning("angles", True), "squats": lifting("segments", True)}
+    for name, cases in groups.items():
+        scores = [
+            [
+                accuracy(labels(extract(curves, n_strategies=int(own.truth.max()) + 1)), own.truth)
+                for curves in (own.recorded, own.curves(discount_offsets=False), own.curves())
+            ]
+            for own in cases
+        ]
+        print(f"| {name} |", *(f"{cell:.0%} |" for cell in np.mean(scores, axis=0)), flush=True)
+
+
 def radius(_: Path) -> None:
     """Section 4.4.4: three Gaussians of 100 points are one cluster if they overlap, else three."""
     rng, wanted = np.random.default_rng(0), {0: 1, 0.5: 1, 1: 1, 3: 3, 4: 3, 6: 3, 10: 3}  # by gap
@@ -181,7 +195,7 @@ def radius(_: Path) -> None:
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (radius, steps, model, remainder)}
+    tables = {table.__name__: table for table in (radius, steps, model, remainder, synergies)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("tables", nargs="*", choices=list(tables))

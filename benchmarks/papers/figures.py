@@ -29,6 +29,11 @@ jcv = partial(METHODS["jcv"], n_strategies=2)
 squats = partial(squats_and_stoops, "angles", True)
 
 
+def paths_of(found: xr.DataTree) -> np.ndarray:
+    """The root's `(trial, time, dim)` latents."""
+    return found["nodes/0/latent"].values.reshape(len(labels(found)), BASE.n_frames, -1)
+
+
 def correlations() -> Rows:
     """Table 5.2: the second half of four noise-free reaches."""
     ends = product((0.99, 0.5), ("up", "down"))
@@ -71,10 +76,10 @@ def stances() -> Rows:
 def latents() -> Rows:
     """Figs. 5.13 and 5.15: each latent's share of the variance, and its most correlated channel."""
     for seed in range(3):
-        latent = find(squats(seed))["nodes/0/latent"].values
+        latent = paths_of(find(squats(seed)))
         shares = latent.var(axis=(0, 1)) / latent.var(axis=(0, 1)).sum()
-        table = abs(bm.correlate_latents(find(squats_and_stoops("segments", True, seed))))
-        rows = table["correlation"].transpose("latent_dim", ...)
+        table = bm.correlate_latents(find(squats_and_stoops("segments", True, seed)))
+        rows = abs(table["correlation"]).transpose("latent_dim", ...)
         named = ", ".join(f"{row.idxmax().item()} {row.max():.2f}" for row in rows)
         yield f"seed {seed}", f"shares {shares.round(2)}; as segments, {named}"
 
@@ -85,7 +90,7 @@ def free_technique() -> Rows:
         trials = four_directions("angles", True, seed, "free")
         own = trials[trials["direction"].values == "left-to-left"]
         found, stoop = find(own, n_strategies=2), own["strategy"].values == "stoop"
-        means = found["nodes/0/latent"].values.mean(axis=1)
+        means = paths_of(found).mean(axis=1)
         strengths = abs(np.corrcoef(stoop, means.T)[0, 1:])
         joint = bm.compare_extremes(found, latent_dim=int(strengths.argmax()))["included"].idxmax()
         called = labels(found) == np.bincount(labels(found)[stoop]).argmax()
@@ -183,7 +188,7 @@ def draw(path: str) -> None:
     ]
     figure, axes = plt.subplots(2, 3, figsize=(11, 7), layout="constrained")
     for ax, (number, trials, label, dims) in zip(axes.T.flat, panels, strict=True):
-        paths = (find if label == "strategy" else literal)(trials)["nodes/0/latent"].values
+        paths = paths_of((find if label == "strategy" else literal)(trials))
         for k, name in enumerate(np.unique(trials[label])):
             own = paths[trials[label].values == name][..., dims].T
             ax.plot(*own, color=f"C{k}", alpha=0.35, linewidth=0.6)
