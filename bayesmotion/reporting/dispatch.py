@@ -88,6 +88,9 @@ _PRESENTATIONS = {
     "segments": Presentation(
         "Segments of a recording", "segmentation.summary", "segmentation.plots.figures"
     ),
+    "binning": Presentation(
+        "Segments of a recording", "segmentation.summary", "segmentation.plots.figures"
+    ),
     "primitives": Presentation(
         "Movement primitives", "primitives.summary", "primitives.plots.figures"
     ),

@@ -1,7 +1,8 @@
 """Exactly repeated values, which would pass for boundaries. The result says what was done.
 
 Wherever a value is exactly repeated, a short polynomial fits without error, and so wins any amount
-of evidence. Values are repeated by raising the rate, and by rounding.
+of evidence. Values are repeated by raising the rate, and by rounding. Another way to raise the rate
+is to leave the frames between samples empty.
 """
 
 from collections import Counter
@@ -34,6 +35,20 @@ def without_repeats(sequences: list[Floats]) -> tuple[list[Floats], list[str]]:
         counts.update({_STALE: stale.sum(), _ROUNDED: (~np.isnan(values[:, units > 0])).sum()})
         result.append(_interpolated(values, stale))
     return result, [f"{what}: {n:,}." for what, n in counts.items() if n]
+
+
+def between_samples(values: Floats) -> Floats:
+    """A recording with values between the samples of channels that skip most frames.
+
+    An interval of more than twice a channel's median is a gap, and stays one.
+    """
+    skipped = np.zeros(values.shape, dtype=bool)
+    for c in np.flatnonzero(np.isnan(values).any(axis=0)):
+        intervals = np.diff(seen := np.flatnonzero(~np.isnan(values[:, c])))
+        if len(intervals) >= _LEAST_RUNS and (usual := np.median(intervals)) > 1:
+            skipped[seen[0] : seen[-1], c] = np.repeat(intervals <= 2 * usual, intervals)
+            skipped[seen, c] = False
+    return _interpolated(values.copy(), skipped) if skipped.any() else values
 
 
 def _run_lengths(values: Floats) -> Integers:

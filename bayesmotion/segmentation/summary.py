@@ -1,4 +1,4 @@
-"""What `summary` and `report` say of a result of `segment`."""
+"""What `summary` and `report` say of a result of `segment` or `BayesianBinning`."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesmotion.display.fit_summary import describe_data
+from bayesmotion.display import fit_summary
 from bayesmotion.display.labels import probability
 from bayesmotion.display.text import counted, frame_text
 from bayesmotion.inference.intervals import CI_PROB, interval_quantiles
@@ -23,21 +23,24 @@ def describe(result: xr.DataTree) -> str:
     if settings_of(result).get("scale") == "cycle":
         return describe_cycles(result)
     segments, method = group(result, "segments"), group(result, "method")
-    lines = [_finding(result), *describe_data(result), ""]
+    fitted = "fit" in result  # by BayesianBinning, whose account has the data and the notes
+    account = [fit_summary.describe(result)] if fitted else fit_summary.describe_data(result)
+    lines = [_finding(result), *account, ""]
     if "activities" in result:
         lines += [_activity_table(group(result, "activities")), ""]
     lines += [_segment_table(result, segments), ""]
     for name, what in (("probability", "Boundaries"), ("label_probability", "Labels")):
         if name in segments and (n_unsure := int((segments[name] < _UNSURE).sum())):
             lines.append(f"{what} with a probability below {_UNSURE}: {n_unsure:,}.")
-    lines += [_model(result), *_departures(method), *method.attrs.get("notes", "").splitlines()]
+    lines += [_model(result), *_departures(method)]
+    lines += [] if fitted else method.attrs.get("notes", "").splitlines()
     return "\n".join(lines).rstrip()
 
 
 def _finding(result: xr.DataTree) -> str:
     """The number of segments with its interval, and how long they last."""
     segments, scale = group(result, "segments"), settings_of(result).get("scale")
-    totals = group(result, "posterior")["n_segments"].sum("trial").values
+    totals = np.bincount(group(result, "segmentations")["draw"].values)
     low, high = np.quantile(totals, interval_quantiles(), method="nearest")
     text = counted(segments.sizes["segment"], "move" if scale == "move" else "segment")
     text += f" ({CI_PROB:.0%} interval {low:,} to {high:,})"
@@ -115,6 +118,11 @@ def _span(values: xr.DataArray, form: str) -> str:
     return " to ".join(dict.fromkeys(format(float(f(values)), form) for f in (np.min, np.max)))
 
 
+def _has_strokes(result: xr.DataTree) -> bool:
+    order = int(group(result, "method")["order"])
+    return "bend" in settings_of(result).get("priors", {}) and order >= LOWEST_ORDER
+
+
 def _model(result: xr.DataTree) -> str:
     method = group(result, "method")
     if "n_lags" in method:
@@ -128,7 +136,8 @@ def _model(result: xr.DataTree) -> str:
             f"covariance. The typical duration is {middle} {typical.attrs['units']} "
             f"({low} to {high})."
         )
-    model = f"Polynomials of order {int(method['order'])}"
+    shape = "Strokes" if _has_strokes(result) else "Polynomials"
+    model = f"{shape} of order {int(method['order'])}"
     if "orders" in result and result["orders"].sizes["order"] > 1:
         share = group(result, "orders")["probability"].sel(order=method["order"].item()).sum()
         model += f" (probability {probability(float(share))})"
@@ -167,7 +176,7 @@ def methods(result: xr.DataTree) -> str:
 def _move_methods(result: xr.DataTree, method: xr.Dataset, settings: dict[str, Any]) -> list[str]:
     order, priors = int(method["order"]), settings.get("priors", {})
     shape = f"a polynomial of order {order}"
-    if "bend" in priors and order >= LOWEST_ORDER:
+    if _has_strokes(result):
         shape = (
             f"a stroke from rest to rest, a bend and {shape}, of which the recording's ends could "
             "cut off a part"
@@ -182,6 +191,8 @@ def _move_methods(result: xr.DataTree, method: xr.Dataset, settings: dict[str, A
             "The priors' scales and the rate of boundaries had log-normal priors, and were fitted "
             "by EM."
         )
+    else:
+        sentences += _binning_methods(result, settings)
     if "orders" in result and result["orders"].sizes["order"] > 1:
         how = "Orders were averaged by their" if "bend" in priors else "The order had the highest"
         sentences.append(f"{how} evidence, under Laplace's approximation.")
@@ -195,8 +206,29 @@ def _move_methods(result: xr.DataTree, method: xr.Dataset, settings: dict[str, A
     return sentences
 
 
+def _binning_methods(result: xr.DataTree, settings: dict[str, Any]) -> list[str]:
+    """The prior of the segmentation, and where the hyperparameters came from."""
+    if "specification" not in settings:
+        return []
+    prior = "Every frame had the same prior odds of starting a segment."
+    if weights := settings["specification"]["count_prior"]:
+        prior = f"The number of segments had a given prior on 1 to {len(weights):,}."
+    if "fit" not in result:
+        return [prior, "The hyperparameters were fixed."]
+    return [
+        prior,
+        "The hyperparameters had log-normal priors. The segments are conditional on their "
+        "posterior mode, which was found by EM and L-BFGS.",
+        *fit_summary.inference_sentences(result),
+    ]
+
+
 def _activity_methods(method: xr.Dataset, settings: dict[str, Any]) -> list[str]:
     priors, given = settings["priors"], settings["typical_duration"]
+    median = "that was inferred"
+    if given:
+        unit = "frames" if method["rate"].isnull().all() else "s"
+        median = f"whose prior was centred on {given:g} {unit}"
     tempering = (
         "The likelihood was tempered by the dispersion between neighbouring windows, with a "
         f"sensitivity of {priors['sensitivity']:g}, and sudden jumps were given Student weights. "
@@ -208,7 +240,7 @@ def _activity_methods(method: xr.Dataset, settings: dict[str, Any]) -> list[str]
         f"{int(method['n_lags'])}, with conjugate priors and {_forms(method)} covariance.",
         *[tempering] * settings["temper"],
         f"Durations were log-normal, with a log SD of {priors['duration_spread']:g} around a "
-        f"median {f'whose prior was centred on {given:g}' if given else 'that was inferred'}.",
+        f"median {median}.",
         "Segmentations were summed over by dynamic programming, and the median by quadrature.",
         "Given the segments, recurring activities were labelled by Gibbs sampling of a mixture of "
         "the same segment models, with a sparse Dirichlet prior on their frequencies.",

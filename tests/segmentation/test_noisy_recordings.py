@@ -97,3 +97,21 @@ def test_a_boundarys_probability_is_that_of_at_least_one_near_it():
     ]
     assert len(shares) > 2
     np.testing.assert_allclose(table["probability"][1:], shares, atol=0.012)
+
+
+def test_a_filtered_recording_among_raw_ones_has_its_own_correlation_time():
+    stream = bm.simulate.minimum_jerk(5, 4, rate=100, random_seed=0)
+    filtered = filtfilt(*butter(2, 6, fs=100), stream.values[0], axis=0)
+    result = bm.segment([stream.values[0], filtered], order=5, random_seed=0, progressbar=False)
+    truth = np.append(0, stream.attrs["boundaries"])
+    np.testing.assert_allclose(result["segments/start"], np.tile(truth, 2), atol=5)
+    raw, smooth = result["method/correlation_time"].values
+    assert raw < 2 and 5 < smooth < 12  # about the rate over twice the cutoff
+
+
+def test_empty_frames_between_samples_do_not_hide_the_noise():
+    stream = bm.simulate.minimum_jerk(6, 6, rate=100, cutoff=6, random_seed=0)
+    stream.values[0, 1::2] = np.nan
+    result = bm.segment(stream, order=5, random_seed=0, progressbar=False)
+    assert bm.score_boundaries(result, stream.attrs["boundaries"])["f1"] == 1
+    assert 5 < result["method/correlation_time"].item() < 12

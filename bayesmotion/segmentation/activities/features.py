@@ -21,6 +21,7 @@ from bayesmotion.segmentation.kernels.projection import principal_scores
 from bayesmotion.segmentation.kernels.stream import Stream, coarsened, durations, with_shortest
 from bayesmotion.segmentation.kernels.time_scales import time_to_change
 from bayesmotion.segmentation.recordings import FEW_PARTIAL, Recordings, completed, partial_note
+from bayesmotion.segmentation.repeats import between_samples
 from bayesmotion.segmentation.settings import SegmentSettings
 
 # Boundaries are placed between cells. These set the cells' length, and so only the precision.
@@ -144,7 +145,14 @@ def observe(
     priors: ActivityPriors,
 ) -> ActivityData:
     """What the model observes of the recordings."""
-    streams, full, notes = _axes(recordings.streams, settings, features)
+    streams = [replace(s, values=between_samples(s.values)) for s in recordings.streams]
+    n_filled = sum(
+        np.isnan(given.values).sum() - np.isnan(filled.values).sum()
+        for given, filled in zip(recordings.streams, streams, strict=True)
+    )
+    streams, full, notes = _axes(streams, settings, features)
+    if n_filled:
+        notes.append(f"Values interpolated between the samples of slower channels: {n_filled:,}.")
     n_axes = streams[0].values.shape[1]
     lag, tick, window = _clock(streams, recordings, features)
     if (n_lags := settings.order) == "auto":

@@ -39,7 +39,10 @@ def fitted_curve(
     coarse = coarsened(Stream(values), step, average=True)[0]
     coarse = replace(coarse, weight=weight)
     prior = SegmentPrior(gain, np.full(n_channels, _SMALL_NOISE), _FREEDOM, False, *stroke_gains)
-    moments = mean_curve(coarse, prior, Weighted(start, stop, counts / len(starts)))
+    segments = Weighted(start, stop, counts / len(starts))
+    moments = mean_curve(coarse, prior, segments)
+    if np.isnan(coarse.values).any():  # with no residuals, the variance is the channel's own, 1
+        moments = moments[0], np.sqrt(moments[1] ** 2 + _unseen(coarse.values, segments))
     if step == 1:
         return moments
     place = np.clip((np.arange(n_frames) - (step - 1) / 2) / step, 0, n_scored - 1)
@@ -47,3 +50,13 @@ def fitted_curve(
     share = (place - below)[:, None]
     mean, sd = (values[below] * (1 - share) + values[below + 1] * share for values in moments)
     return mean, sd
+
+
+def _unseen(values: Floats, segments: Weighted) -> Floats:
+    """The `(time, channel)` probability that a frame's segment has no value of the channel."""
+    start, stop, probability = segments
+    seen = np.pad(np.cumsum(~np.isnan(values), axis=0), ((1, 0), (0, 0)))
+    empty, changes = probability[:, None] * (seen[stop] == seen[start]), np.zeros(seen.shape)
+    np.add.at(changes, start, empty)
+    np.subtract.at(changes, stop, empty)
+    return np.maximum(changes.cumsum(axis=0)[:-1], 0.0)

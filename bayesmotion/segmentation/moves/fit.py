@@ -133,8 +133,8 @@ def fit_moves(recordings: Recordings, settings: SegmentSettings, priors: MovePri
         streams, notes = whole_frames(streams) if any(forms) else (streams, partial_note(streams))
         recorded = streams
 
-    noise = MoveNoise(settings, priors, recordings.typical)
-    start, time, median = noise.pilot(streams, recorded)
+    noise = MoveNoise(settings, priors, recordings.typical, recorded)
+    start, time, median = noise.pilot(streams)
     streams, lengths = noise.tempered(streams, time), [len(s) * s.spacing for s in streams]
     to_save_time = min(math.ceil(sum(lengths) / FITTED_FRAMES), median / _FRAMES_PER_MOVE)
     excerpts = noise.sample(streams, max(time / _CHOICE_DENSITY, to_save_time))

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.ndimage import median_filter
@@ -19,6 +20,7 @@ from bayesmotion.segmentation.kernels.stream import (
 )
 from bayesmotion.segmentation.kernels.time_scales import movement_time, noise_time, residual_time
 from bayesmotion.segmentation.moves.priors import MovePriors
+from bayesmotion.segmentation.repeats import between_samples
 from bayesmotion.segmentation.settings import SegmentSettings
 
 FITTED_FRAMES = 2000  # scored frames that hyperparameters are fitted on; longer data are sampled
@@ -59,12 +61,28 @@ class MoveNoise:
     settings: SegmentSettings
     priors: MovePriors
     typical: float | None  # the user's typical duration, in frames
+    recorded: list[Stream]  # the channels before any projection, whose time scales are measured
+
+    @cached_property
+    def _filled(self) -> list[Floats]:
+        """Their values, with differences at every lag even if a channel skips frames."""
+        return [between_samples(stream.values) for stream in self.recorded]
+
+    @cached_property
+    def _least_frames(self) -> list[float]:
+        """The correlation time that each recording's own noise shows, in its own frames.
+
+        A filtered recording among raw ones needs a longer time than the one that they share.
+        """
+        if len(self.recorded) == 1 or self.priors.correlation_time or not self.settings.temper:
+            return [1.0] * len(self.recorded)
+        return [max((noise_time([own]) or 1) * _LEAST_OF_PLATEAU, 1.0) for own in self._filled]
 
     def tempered(self, streams: list[Stream], time: float) -> list[Stream]:
         """Streams whose frames count as one observation per correlation time."""
         tempered, priors = [], self.priors
-        for stream in streams:
-            frames = max(time / stream.spacing, 1.0) if time > 1 else 1.0
+        for stream, least in zip(streams, self._least_frames, strict=True):
+            frames = max(time / stream.spacing, least) if time > 1 else least
             power = priors.independent_channels * frames / stream.values.shape[1]
             stream = replace(
                 stream, weight=1 / frames, power=min(power, 1.0) if self.settings.temper else 1.0
@@ -100,7 +118,7 @@ class MoveNoise:
             pieces = [parts[int((i + 0.5) * len(parts) / n_kept)] for i in range(n_kept)]
         return [(stream, *self.scored(stream, step)) for stream, step in pieces]
 
-    def pilot(self, streams: list[Stream], recorded: list[Stream]) -> tuple[Floats, float, float]:
+    def pilot(self, streams: list[Stream]) -> tuple[Floats, float, float]:
         """First hyperparameters, the correlation time, and the median frames of a move.
 
         The time is approached from above. From below, short polynomials would trace filtered noise,
@@ -109,7 +127,8 @@ class MoveNoise:
         given = self.priors.correlation_time if self.settings.temper else 1.0
         time = least = given or 1.0
         if given is None:
-            reference = [stream.values for stream in recorded if stream.spacing == 1]
+            pairs = zip(self._filled, self.recorded, strict=True)
+            reference = [values for values, stream in pairs if stream.spacing == 1]
             noise = noise_time(reference) or 1.0
             time = max(noise, movement_time(reference) / _OBSERVATIONS_PER_MOVEMENT)
             least = max(noise * _LEAST_OF_PLATEAU, 1.0)

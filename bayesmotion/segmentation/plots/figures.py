@@ -23,5 +23,5 @@ def figures(found: xr.DataTree) -> Figures:
         which = f"Recording {i + 1} of {n_recordings}" if n_recordings > 1 else "The recording"
         yield f"{which}, its fit and the probability of a boundary.", plot_segments(found, i)
         yield "The posterior of its number of segments.", plot_segment_count(found, i)
-    if "orders" in found:
+    if "orders" in found and found["orders"]["probability"].size > 1:
         yield "The posterior of the polynomials' order.", plot_segment_order(found)

@@ -220,3 +220,21 @@ def test_the_command_takes_a_typical_duration(tmp_path, monkeypatch):
     assert main(["segment", "bouts.csv", "-o", "bouts.nc", *options.split()]) == 0
     assert pd.read_csv("table.csv")["label"].tolist() == [0, 1, 0, 1]
     assert '"typical_duration": 3.0' in bm.load("bouts.nc").attrs["settings"]
+
+
+@pytest.mark.parametrize("period", [2, 10 / 3, 6])
+def test_empty_frames_between_samples_hide_no_activity(period):
+    values = swinging([0, 1, 1, 0], [1, 1, 2, 1], [600] * 4)
+    sparse, sampled = np.full_like(values, np.nan), np.arange(0, 2400, period).astype(int)
+    sparse[sampled] = values[sampled]
+    result = activities(sparse, typical_duration=6)
+    np.testing.assert_allclose(starts(result), [600, 1200, 1800], atol=25)
+    assert "interpolated between the samples" in bm.summary(result)
+    assert "centred on 6 s." in bm.methods_paragraph(result)
+
+
+def test_the_band_is_wide_where_whole_segments_are_missing():
+    values = swinging([0, 1], [1] * 4 + [2] * 3, [600] * 7)  # the pace differs across the gap
+    values[1000:3300] = np.nan
+    sd = activities(values, typical_duration=6)["curve/sd"].values[0]
+    assert (sd[1900:2400] > 0.8 * np.nanstd(values, axis=0)).all() and sd[:400].max() < 0.05

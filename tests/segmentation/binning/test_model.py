@@ -113,3 +113,15 @@ def test_an_unknown_rate_or_an_endless_exact_pass_is_refused():
         bm.BayesianBinning(0, max_duration=1).fit(values)
     with pytest.raises(ValueError, match="without pruning"):
         bm.BayesianBinning(0, prune=False).fit(values)
+
+
+def test_a_fit_has_a_table_of_segments_and_a_methods_paragraph():
+    model = bm.BayesianBinning(0, covariance="diagonal", count_prior=[1, 1, 1, 1])
+    fit = model.fit(steps(), "laplace", draws=20, **QUIET)
+    assert bm.summary(fit).startswith("3 segments") and "AIC" in bm.summary(fit)
+    assert bm.report(fit).count("<figure") == 2  # the segments and their count; one order was tried
+    methods = bm.methods_paragraph(fit)
+    for fact in ("polynomial of order 0", "prior on 1 to 4", "mode", "20 posterior draws"):
+        assert fact in methods
+    assert "tempered" not in methods and "stroke" not in methods
+    assert "were fixed" in bm.methods_paragraph(model.given(steps(), noise=0.3))

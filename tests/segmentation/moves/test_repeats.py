@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import bayesmotion as bm
-from bayesmotion.segmentation.repeats import without_repeats
+from bayesmotion.segmentation.repeats import between_samples, without_repeats
 
 STREAM = bm.simulate.minimum_jerk(6, 5, rate=60, random_seed=4)
 VALUES, FRAMES = STREAM.values[0], np.arange(STREAM.sizes["time"])
@@ -58,3 +58,11 @@ def test_many_markers_with_gaps_are_projected_as_without_them():
     assert after["method/n_features"].item() <= 16
     np.testing.assert_allclose(after["segments/start"], before["segments/start"], atol=1)
     assert "completed from their other channels" in bm.summary(after)
+
+
+def test_only_the_frames_that_a_slower_channel_skips_are_filled():
+    line = np.tile(np.arange(100.0)[:, None], 2)
+    values = line.copy()
+    values[np.arange(100) % 3 > 0, 0] = np.nan
+    values[40:60, 0] = values[70, 1] = line[40:60, 0] = line[70, 1] = np.nan
+    np.testing.assert_allclose(between_samples(values), line)
