@@ -20,6 +20,7 @@ from benchmarks.strategies.baselines import VARIATIONS, Method, Rows, grows_tree
 LITERAL = bm.PublishedMethod(discount_offsets=False)
 METHODS = {name: baselines.METHODS[name] for name in ("published", "no-gpdm", "jcv", "synergies")}
 METHODS["literal"] = partial(METHODS["published"], method=LITERAL)
+MANY_SEEDS = [*range(10), *range(100, 106)]
 REACHES = (0.99, 0.95, 0.9, 0.75, 0.5)
 
 
@@ -80,7 +81,7 @@ def directions(method: Method) -> Rows:
     if method in (METHODS["jcv"], METHODS["no-gpdm"]):
         return
     for output, calibrated in outputs(method)[:3]:
-        seeds = range(10 if (output, calibrated) == ("angles", True) else 2)
+        seeds = MANY_SEEDS if (output, calibrated) == ("angles", True) else range(2)
         sets = [four_directions(output, calibrated, seed) for seed in seeds]
         scores = [cross_validated(method, trials, "direction", 4) for trials in sets]
         yield f"{output}, {calibrated=}", described(scores)
