@@ -14,9 +14,12 @@ from bayesmotion.inference.intervals import CI_PROB, interval_quantiles
 from bayesmotion.io.results import group, kind_of, settings_of
 from bayesmotion.primitives.families import fit_in
 from bayesmotion.primitives.selection.tables import is_still_rising
+from bayesmotion.trials.subjects import subjects_of
 
 _MOST_NAMED = 4  # channels of a synergy
 _STRONG = 0.5  # of a synergy's largest loading
+# Nats by which a hierarchy's `lap` can favour a wrong order: see docs/accuracy/primitives.md.
+_HIERARCHY_ERROR = 10
 _MODELS = {
     "PPCA": "Gaussian sources (probabilistic PCA)",
     "ICA": "independent heavy-tailed sources (ICA)",
@@ -73,23 +76,38 @@ def _patterns(fit: xr.DataTree) -> list[str]:
 
 def _describe_selection(result: xr.DataTree) -> str:
     table, best = group(result, "comparison"), result.children["best"]
-    lines = _findings(table)
-    if "prediction" in result and table.attrs["best_order"]:
+    chosen = _by_rule(group(result, "choices")["order"])
+    lines = _findings(table, _is_hierarchy(best))
+    if "prediction" in result and (order := table.attrs["best_order"]):
         lines.append(_recommendation(group(result, "prediction")))
+        by_vaf = chosen[_RULES["vaf_threshold"]][table.attrs["best_family"]]
+        if best["posterior"]["sources"].dims[2:] == ("source", "channel") and by_vaf > order:
+            lines.append(
+                f"A VAF of 90% takes {by_vaf:.0f}. The evidence counts only patterns that several "
+                "channels share, and takes what one channel does alone for its noise."
+            )
     lines += fit_summary.describe_data(best)
 
-    chosen = _by_rule(group(result, "choices")["order"])
     shown = chosen.map(lambda value: "-" if np.isnan(value) else f"{value:.0f}")
-    gaps = float(table["lap"].max()) - table["lap"].max("order").values
-    shown.insert(0, "nats behind", ["-" if np.isnan(gap) else f"{gap:,.1f}" for gap in gaps])
-    shown.insert(0, "probability", list(map(probability, table["probability"].sum("order").values)))
+    if table.sizes["family"] > 1:  # a lone family's probability would be read as its order's
+        gaps = float(table["lap"].max()) - table["lap"].max("order").values
+        chances = table["probability"].sum("order").values
+        shown.insert(0, "nats behind", ["-" if np.isnan(gap) else f"{gap:,.1f}" for gap in gaps])
+        shown.insert(0, "probability", list(map(probability, chances)))
     lines += ["", "Each family, and the order that each rule chooses in it:", frame_text(shown), ""]
     lines += fit_summary.diagnostics(group(best, "fit"))
     lines += [f"Warning: {text}" for text in table.attrs.get("warnings", "").splitlines()]
     return "\n".join(lines).rstrip()
 
 
-def _findings(table: xr.Dataset) -> list[str]:
+def _is_hierarchy(fit: xr.DataTree) -> bool:
+    """Whether the model gives each person synergies, which a least-squares fit does not show."""
+    model, people = settings_of(fit)["specification"], subjects_of(group(fit, "observed_data"))
+    has_own = model.get("form") == "synchronous" and model.get("pooled") is False
+    return has_own and people is not None and bool(people.any())
+
+
+def _findings(table: xr.Dataset, is_hierarchy: bool) -> list[str]:
     ranked = table.to_dataframe().dropna(subset="lap").sort_values("lap", ascending=False)
     (family, order), top = ranked.index[0], ranked.iloc[0]
     if not order:
@@ -104,13 +122,20 @@ def _findings(table: xr.Dataset) -> list[str]:
             "So these trials show no true number of primitives in this range, as is usual for "
             "joint angles, and the probabilities say only that more primitives fit better.",
         ]
-    lines = [
-        f"Best of {counted(len(ranked), 'model')}: {model} "
-        f"(probability {probability(top['probability'])}, VAF {top['vaf']:.1%})."
-    ]
+    behind, chance = top["lap"] - ranked["lap"], f"probability {probability(top['probability'])}"
+    close = sorted(behind[family].index[behind[family] < _HIERARCHY_ERROR])
+    is_open = is_hierarchy and len(close) > 1
+    figures = f"{chance}, " * (not is_open) + f"VAF {top['vaf']:.1%}"
+    lines = [f"Best of {counted(len(ranked), 'model')}: {model} ({figures})."]
+    if is_open:
+        lines.append(
+            f"Orders {', '.join(map(str, close[:-1]))} and {close[-1]} remain plausible: the "
+            f"best has {chance}, but by an approximation that can be {_HIERARCHY_ERROR} nats off "
+            "when each person has their own synergies."
+        )
     if len(ranked) > 1:
-        behind = top["lap"] - ranked["lap"].iloc[1]
-        lines.append("Next is {} with {}, {:,.1f} nats behind.".format(*ranked.index[1], behind))
+        runner_up = *ranked.index[1], behind.iloc[1]
+        lines.append("Next is {} with {}, {:,.1f} nats behind.".format(*runner_up))
     return lines
 
 
@@ -118,14 +143,20 @@ def _recommendation(prediction: xr.Dataset) -> str:
     order, held_out = prediction.attrs["recommended_order"], prediction.attrs["held_out"]
     explained, shares = prediction["explained"], prediction["share_recommended"].cumsum()
     spread, target = "", "this one trial"
+    highest = int(explained["order"][-1])
     if held_out != "nothing":
         lower, upper = (int(shares["order"][shares >= q][0]) for q in interval_quantiles())
-        spread = f" ({CI_PROB:.0%} range over resampled {held_out}: {lower} to {upper})"
+        if lower < highest:  # the range cannot pass the highest order, so there it says nothing
+            spread = f" ({CI_PROB:.0%} range over resampled {held_out}: {lower} to {upper})"
         target = f"new {held_out}"
+    others = (
+        f"no order up to {highest} explains more than {float(explained.max()):.1%}"
+        if order < highest
+        else "fewer explain less. Orders above the evidence's best are not considered"
+    )
     return (
         f"Recommended: {counted(order, 'primitive')}{spread}. That explains "
-        f"{float(explained.sel(order=order)):.1%} of the variance of {target}, and no order up to "
-        f"{int(explained['order'][-1])} explains more than {float(explained.max()):.1%}."
+        f"{float(explained.sel(order=order)):.1%} of the variance of {target}, and {others}."
     )
 
 
@@ -140,7 +171,10 @@ def _describe_comparison(result: xr.DataTree) -> str:
             ]
             pair = f"{settings['by']} {level} and {weightings.attrs['reference']}"
             lines += (
-                [f"Differences between {pair}, the first less the second:", *found]
+                [
+                    f"Differences between {pair} are clear. Each is the first less the second.",
+                    *found,
+                ]
                 if found
                 else [f"No clear difference between {pair}, in weightings or activations."]
             )
@@ -223,7 +257,7 @@ def methods(result: xr.DataTree | xr.Dataset) -> str:
     if "prediction" in result:
         table, prediction = group(result, "comparison"), group(result, "prediction")
         sentences += [
-            f"The families {', '.join(table['family'].values)} were compared at orders 0 to "
+            f"Models ({', '.join(table['family'].values)}) were compared at orders 0 to "
             f"{int(table['order'].max())} by Laplace's approximation of the evidence, with equal "
             "prior probabilities.",
             "The recommended order was the smallest whose cross-validated explained variance was "

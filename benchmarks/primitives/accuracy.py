@@ -5,8 +5,10 @@ BAYESMOTION_DATA names the folder of real recordings.
 """
 
 import argparse
+import os
 import warnings
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
@@ -237,6 +239,45 @@ def stopping(rng: np.random.Generator, i: int) -> Rows:
         yield {"case": f"order {form.order}", "behind": behind, "moved": change}
 
 
+def walking(rng: np.random.Generator, i: int) -> Rows:
+    """The hierarchy's order for one stride of each of 15 people, and for synergies planted in them.
+
+    Those are the strides' least-squares synergies and activations. Each muscle's residuals are
+    shuffled between people and shifted in time, so that muscles no longer share them.
+    """
+    table = pd.read_csv(Path(os.environ["BAYESMOTION_DATA"], "emg-walking", "envelopes.csv"))
+    values = table.drop(columns=["trial", "frame"]).to_numpy().reshape(15, 200, -1)
+
+    def solved(values: np.ndarray, highest: int) -> tuple[list, list, np.ndarray]:
+        signals = bm.NMF(1).signals(bm.as_trials(values, subject=np.arange(15)))
+        forms = [bm.NMF(order).on(signals) for order in range(2, highest + 1)]
+        solutions = solve_orders(forms, i)
+        return forms, solutions, np.array([solution.evidence.lap for solution in solutions])
+
+    forms, solutions, laps = solved(values, 5)
+    for form, solution, lap in zip(forms[1:], solutions[1:], laps[1:], strict=True):
+        moved = abs(laplace.find_mode(form, solution.point).evidence.lap - lap)
+        behind = laps.max() - lap
+        yield {"case": f"order {form.order}", "best": not behind, "behind": behind, "moved": moved}
+    for order in (3, 4, 5):
+        fit = bm.extract_primitives(values, "nmf", order, method="map", **QUIET)
+        clean = bm.primitives.reconstruct(fit).values
+        noise = [
+            np.roll(rng.permutation(muscle), rng.integers(200), axis=1)
+            for muscle in np.moveaxis(values - clean, 2, 0)
+        ]
+        laps = solved(np.maximum(clean + np.dstack(noise), 0), order + 2)[2]
+        error, behind = 2 + laps.argmax() - order, laps.max() - laps[order - 2]
+        yield {
+            "case": f"{order} planted",
+            "too few": error < 0,
+            "right": not error,
+            "too many": error > 0,
+            "over 3 nats behind": behind > 3,
+            "over 10 nats behind": behind > 10,
+        }
+
+
 def uiprmd(rng: np.random.Generator, i: int) -> Rows:
     """The default selection on two halves of one person's correct repetitions of one exercise."""
     trials = bm.datasets.uiprmd(subject=1 + i % 10, technique="correct", progressbar=False)
@@ -264,6 +305,7 @@ if __name__ == "__main__":
         sit_to_stand,
         sit_to_stand_prediction,
         stopping,
+        walking,
         uiprmd,
     )
     tables = {table.__name__: table for table in studies}

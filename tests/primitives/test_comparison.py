@@ -52,6 +52,13 @@ def test_a_group_differs_in_the_planted_weighting(fit, tmp_path):
     plt.close("all")
 
 
+def test_a_point_estimate_with_levels_has_each_levels_synergies(fit):
+    point = bm.NMF(2, by="group").fit(fit["observed_data/y"], "map", **QUIET)
+    first = bm.match_primitives(SYNERGIES, point)["match"].item(0)
+    control, patient = point["posterior/level_sources"].sel(source=first, channel="c").values.flat
+    assert patient > 1.2 * control
+
+
 def test_new_trials_name_their_people_as_the_fit_did(fit):
     values = fit["observed_data/y"].values[:12]
     trials = bm.as_trials(values, athlete=np.arange(3).repeat(4))

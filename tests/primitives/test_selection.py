@@ -157,6 +157,25 @@ def test_where_the_evidence_keeps_rising_a_small_order_is_recommended():
     plt.close("all")
 
 
+def test_a_summary_claims_no_more_than_was_compared():
+    rng = np.random.default_rng(0)
+    own = rng.random((2, 8)) ** 2 * rng.lognormal(0, 0.1, (6, 2, 8))
+    values = BURSTS @ own + rng.normal(0, 0.02, (6, 24, 8))
+    values[..., -1] = abs(rng.normal(0, 0.7, (6, 24)))  # a large muscle that acts alone
+    trials = bm.as_trials(values, subject=np.arange(6))
+    found, pooled = (
+        select_model(trials, NMF(1, pooled=pooled), [1, 2, 3], method="map", **QUIET)
+        for pooled in (False, True)
+    )
+    lap, lines = found["comparison/lap"].values[0], bm.summary(found).splitlines()
+    assert 0 < lap[2] - lap[3] < 10 < lap[2] - lap[1]
+    assert "probability" not in lines[0] and lines[1].startswith("Orders 2 and 3 remain plausible")
+    text = bm.summary(pooled)
+    assert "2 primitives (probability" in text and text.count("probability") == 1
+    assert "A VAF of 90% takes 3" in text
+    assert "2 to 2" not in text and "Orders above the evidence's best are not considered" in text
+
+
 def test_a_nonnegative_synergy_is_never_flipped():
     synergies = np.array([[1, 1, 0, 0, 0.2], [0, 0.5, 1, 0.5, 0]])
     found = match_primitives(

@@ -95,9 +95,11 @@ class PrimitiveModel(Model):
         """Fit the model. The arguments are those of any model's `fit`.
 
         For synergies, `method="map"` gives the least-squares factorisation that the field reports.
-        That has no prior or predictions, so with `groups` it gives the model's own mode.
+        That has no prior, predictions or levels, so with `groups` or `NMF(by=...)` it gives the
+        model's own mode.
         """
-        plain = method == "map" and not (self.is_synergy and options.get("groups"))
+        needs_model = options.get("groups") or getattr(self, "by", None)
+        plain = method == "map" and not (self.is_synergy and needs_model)
         return Model.fit(self._with("_by_least_squares", plain), trials, method, **options)
 
     def solved(self, signals: Signals, solution: Solution) -> Self:
