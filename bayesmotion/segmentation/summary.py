@@ -238,10 +238,12 @@ def _activity_methods(method: xr.Dataset, settings: dict[str, Any]) -> list[str]
         "Standardised channels were segmented by a Bayesian change-point model in which each "
         "segment had its own Gaussian distribution of poses and its own autoregression of order "
         f"{int(method['n_lags'])}, with conjugate priors and {_forms(method)} covariance.",
+        "Within a segment, the baseline could drift as a Gaussian random walk.",
         *[tempering] * settings["temper"],
         f"Durations were log-normal, with a log SD of {priors['duration_spread']:g} around a "
         f"median {median}.",
         "Segmentations were summed over by dynamic programming, and the median by quadrature.",
         "Given the segments, recurring activities were labelled by Gibbs sampling of a mixture of "
-        "the same segment models, with a sparse Dirichlet prior on their frequencies.",
+        "the same segment models without drift, with a sparse Dirichlet prior on their "
+        "frequencies.",
     ]

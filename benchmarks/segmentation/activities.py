@@ -196,6 +196,26 @@ def null(n, rng):
     return pd.DataFrame(rows).groupby("kind").mean()
 
 
+def drift(n, rng):
+    """A minute of one rhythm, whose baseline drifts in one of three channels.
+
+    The size is a line's whole change, or the SD of a random walk's, over the rhythm's amplitude.
+    """
+    shapes = {
+        "line": lambda: np.linspace(0, 1, 6000),
+        "random walk": lambda: rng.normal(0, 6000**-0.5, 6000).cumsum(),
+    }
+    rows = []
+    for (kind, make), size, _ in product(shapes.items(), (0.25, 0.5, 1, 2, 4), range(2 * n)):
+        values = swinging(1, rng.uniform(0.5, 2), [6000], rng)
+        values[:, 0] += size * make()
+        for priors in (bm.ActivityPriors(), bm.ActivityPriors(drift_ticks=1000)):
+            result = segment(bm.as_trials(values, rate=100), "activity", priors=priors)
+            whole = result["segments"].sizes["segment"] == 1
+            rows.append({"drift": kind, "ticks": priors.drift_ticks, "size": size, "whole": whole})
+    return pd.DataFrame(rows).pivot_table("whole", ["ticks", "drift"], "size")
+
+
 def calibration(n, rng):
     """Six blocks of random amplitude and pace, with noise, low-passed at 6 Hz."""
     runs = []
@@ -223,4 +243,4 @@ def peers(n, rng):
 
 
 if __name__ == "__main__":
-    run([real, left_out, labels, labels_left_out, blocks, null, calibration, peers], __doc__)
+    run([real, left_out, labels, labels_left_out, blocks, null, drift, calibration, peers], __doc__)

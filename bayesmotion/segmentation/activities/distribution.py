@@ -20,6 +20,7 @@ from bayesmotion.segmentation.activities.kernels.sum_product import (
 def evidence_and_gradient(
     log_typical: Floats,
     spread: Floats,
+    drift_time: Floats,
     weight: Floats,
     power: Floats,
     sums: Floats,
@@ -37,7 +38,14 @@ def evidence_and_gradient(
         _, length, shortest, longest = cells[i]
         in_cells, limits = log_typical[0] - math.log(length), (int(shortest), int(longest))
         log_prior, slopes = log_duration_prior(len(own), in_cells, float(spread))
-        found, _ = score_candidates(own, regressions, log_prior[None], limits, prune=bool(prune))
+        found, _ = score_candidates(
+            own,
+            regressions,
+            log_prior[None],
+            limits,
+            drift=float(length / drift_time),
+            prune=bool(prune),
+        )
         evidence[i], probability = segment_probabilities(found, log_prior)
         last = (found.stop == len(own)).astype(int)
         gradient[i] = probability @ slopes[last, found.stop - found.start]
@@ -53,6 +61,7 @@ def TemperedActivities(
     *,
     log_typical: Any,
     spread: float,
+    drift_time: float,
     weight: Any,
     power: Any,
     prune: bool,
@@ -65,4 +74,6 @@ def TemperedActivities(
         "fixed": (data.regressions.prior_frames, prune),
     }
     constants = [pm.Data(f"{name}_{part}", np.array(own, float)) for part, own in arrays.items()]
-    return pm.Potential(name, _evidence(log_typical[None], spread, weight, power, *constants))
+    return pm.Potential(
+        name, _evidence(log_typical[None], spread, drift_time, weight, power, *constants)
+    )

@@ -92,6 +92,7 @@ class ActivityFit:
                 self.regressions,
                 log_priors,
                 cells.limits,
+                drift=cells.length / (self.priors.drift_ticks * self.data.tick),
                 prune=self.prune,
             )
 

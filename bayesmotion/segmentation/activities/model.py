@@ -50,9 +50,9 @@ class ActivityModel(SegmentSettings):
     def build(self, recording: TrialsLike) -> "pm.Model":
         """The PyMC model of the boundaries. The typical duration is in frames.
 
-        The segmentation, and each segment's coefficients and covariances, are summed out. The
-        `dispersion` that sets the tempering is measured first and then held fixed: `pm.set_data`
-        shows how much it matters.
+        The segmentation, and each segment's coefficients, drift and covariances, are summed out.
+        The `dispersion` that sets the tempering is measured first and then held fixed:
+        `pm.set_data` shows how much it matters.
         """
         import pymc as pm
 
@@ -72,6 +72,7 @@ class ActivityModel(SegmentSettings):
                 data,
                 log_typical=log_typical,
                 spread=self.priors.duration_spread,
+                drift_time=self.priors.drift_ticks * data.tick,
                 weight=weight,
                 power=power,
                 prune=self.prune,

@@ -25,6 +25,9 @@ class ActivityPriors:
         What the distribution of poses counts for, beside the dynamics.
     prior_frames
         The weight of each segment's conjugate prior, which is white noise of variance 1.
+    drift_ticks
+        Within an activity the baseline is a random walk, which in this many ticks moves by about
+        the activity's own SD. Lower it if drift is taken for a change of activity.
     typical_ticks
         The median and the SD of the logarithm of the typical duration of an activity.
     typical_duration_sd
@@ -42,6 +45,7 @@ class ActivityPriors:
     effective_parameters: float = 6.0
     pose_weight: float = 0.45
     prior_frames: float = 2.0
+    drift_ticks: float = 10_000.0
     typical_ticks: tuple[float, float] = (200.0, 0.5)
     typical_duration_sd: float = 0.1
     duration_spread: float = 0.5

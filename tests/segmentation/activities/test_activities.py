@@ -63,6 +63,24 @@ def test_a_noiseless_rhythm_at_a_high_rate_is_one_activity(pace):
     assert not len(starts(activities(values, rate=1000)))
 
 
+@pytest.mark.parametrize(
+    "baseline",
+    [
+        np.linspace(0, 0.5, 6000),
+        np.linspace(0, 4, 6000),
+        np.random.default_rng(0).normal(0, 0.5 / np.sqrt(6000), 6000).cumsum(),
+    ],
+    ids=["line", "steep line", "random walk"],
+)
+def test_a_drifting_baseline_is_no_boundary_and_hides_no_step(baseline):
+    values = swinging(1, 1, [6000])
+    values[:, 0] += baseline
+    assert not len(starts(activities(values)))
+    assert len(starts(activities(values, priors=bm.ActivityPriors(drift_ticks=1e9)))) > 1
+    values[2500:, 0] += 1
+    np.testing.assert_allclose(starts(activities(values)), [2500], atol=25)
+
+
 def test_a_slow_channel_counts_beside_a_fast_one():
     """A slow sway that gains and loses a small tremor, beside a channel of white noise."""
     rng, frames = np.random.default_rng(0), np.arange(900)

@@ -1,11 +1,13 @@
 """The activity model's mathematics, against closed forms and enumeration."""
 
+from functools import cache
 from itertools import pairwise, product
 
 import numpy as np
 import pymc as pm
 import pytest
-from scipy.special import gammaln, logsumexp, softmax
+from scipy.linalg import block_diag
+from scipy.special import gammaln, logsumexp, multigammaln, softmax
 from scipy.stats import lognorm, multivariate_t
 
 import bayesmotion as bm
@@ -68,9 +70,53 @@ def steps(n_cells, seed=0, size=1.5):
     return sums_of_products(rows_of(values), np.ones(n_cells), 1)
 
 
-def candidates_of(sums, regressions, typicals, limits, prune=False):
+def candidates_of(sums, regressions, typicals, limits, prune=False, drift=0.0):
     priors = [sum_product.log_duration_prior(len(sums), np.log(t), SPREAD)[0] for t in typicals]
-    return sum_product.score_candidates(sums, regressions, np.array(priors), limits, prune=prune)
+    return sum_product.score_candidates(
+        sums, regressions, np.array(priors), limits, drift=drift, prune=prune
+    )
+
+
+@pytest.mark.parametrize("drift", [0.01, 3.0])
+@pytest.mark.parametrize(("n_regressors", "n_outputs"), [(1, 1), (4, 3)])
+def test_a_drifting_intercept_is_a_gaussian_process(n_regressors, n_outputs, drift):
+    """Rows with the dense covariance of a random walk, whitened, are Student predictions."""
+    rng = np.random.default_rng(0)
+    rows = rows_of(rng.normal(1, 2, (24, n_regressors + n_outputs - 1)))
+    weights = np.repeat([1.0, 1, 0, 1, 1, 1, 1, 1], 3)  # the walk goes on through a gap
+    sums, regressions = sums_of_products(rows, weights, 3), regression(n_regressors, n_outputs)
+    candidates, _ = candidates_of(sums, regressions, [4], (1, 8), drift=drift)
+    assert (candidates.stop - candidates.start).max() == 8
+    for start, stop, score in zip(*candidates, strict=True):
+        seen = np.flatnonzero(weights[3 * start : 3 * stop])
+        x, y = np.hsplit(rows[3 * start + seen], [n_regressors])
+        covariance = np.eye(len(x)) + x @ x.T / 2 + drift * np.minimum.outer(seen // 3, seen // 3)
+        root = np.linalg.cholesky(covariance)
+        expected, scatter = -n_outputs * np.log(np.diag(root)).sum(), 2 * np.eye(n_outputs)
+        for n, error in enumerate(np.linalg.solve(root, y)):
+            expected += multivariate_t(shape=scatter / (2 + n), df=2 + n).logpdf(error)
+            scatter = scatter + np.outer(error, error)
+        assert score == pytest.approx(expected, abs=1e-8)
+
+
+def drifting_evidence(sums, regressions, drift):
+    """The evidence as that of one large regression, in which every cell has its own intercept."""
+    n, total, cells = len(sums), 0.0, np.arange(len(sums))
+    walk = np.linalg.inv(1 / 2 + drift * np.minimum.outer(cells, cells))
+    for n_regressors, d, power, blur in zip(*regressions[:4], strict=True):
+        lower = np.tril_indices(size := n_regressors + d)
+        own, sums = np.hsplit(sums, [len(lower[0])])
+        grams = np.zeros((n, size, size))
+        grams[:, *lower] = grams[:, *lower[::-1]] = own
+        count, cross = own[:, 0].sum(), grams[:, 0, 1:]
+        rest = grams[:, 1:, 1:].sum(axis=0) + blur * count * np.eye(size - 1)
+        prior = block_diag(walk, 2 * np.eye(size - 1))
+        posterior = prior + np.block([[np.diag(own[:, 0]), cross], [cross.T, rest]])
+        for sign, matrix, freedom in ((-1, prior, 1 + d), (1, posterior, 1 + d + count)):
+            logs = np.log(np.diag(np.linalg.cholesky(matrix)))
+            normaliser = multigammaln(freedom / 2, d) - d * freedom / 2 * np.log(np.pi)
+            total += power * sign * (normaliser - d * logs[:-d].sum() - freedom * logs[-d:].sum())
+    return total
 
 
 @pytest.mark.parametrize("limits", [(1, 9), (2, 5)])
@@ -100,7 +146,8 @@ def test_the_posterior_matches_enumeration(limits):
 def test_activities_and_their_pymc_model_match_enumeration():
     """The tempering is built here from the formulas of models/activities.md."""
     values = np.random.default_rng(0).normal(size=(12, 2)) + 2 * (np.arange(12) > 6)[:, None]
-    specification, priors = bm.ActivityModel(), bm.ActivityPriors()
+    priors = bm.ActivityPriors(drift_ticks=20)  # a tick and a cell are one frame here
+    specification = bm.ActivityModel(priors=priors)
     model = pm.model.transform.conditioning.remove_value_transforms(specification.build(values))
     sums, n_parameters = model["y_sums"].get_value(), 9 + 5 * priors.pose_weight
     powers = np.array([priors.pose_weight, 1]) * priors.effective_parameters / n_parameters
@@ -108,12 +155,13 @@ def test_activities_and_their_pymc_model_match_enumeration():
     regressions = Regressions(np.array([1, 3]), np.array([2, 2]), powers, blur, 2.0)
     dispersion = model["dispersion"].get_value()
     sums = sums * priors.sensitivity * n_parameters / 2 / dispersion
+    evidence = cache(lambda a, b: drifting_evidence(sums[a:b], regressions, 1 / 20))
 
     grid, cuts, joint = np.linspace(np.log(4), 5, 41)[1::2], [], []
     for flags in product([0, 1], repeat=11):
         edges = np.flatnonzero([1, *flags, 1])
         if (lengths := np.diff(edges)).min() >= 2:  # a window
-            fit = sum(evidence_of(sums[a:b], regressions) for a, b in pairwise(edges))
+            fit = sum(evidence(a, b) for a, b in pairwise(edges))
             durations = lognorm(priors.duration_spread, scale=np.exp(grid))
             prior = durations.logpdf(lengths[:-1, None]).sum(axis=0) + durations.logsf(lengths[-1])
             joint.append(fit + prior)

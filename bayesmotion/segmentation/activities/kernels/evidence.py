@@ -8,6 +8,10 @@ for `D` outputs and a prior worth `k` frames. Each row's log-likelihood is avera
 added to all its columns but the first, so that differences far below that noise count for little.
 The rows' weighted sums of products are all that the evidence needs. They are stored as packed lower
 triangles, one regression after another.
+
+The intercept, which is the first row of `B`, may take `Normal(0, drift * S)` steps between cells.
+`step_intercepts` integrates a step out, as a Kalman filter in information form does, and leaves
+sums of the same layout. Their first entry is then no longer the rows' total weight.
 """
 
 import math
@@ -46,13 +50,12 @@ def _log_determinants(
 ) -> None:
     """Eliminate one regression's `(entry, stretch)` sums in place.
 
-    `out` gets the weight of each stretch, and the log determinants of the regressors' sums and of
-    the residuals' sums. The innermost loops run over stretches, so that they vectorise.
+    `out` holds the weight of each stretch, and gets the log determinants of the regressors' sums
+    and of the residuals' sums. The innermost loops run over stretches, so that they vectorise.
     """
     n = sums.shape[1]
     count, factor, product = out[0], np.empty(n), np.ones(n)
-    for k in range(n):
-        count[k], out[1, k], out[2, k] = sums[first, k], 0.0, 0.0
+    out[1:] = 0.0
     for i in range(size):
         diagonal = sums[first + i * (i + 3) // 2]
         for k in range(n):
@@ -77,13 +80,18 @@ def _log_determinants(
 
 
 @kernel
-def log_evidence(sums: Floats, regressions: Regressions) -> Floats:
-    """The log evidence of each stretch, from `(entry, stretch)` sums, which are overwritten."""
+def log_evidence(sums: Floats, regressions: Regressions, counts: Floats | None = None) -> Floats:
+    """The log evidence of each stretch, from `(entry, stretch)` sums, which are overwritten.
+
+    Sums that went through `step_intercepts` need the rows' `(regression, stretch)` total weights.
+    """
     prior, first = regressions.prior_frames, 0
     total, parts = np.zeros(sums.shape[1]), np.empty((3, sums.shape[1]))
     for r in range(len(regressions.power)):
         n_regressors, n_outputs = regressions.n_regressors[r], regressions.n_outputs[r]
         size, freedom = n_regressors + n_outputs, prior + n_outputs - 1
+        for k in range(len(total)):
+            parts[0, k] = sums[first, k] if counts is None else counts[r, k]
         _log_determinants(sums, first, n_regressors, size, regressions.blur[r], prior, parts)
         first += size * (size + 1) // 2
         constant = n_outputs * (freedom + n_regressors) / 2 * math.log(prior)
@@ -94,6 +102,36 @@ def log_evidence(sums: Floats, regressions: Regressions) -> Floats:
             own -= n_outputs * (count * math.log(math.pi) + parts[1, k]) / 2
             total[k] += regressions.power[r] * (own - (freedom + count) / 2 * parts[2, k])
     return total
+
+
+@kernel
+def step_intercepts(sums: Floats, regressions: Regressions, drift: float, offset: Floats) -> None:
+    """Let the intercepts take a step, in place in the `(entry, stretch)` sums.
+
+    With `p` the intercept's precision and `g` its column, the sums lose `g g' / (p + 1 / drift)`.
+    The factor that this leaves out of each stretch's evidence is added to the log `offset`.
+    """
+    n, first = sums.shape[1], 0
+    kept, factor = np.empty(n), np.empty(n)
+    for r in range(len(regressions.power)):
+        n_outputs, prior = regressions.n_outputs[r], regressions.prior_frames
+        size = regressions.n_regressors[r] + n_outputs
+        for k in range(n):
+            precision = sums[first, k] + prior
+            kept[k] = 1 / (1 + drift * precision)
+            sums[first, k] = kept[k] * precision - prior
+            offset[k] += regressions.power[r] * n_outputs / 2 * math.log(kept[k])
+        for i in range(size - 1, 0, -1):  # upwards, so that each row finds the column unchanged
+            row = first + i * (i + 1) // 2
+            for k in range(n):
+                factor[k] = drift * kept[k] * sums[row, k]
+            for j in range(1, i + 1):
+                above = first + j * (j + 1) // 2
+                for k in range(np.uint64(n)):
+                    sums[np.uint64(row + j), k] -= factor[k] * sums[np.uint64(above), k]
+            for k in range(n):
+                sums[row, k] *= kept[k]
+        first += size * (size + 1) // 2
 
 
 @kernel
@@ -114,6 +152,7 @@ def misfit(sums: Floats, regressions: Regressions) -> Floats:
     total, first, tiny = np.zeros(len(sums)), 0, 1e-9
     for n_regressors, n_outputs, power, blur in zip(*regressions[:4], strict=True):
         size = n_regressors + n_outputs
+        parts[0] = work[first]
         _log_determinants(work, first, n_regressors, size, blur, tiny, parts)
         first += size * (size + 1) // 2
         total += power * parts[0] / 2 * (parts[2] - n_outputs * np.log(blur * parts[0] + tiny))

@@ -12,7 +12,11 @@ from scipy.special import log_ndtr
 
 from bayesmotion.arrays import Floats, Integers, kernel
 from bayesmotion.inference.threads import stop_if_cancelled
-from bayesmotion.segmentation.activities.kernels.evidence import Regressions, log_evidence
+from bayesmotion.segmentation.activities.kernels.evidence import (
+    Regressions,
+    log_evidence,
+    step_intercepts,
+)
 from bayesmotion.segmentation.kernels.segmentations import Segmentations, mixture
 
 _OPEN, _PROTECTED = 96, 32  # starts that pruning keeps open, and how many of them are the newest
@@ -47,22 +51,25 @@ def score_candidates(
     log_priors: Floats,
     limits: tuple[int, int],
     *,
+    drift: float,
     prune: bool,
 ) -> tuple[Candidates, int]:
     """The segments that matter under any of the `(typical duration, 2, length)` priors.
 
-    `sums` are `(cell, entry)`. Also gives the number of starts that pruning gave up.
+    `sums` are `(cell, entry)`, and `drift` is the relative variance of the intercepts' step from
+    one cell to the next. Also gives the number of starts that pruning gave up.
     """
     n_cells, (shortest, longest) = len(sums), limits
     n_open = min(_OPEN + shortest, longest) if prune else longest
     forward = np.full((n_cells + 1, len(log_priors)), -np.inf)
     forward[0] = 0.0
-    state = np.full(n_open, -1), np.zeros((sums.shape[1], n_open)), np.zeros(n_open)
+    totals = np.zeros((sums.shape[1], n_open)), np.zeros((len(regressions.power), n_open))
+    state = forward, np.full(n_open, -1), *totals, np.zeros(n_open), np.zeros(n_open)
     parts, n_pruned = [], 0
     for first in range(0, n_cells, _CELLS_PER_CALL):
         stop_if_cancelled()
         cells = sums[first : first + _CELLS_PER_CALL]
-        *found, pruned = _sweep(cells, first, regressions, log_priors, limits, forward, *state)
+        *found, pruned = _sweep(cells, first, regressions, drift, log_priors, limits, *state)
         parts.append(found)
         n_pruned += pruned
     return Candidates._make(map(np.concatenate, zip(*parts, strict=True))), n_pruned
@@ -73,11 +80,14 @@ def _sweep(
     cells: Floats,
     first: int,
     regressions: Regressions,
+    drift: float,
     log_priors: Floats,
     limits: tuple[int, int],
     forward: Floats,
     starts: Integers,
     open_sums: Floats,
+    counts: Floats,
+    offset: Floats,
     standing: Floats,
 ) -> tuple[Integers, Integers, Floats, int]:
     """Each open start has a slot. A new one takes a free slot, or that of the lowest `standing`.
@@ -89,7 +99,9 @@ def _sweep(
     size = len(cells) * n_open
     start, stop, score = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size)
     work, terms, relevance = np.empty_like(open_sums), np.empty(n_open), np.empty(n_open)
-    n = n_pruned = 0
+    columns = regressions.n_regressors + regressions.n_outputs
+    entries = columns * (columns + 1) // 2
+    count_entries, n, n_pruned = np.cumsum(entries) - entries, 0, 0
     for t in range(first + 1, first + len(cells) + 1):
         if forward[t - 1, 0] > -np.inf:
             for k in range(n_open):
@@ -99,12 +111,16 @@ def _sweep(
                     standing[k] = np.inf
             slot = np.argmin(standing)
             n_pruned += starts[slot] >= 0
-            starts[slot], open_sums[:, slot] = t - 1, 0.0
+            starts[slot], open_sums[:, slot], counts[:, slot], offset[slot] = t - 1, 0.0, 0.0, 0.0
         for e in range(len(work)):
             added = cells[t - 1 - first, e]
             for k in range(n_open):
                 work[e, k] = open_sums[e, k] = open_sums[e, k] + added
-        scores, last = log_evidence(work, regressions), int(t == n_cells)
+        for r, e in enumerate(count_entries):
+            for k in range(n_open):
+                counts[r, k] += cells[t - 1 - first, e]
+        scores, last = log_evidence(work, regressions, counts) + offset, int(t == n_cells)
+        step_intercepts(open_sums, regressions, drift, offset)
         standing[:], relevance[:] = -np.inf, -np.inf
         for g in range(len(log_priors)):
             best_open = best_closed = -np.inf
