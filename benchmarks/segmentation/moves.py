@@ -82,6 +82,23 @@ def few_channels(n, rng):
     return pd.DataFrame(rows).T
 
 
+def idle_channels(n, rng):
+    """Ten moves in six channels, beside three that wander with an SD of 0.05 and take no part."""
+    rows = []
+    for cutoff, _ in product((None, 0.2, 0.5, 2), range(n)):
+        trials = bm.simulate.minimum_jerk(10, 6, random_seed=rng)
+        values, truth = trials.values[0], trials.attrs["boundaries"]
+        shape = len(values), 3
+        idle = 0.05 * unit_noise(shape, cutoff and cutoff / 120, rng)
+        idle += 0.001 * rng.normal(size=shape)
+        result = segment(bm.as_trials(np.hstack([values, idle]), rate=120))
+        error = np.abs(result["segments"]["start"].values[:, None] - truth).min(axis=0).max() / 120
+        row = {**scores(result, truth, 30), "largest error (s)": error}
+        rows.append({"wander": f"below {cutoff} Hz" if cutoff else "white", **row})
+    summary = {"f1": "mean", "covered": "mean", "largest error (s)": "max"}
+    return pd.DataFrame(rows).groupby("wander", sort=False).agg(summary)
+
+
 def other_strokes(n, rng):
     """Streams of ten moves that no polynomial stroke fits, on 3 or 12 channels."""
 
@@ -167,5 +184,5 @@ def exact(n, rng):
 
 
 if __name__ == "__main__":
-    studies = [moves, faults, edges, few_channels, other_strokes, null, heavy_tails, calibration]
-    run([*studies, exact], __doc__)
+    studies = [moves, faults, edges, few_channels, idle_channels, other_strokes, null, heavy_tails]
+    run([*studies, calibration, exact], __doc__)
