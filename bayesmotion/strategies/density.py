@@ -13,7 +13,6 @@ from bayesmotion.strategies.kernels.conditionals import without_drift
 from bayesmotion.strategies.kernels.state import (
     SCALE_UNCERTAINTY,
     Assignment,
-    CovariancePrior,
     Observations,
     State,
 )
@@ -30,9 +29,9 @@ def top_level_priors(
 
     Each keeps its variable's shape, so `point` may have leading axes.
     """
-    location = point["location"]
-    density = -(location**2 / data.variances + np.log(data.variances) + _LOG_TAU) / 2
-    terms = {"location": (density, -location / data.variances)}
+    location, variances = point["location"], data.location_variances
+    density = -(location**2 / variances + np.log(variances) + _LOG_TAU) / 2
+    terms = {"location": (density, -location / variances)}
     for name, median, sd in (
         ("spread", priors.spread, priors.spread_uncertainty),
         ("person_spread", priors.spread, priors.spread_uncertainty),
@@ -61,9 +60,9 @@ def log_density(
     value = state.log_likelihoods.sum() + sum(term.sum() for term, _ in terms.values())
     gradient = {name: slope for name, (_, slope) in terms.items()}
 
-    def wishart(prefix: str, prior: CovariancePrior, scatter: Floats, count: Floats) -> float:
+    def wishart(prefix: str, scatter: Floats, count: Floats) -> float:
         """Add the gradients that `count` rows and the shape's prior give. Returns that prior."""
-        spread, shape = point[f"{prefix}spread"], point[f"{prefix}shape"]
+        prior, spread, shape = data.covariance, point[f"{prefix}spread"], point[f"{prefix}shape"]
         n_axes, scaled = shape.shape[-1], scatter / prior.divisor(spread)
         slope = (count + prior.weight)[..., None, None] * np.linalg.inv(shape) - scaled
         gradient[f"{prefix}shape"] = (slope - np.eye(n_axes)) / 2
@@ -86,7 +85,7 @@ def log_density(
     residuals = residuals - cells[data.person].transpose(1, 0, 2)
     weighted, counts = assignment.weights[..., None] * residuals, assignment.counts
     pulls, by_person = weighted @ state.precision, np.eye(len(counts))[:, data.person]
-    value += wishart("", data.within, weighted.mT @ residuals, counts.sum(axis=0))
+    value += wishart("", weighted.mT @ residuals, counts.sum(axis=0))
     gradient["location"] += pulls.sum(axis=1)
     if len(state.drift):
         slopes = data.cosines.T[:, None] * by_person @ pulls.sum(axis=0)
@@ -94,7 +93,7 @@ def log_density(
     if data.has_people:
         slopes, scatter = (by_person @ pulls).transpose(1, 0, 2), state.person.T @ state.person
         value += standard("z_interaction", "interaction_sd", 1.0, slopes)
-        value += wishart("person_", data.between, scatter, np.array(len(counts)))
+        value += wishart("person_", scatter, np.array(len(counts)))
         value += len(counts) * np.linalg.slogdet(state.person_precision / (2 * np.pi))[1] / 2
         value -= np.vdot(scatter, state.person_precision) / 2
         gradient["person_effect"] = slopes.sum(axis=1) - state.person @ state.person_precision

@@ -215,9 +215,9 @@ class StrategyProblem(Problem):
     def _factors(self, state: State) -> dict[str, tuple[str, Floats]]:
         """The other variables, by field, each with the factor that takes it to that field."""
         data = self.mixture.data
-        factors = {"precision": ("shape", 1 / data.within.divisor(state.spread))}
+        factors = {"precision": ("shape", 1 / data.covariance.divisor(state.spread))}
         if data.has_people:
-            divisor = data.between.divisor(state.person_spread)
+            divisor = data.covariance.divisor(state.person_spread)
             factors["person_precision"] = "person_shape", 1 / divisor
             factors["interaction"] = "z_interaction", state.interaction_sd[..., None, None, None]
         if data.cosines.size:

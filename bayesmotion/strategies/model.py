@@ -15,7 +15,6 @@ from bayesmotion.strategies.fit import StrategyProblem
 from bayesmotion.strategies.kernels.state import (
     OUTLIER_FREEDOM,
     SCALE_UNCERTAINTY,
-    CovariancePrior,
     Observations,
     outlier_variances,
 )
@@ -37,12 +36,14 @@ def declare_mixture(data: Observations, priors: StrategyPriors, n_components: in
     sizes = {"trial": n_trials, "component": n_components, "person": data.n_people}
     sizes |= {"axis": n_axes, "axis_bis": n_axes, "cosine": n_cosines}
 
-    def spread_and_precision(prefix: str, prior: CovariancePrior, *dims: str) -> Any:
+    def spread_and_precision(prefix: str, *dims: str) -> Any:
         median, uncertainty = np.log(priors.spread), priors.spread_uncertainty
         spread = pm.LogNormal(f"{prefix}spread", median, uncertainty, dims=dims)
         dims = (*dims, "axis", "axis_bis")
-        shape = pm.Wishart(f"{prefix}shape", prior.freedom, scale_chol=identity, dims=dims)
-        return shape / prior.divisor(spread)
+        shape = pm.Wishart(
+            f"{prefix}shape", data.covariance.freedom, scale_chol=identity, dims=dims
+        )
+        return shape / data.covariance.divisor(spread)
 
     def scale(name: str, median: float) -> Any:
         return pm.LogNormal(name, np.log(median), SCALE_UNCERTAINTY)
@@ -58,11 +59,12 @@ def declare_mixture(data: Observations, priors: StrategyPriors, n_components: in
                 share = pm.Dirichlet("preference", own, dims=("person", "component"))[data.person]
             shares *= share
 
-        location = pm.Normal("location", 0, np.sqrt(data.variances), dims=("component", "axis"))
-        precision = spread_and_precision("", data.within, "component")
+        sds = np.sqrt(data.location_variances)
+        location = pm.Normal("location", 0, sds, dims=("component", "axis"))
+        precision = spread_and_precision("", "component")
         mean = pt.zeros((n_trials, 1, 1)) + location
         if data.has_people:
-            between = spread_and_precision("person_", data.between)
+            between = spread_and_precision("person_")
             person = pm.MvNormal("person_effect", 0, tau=between, dims=("person", "axis"))
             interaction = pm.Normal("z_interaction", dims=("person", "component", "axis"))
             interaction *= scale("interaction_sd", priors.interaction)

@@ -25,10 +25,8 @@ class StrategyPriors:
     least_spread
         Added in quadrature to each spread, so that no component is infinitely tight.
     roundness
-        How many trials' worth of weight says that a component is equally wide along all axes.
-    person_roundness
-        How many people's worth of weight says that their variances are proportional to the SDs of
-        all trials along the axes.
+        How many trials' worth of weight says that a component is equally wide along all axes, and
+        how many people's worth says so of the people.
     tail_freedom
         Degrees of freedom of each component's Student's t distribution.
     outlier_share
@@ -58,10 +56,9 @@ class StrategyPriors:
     spread_uncertainty: float = 0.5
     least_spread: float = 0.06
     roundness: int = 30
-    person_roundness: int = 8
     tail_freedom: float = 3.0
     outlier_share: float = 0.02
-    flexibility: float = 2.0
+    flexibility: float = 0.4
     interaction: float = 0.04
     drift: float = 0.17
     gap: float = 4.8

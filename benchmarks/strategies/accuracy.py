@@ -217,6 +217,18 @@ def lifts(_: Path) -> None:
         )
 
 
+def groups(_: Path) -> None:
+    """Half of the people always squat, and the others always stoop, five times each."""
+    for n_people in 6, 10, 16, 30:
+        right = []
+        for seed in range(SEED, SEED + 20):
+            trials = bm.simulate.lifts(n_people, 10, stance="narrow", random_seed=seed)
+            stoops = trials["subject"] > f"s{n_people // 2:02}"
+            trials = trials[stoops == (trials["strategy"] == "stoop")]
+            right.append(agreement(find(trials, draws=2), trials["strategy"]) == 1)
+        print(f"{n_people} people: two strategies without error in {sum(right)} of 20")
+
+
 def directions(_: Path) -> None:
     """Each strategy or leaf is named after the commonest direction among its training trials."""
     for strategy, output in product(("squat", "free"), ("angles", "markers")):
@@ -261,7 +273,7 @@ def unlike(folder: Path) -> None:
 
 if __name__ == "__main__":
     every = (gestures, real, tree, arm, simulated, counts, overlap, nuts, lifts, directions)
-    every += (unlike, ablation)
+    every += (groups, unlike, ablation)
     tables = {table.__name__: table for table in every}
     for name in sys.argv[2:] or tables:
         tables[name](Path(sys.argv[1]))

@@ -170,6 +170,13 @@ def people(rng, amounts, **metadata):
     return bm.as_trials(curves + 0.1 * rng.normal(size=curves.shape), **metadata)
 
 
+def test_squatting_people_and_stooping_people_are_two_strategies():
+    lifts = bm.simulate.lifts(20, 10, stance="narrow", random_seed=77)
+    lifts = lifts[(lifts["subject"] > "s10") == (lifts["strategy"] == "stoop")]
+    assert agreement(find(lifts), lifts["strategy"]) == 1
+    assert find(lifts[lifts["strategy"] == "squat"])["counts/probability"][0] > 0.9
+
+
 def test_people_pass_for_strategies_only_if_they_are_not_named():
     subject, named, unnamed = np.arange(10).repeat(6), [], []
     for rng in map(np.random.default_rng, range(6)):

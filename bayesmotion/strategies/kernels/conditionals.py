@@ -75,10 +75,7 @@ def expect_precision(
     """
     n_axes, n_grid, freedom = len(scatter), len(prior.scatters), prior.freedom + count
     root, log_dets, weights = np.empty(scatter.shape), np.empty(n_grid), np.empty(n_grid)
-    for a in range(n_axes):
-        for b in range(n_axes):
-            root[a, b] = scatter[a, b] / (prior.sds[a] * prior.sds[b])
-    variances, axes = np.linalg.eigh(root)
+    variances, axes = np.linalg.eigh(scatter)
     for g in range(n_grid):
         product = 1.0
         for a in range(n_axes):
@@ -88,13 +85,13 @@ def expect_precision(
     log_evidence = normalise(weights)
     log_det = -inner(weights, log_dets)
     for a in range(n_axes):
-        half, log_variance, inverse = (freedom - a) / 2, 2 * math.log(prior.sds[a]), 0.0
-        log_evidence += math.lgamma(half) - count * (math.log(math.pi) + log_variance) / 2
-        log_det += digamma(half) + math.log(2.0) - log_variance
+        half, inverse = (freedom - a) / 2, 0.0
+        log_evidence += math.lgamma(half) - count * math.log(math.pi) / 2
+        log_det += digamma(half) + math.log(2.0)
         for g in range(n_grid):
             inverse += weights[g] / (prior.scatters[g] + variances[a])
         for b in range(n_axes):
-            root[b, a] = axes[b, a] / prior.sds[b] * math.sqrt(freedom * inverse)
+            root[b, a] = axes[b, a] * math.sqrt(freedom * inverse)
     np.dot(root, root.T, precision)
     return inner(weights, prior.spreads), log_det, log_evidence
 
@@ -118,14 +115,14 @@ def draw_precision(
         for b in range(n_axes):
             total[0, a, b] = scatter[a, b]
             factor[a, b] = rng.standard_normal() if b > a else 0.0  # Bartlett's decomposition
-        total[0, a, a] += _scatter(prior, spread) * prior.sds[a] * prior.sds[a]
+        total[0, a, a] += _scatter(prior, spread)
         factor[a, a] = math.sqrt(2 * rng.standard_gamma((prior.freedom + count - a) / 2))
     lower = covariance_roots(total)[0]
     root = np.dot(lower, factor.T, np.empty(scatter.shape))
     np.dot(root, root.T, precision)
     for a in range(n_axes):
         log_det += 2 * math.log(lower[a, a] * factor[a, a])
-        trace += precision[a, a] * prior.sds[a] * prior.sds[a]
+        trace += precision[a, a]
     weights = np.empty(len(prior.scatters))
     for g in range(len(weights)):
         weights[g] = prior.log_weights[g] - prior.scatters[g] * trace / 2

@@ -123,13 +123,14 @@ def expect_people(sweeper: Sweeper) -> float:
     """The variational update of these blocks. Returns their terms in the bound."""
     data, state, counts = sweeper.data, sweeper.state, sweeper.assignment.counts
     blocks = PersonBlocks(state, sweeper.assignment.moments, float(state.interaction_sd))
-    means = MeansPosterior(blocks, state.location, data.variances)
+    variances = data.location_variances
+    means = MeansPosterior(blocks, state.location, variances)
     means.update(state, None)
     sweeper.of_cells[:], of_locations, of_people, variance, log_det = means.covariances()
     squares = state.location**2 + np.einsum("kaa->ka", of_locations)
-    bound = (log_det + (1 - np.log(data.variances) - squares / data.variances).sum()) / 2
+    bound = (log_det + (1 - np.log(variances) - squares / variances).sum()) / 2
     state.person_spread[()], _, log_evidence = expect_precision(
-        data.between,
+        data.covariance,
         state.person.T @ state.person + of_people,
         float(len(counts)),
         state.person_precision,
@@ -163,9 +164,9 @@ def draw_people(sweeper: Sweeper) -> None:
     blocks = [PersonBlocks(state, moments, sd) for sd in sds.tolist()]
     densities = _log_prior(sds / data.interaction) + [own.log_integrals().sum() for own in blocks]
     chosen = blocks[int(np.log(rng.random()) < densities[1] - densities[0])]
-    MeansPosterior(chosen, state.location, data.variances).update(state, rng)
+    MeansPosterior(chosen, state.location, data.location_variances).update(state, rng)
     _update_interaction_sd(sweeper, 0.0)
-    rows = (data.between, state.person.T @ state.person, float(len(counts)))
+    rows = (data.covariance, state.person.T @ state.person, float(len(counts)))
     for _ in range(_SPREAD_STEPS):
         spread = float(state.person_spread)
         state.person_spread[()] = draw_precision(*rows, spread, state.person_precision, rng)[0]

@@ -28,30 +28,30 @@ SPREAD_SCORES, SPREAD_LOG_PRIOR = normal_grid(81)
 
 
 class CovariancePrior(NamedTuple):
-    """A Wishart precision. The mean covariance is `(least_spread^2 + spread^2) diag(sds^2)`."""
+    """A Wishart precision. The mean covariance is `(least_spread^2 + spread^2) I`."""
 
     weight: float
     least_spread: float
     freedom: float
-    sds: Floats  # (d,)
     spreads: Floats  # (grid,)
     scatters: Floats  # (grid,) the prior's sum of squares along each axis
     log_weights: Floats  # (grid,) the spread's prior times the Wishart's normalising constant
 
     @classmethod
-    def of(cls, priors: StrategyPriors, weight: float, form: Floats) -> "CovariancePrior":
-        """Worth `weight` rows, whose variances are proportional to `form`."""
-        freedom, least = len(form) + 1.0 + weight, float(priors.least_spread)
+    def of(cls, priors: StrategyPriors, n_axes: int) -> "CovariancePrior":
+        """Worth `priors.roundness` rows that are equally wide along all axes."""
+        weight, least = float(priors.roundness), float(priors.least_spread)
+        freedom = n_axes + 1 + weight
         spreads = priors.spread * np.exp(priors.spread_uncertainty * SPREAD_SCORES)
         scatters = weight * (least**2 + spreads**2)
-        constant = gammaln((freedom - np.arange(len(form))) / 2).sum()
-        log_weights = SPREAD_LOG_PRIOR + freedom * len(form) / 2 * np.log(scatters) - constant
-        return cls(float(weight), least, freedom, np.sqrt(form), spreads, scatters, log_weights)
+        constant = gammaln((freedom - np.arange(n_axes)) / 2).sum()
+        log_weights = SPREAD_LOG_PRIOR + freedom * n_axes / 2 * np.log(scatters) - constant
+        return cls(weight, least, freedom, spreads, scatters, log_weights)
 
     def divisor(self, spread: Any) -> Any:
         """A precision is a standard Wishart matrix divided by this. `spread` may be symbolic."""
         scatter = self.weight * (self.least_spread**2 + spread**2)
-        return scatter[..., None, None] * np.outer(self.sds, self.sds)
+        return scatter[..., None, None]
 
 
 class Observations(NamedTuple):
@@ -64,8 +64,7 @@ class Observations(NamedTuple):
     labels: Integers  # (n,) if they are observed, and otherwise empty
     products: Floats  # (n, (1 + Q) (1 + Q + d)): `[1, cosines]` times `[1, cosines, scores]`
     log_outlier: Floats  # (n,) the joint density of being an outlier and having these scores
-    within: CovariancePrior  # of the trials in a component: a sphere
-    between: CovariancePrior  # of the people: halfway between a sphere and the shape of all trials
+    covariance: CovariancePrior  # of the trials in a component, and of the people
     concentration: float
     tail_freedom: float
     outlier_share: float
@@ -89,7 +88,7 @@ class Observations(NamedTuple):
         cosines = np.empty((n_trials, 0)) if order is None else _cosines(order, person)
         terms = np.column_stack([np.ones(n_trials), cosines])
         products = terms[:, :, None] * np.hstack([terms, scores])[:, None]
-        wide, sds = outlier_variances(variances), np.sqrt(variances)
+        wide = outlier_variances(variances)
         half = (OUTLIER_FREEDOM + n_axes) / 2
         outlier = gammaln(half) - gammaln(OUTLIER_FREEDOM / 2) + np.log(priors.outlier_share)
         outlier -= np.log(np.pi * OUTLIER_FREEDOM * wide).sum() / 2
@@ -101,9 +100,8 @@ class Observations(NamedTuple):
             np.array([] if labels is None else labels, dtype=np.int64),
             np.ascontiguousarray(products.reshape(n_trials, -1)),
             outlier - half * np.log1p((scores**2 / wide).sum(axis=1) / OUTLIER_FREEDOM),
-            CovariancePrior.of(priors, priors.roundness, np.ones(n_axes)),
-            CovariancePrior.of(priors, priors.person_roundness, sds / sds.mean()),
-            *(float(getattr(priors, name)) for name in cls._fields[9:]),
+            CovariancePrior.of(priors, n_axes),
+            *(float(getattr(priors, name)) for name in cls._fields[8:]),
         )
 
     @property
@@ -115,6 +113,11 @@ class Observations(NamedTuple):
     def has_people(self) -> bool:
         """Whether the model has effects for people."""
         return self.n_people > 1
+
+    @property
+    def location_variances(self) -> Floats:
+        """`(d,)` of the locations' prior. People account for most of the minor axes' variance."""
+        return self.variances * (self.variances / self.variances.max() if self.has_people else 1)
 
 
 def _cosines(order: Floats, person: Integers) -> Floats:

@@ -148,15 +148,17 @@ def _passes(
                             scatter.flat[j] += moments[p, k, term * stride] * uncertainty.flat[j]
                 if sample:
                     spread, log_det = draw_precision(
-                        data.within, scatter, count, state.spread[k], precision[k], rng
+                        data.covariance, scatter, count, state.spread[k], precision[k], rng
                     )
-                    spread, ratio = spread_again(data.within, spread, count, total, freedom, rng)
+                    spread, ratio = spread_again(
+                        data.covariance, spread, count, total, freedom, rng
+                    )
                     log_det -= n_axes * math.log(ratio)
                     for j in range(scatter.size):
                         precision.flat[k * scatter.size + j] /= ratio
                 else:
                     spread, log_det, log_evidence = expect_precision(
-                        data.within, scatter, count, precision[k]
+                        data.covariance, scatter, count, precision[k]
                     )
                     # The evidence less the expected log likelihood is minus the divergence.
                     expected = count * (log_det - n_axes * math.log(2 * math.pi))

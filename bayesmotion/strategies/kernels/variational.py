@@ -49,7 +49,7 @@ class VariationalFit:
         sums = self.assignment.moments[data.person, labels, n_terms : n_terms + n_axes]
         within = data.scores - sums / counts[data.person, labels, None]
         count, precision = float(len(labels) - np.count_nonzero(counts)), self.state.precision
-        expect_precision(data.within, within.T @ within, count, precision[0])
+        expect_precision(data.covariance, within.T @ within, count, precision[0])
         precision[1:] = precision[0]
 
     @property

@@ -41,14 +41,12 @@ def test_a_covariance_has_the_evidence_and_moments_of_importance_sampling():
     precisions = (
         wishart(rng, 40_000, spread=1) / (PRIORS.least_spread**2 + spreads**2)[:, None, None]
     )
-    form = np.array([1.6, 0.7])
-    precisions /= np.sqrt(np.outer(form, form))
     log_dets, scatter = np.linalg.slogdet(precisions)[1], rows.T @ rows
     log_weights = 3 * log_dets - (precisions * scatter).sum((1, 2)) / 2 - 6 * np.log(2 * np.pi)
     weights = np.exp(log_weights - logsumexp(log_weights))
     expected = [np.tensordot(weights, values, 1) for values in (spreads, precisions, log_dets)]
 
-    prior, precision = CovariancePrior.of(PRIORS, 30, form), np.empty((2, 2))
+    prior, precision = CovariancePrior.of(PRIORS, 2), np.empty((2, 2))
     spread, log_det, log_evidence = expect_precision(prior, scatter, 6.0, precision)
     assert log_evidence == pytest.approx(logsumexp(log_weights) - np.log(4e4), abs=0.03)
     means, chain = (spread, precision.copy(), log_det), []
@@ -130,7 +128,7 @@ def by_enumeration(data, priors, n_components, rng):
 
     within, freedom = variance(priors.roundness, size, n_components), priors.tail_freedom
     tails = rng.gamma(freedom / 2, 2 / freedom, (size, len(y)))
-    shared = same * data.has_people * variance(priors.person_roundness, size, 1, 1)
+    shared = same * data.has_people * variance(priors.roundness, size, 1, 1)
     shared = shared + same * (data.cosines @ data.cosines.T) * y.var() * scale(priors.drift) ** 2
     of_cells = y.var() + same * data.has_people * scale(priors.interaction) ** 2
     weight = rng.dirichlet(np.full(n_components, priors.concentration), size)[:, None]
@@ -184,7 +182,7 @@ def test_gibbs_sampling_gives_the_scales_the_posterior_of_importance_sampling():
     drawn = {name: rng.lognormal(np.log(median), 1, size) for name, median in medians.items()}
     spreads = rng.lognormal(np.log(priors.spread), priors.spread_uncertainty, (size, 3))
     drawn |= {"spread": spreads[:, :2], "person_spread": spreads[:, 2]}
-    worth = np.array([priors.roundness, priors.roundness, priors.person_roundness])
+    worth = priors.roundness
     variances = worth * (priors.least_spread**2 + spreads**2) / rng.chisquare(2 + worth, (size, 3))
     same, alike = person[:, None] == person, labels[:, None] == labels
     parts = [same, same & alike, same * (data.cosines @ data.cosines.T) * y.var()]
