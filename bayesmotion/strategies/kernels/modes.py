@@ -87,18 +87,20 @@ def gaps(
 def join_components(
     distances: Floats, widths: Floats, used: Flags, least_gap: float, valley: float
 ) -> Integers:
-    """Each component's strategy in one draw, numbered from 0. The nearest components join first.
+    """Each component's strategy in one draw, numbered from 0.
 
+    Links are taken from the tightest to the widest, as modes merge when a density's level falls.
     Two groups stay apart if the link between them is `valley` times as wide as the tightest
     component on either side, since the density along it is then far below that of both.
     """
     strategy, tightest = np.arange(len(widths)), widths.copy()
-    first, second = np.nonzero((distances < least_gap) & used & used[:, None])
-    links = zip(distances[first, second].tolist(), first.tolist(), second.tolist(), strict=True)
-    for _, a, b in sorted(link for link in links if link[1] < link[2]):
+    first, second = np.nonzero(np.triu((distances < least_gap) & used & used[:, None], 1))
+    wider = np.maximum(widths[first], widths[second])
+    for link in np.lexsort((distances[first, second], wider)).tolist():
+        a, b = first[link], second[link]
         kept, joined = sorted((strategy[a], strategy[b]))
         limit = valley * max(tightest[kept], tightest[joined])
-        if kept != joined and max(widths[a], widths[b]) <= limit:
+        if kept != joined and wider[link] <= limit:
             strategy[strategy == joined] = kept
             tightest[kept] = min(tightest[kept], tightest[joined])
     # A component without trials is no strategy, and goes with its nearest.

@@ -97,7 +97,8 @@ def methods(result: xr.DataTree) -> str:
     )
     people = " and normal effects for each person" * ("subject" in result["posterior"].dims)
     return (
-        f"{model}. It had the centred terms {' + '.join(settings['conditions'])}{people}. "
+        f"{model}. It had the terms {' + '.join(settings['conditions'])}{people}, with the "
+        "fixed terms centred. "
         f"Coefficients had Normal(0, {COEFFICIENT_SD:g}) priors, and the SDs of intercepts and "
         f"slopes had half-normal priors with scales {HABIT_SD:g} and {SLOPE_SD:g}. It was fitted "
         f"by {_METHODS[settings['method']]}."
