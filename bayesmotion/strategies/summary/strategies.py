@@ -68,8 +68,8 @@ def methods(result: xr.DataTree) -> str:
         "These were modelled by a mixture of multivariate Student's t components "
         f"({priors['tail_freedom']:g} degrees of freedom), each with its own covariance, and a "
         f"diffuse component for outliers (share {priors['outlier_share']:g}).",
-        f"Shares had a Dirichlet({priors['concentration']:g}) prior, locations normal priors scaled "
-        f"by the axes' variances, and precisions Wishart priors worth {priors['roundness']} "
+        f"Shares had a Dirichlet({priors['concentration']:g}) prior, locations normal priors "
+        f"scaled by the axes' variances, and precisions Wishart priors worth {priors['roundness']} "
         "trials, centred on a sphere whose radius was log-normal with median "
         f"{priors['spread']:g}.",
     ]
