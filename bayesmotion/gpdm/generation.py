@@ -7,8 +7,9 @@ from typing import Any, Literal
 import numpy as np
 import xarray as xr
 
+from bayesmotion.checks import check_choice, check_count
 from bayesmotion.gpdm.projection import restore_fit
-from bayesmotion.inference.model import FitWarning, check_choice, check_count
+from bayesmotion.inference.model import FitWarning
 from bayesmotion.inference.running import RandomSeed
 from bayesmotion.inference.threads import serial_blas
 from bayesmotion.trials.container import as_trials

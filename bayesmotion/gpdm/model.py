@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 
 import xarray as xr
 
+from bayesmotion.checks import check_count
 from bayesmotion.gpdm.fit import GPDMProblem, choose_dimension
 from bayesmotion.gpdm.priors import GPDMPriors
-from bayesmotion.inference.model import Model, check_count
+from bayesmotion.inference.model import Model
 from bayesmotion.trials.prepare.timing import on_one_clock
 
 if TYPE_CHECKING:

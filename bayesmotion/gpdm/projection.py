@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from bayesmotion.arrays import Floats
+from bayesmotion.checks import check_count
 from bayesmotion.gpdm.fit import GPDMProblem
 from bayesmotion.gpdm.kernels.density import GPDMDensity
 from bayesmotion.gpdm.kernels.fit import find_mode
@@ -18,7 +19,7 @@ from bayesmotion.gpdm.kernels.prediction import LearntGPDM
 from bayesmotion.gpdm.kernels.projection import Projection, Projector
 from bayesmotion.gpdm.model import GPDM
 from bayesmotion.gpdm.priors import GPDMPriors
-from bayesmotion.inference.model import FitWarning, check_count
+from bayesmotion.inference.model import FitWarning
 from bayesmotion.inference.running import RandomSeed, progress
 from bayesmotion.inference.threads import map_threads, serial_blas
 from bayesmotion.io.results import group, kind_of, settings_of

@@ -6,7 +6,7 @@ from typing import Any
 
 import xarray as xr
 
-from bayesmotion.inference.model import check_choice, check_count
+from bayesmotion.checks import check_choice, check_count
 from bayesmotion.io.results import kind_of, settings_of
 from bayesmotion.primitives.model.base import PrimitiveModel
 from bayesmotion.primitives.model.mixtures import AMM, ICA, PPCA, SIM

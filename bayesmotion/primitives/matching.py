@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from bayesmotion.inference.model import check_choice
+from bayesmotion.checks import check_choice
 from bayesmotion.inference.running import RandomSeed
 from bayesmotion.io.results import group
 from bayesmotion.primitives.families import fit_in

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 from scipy.special import expit
 
-from bayesmotion.inference.model import check_choice, check_count
+from bayesmotion.checks import check_choice, check_count
 from bayesmotion.simulate.body import (
     ANGLE_SKELETON,
     JOINTS,

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import xarray as xr
 
-from bayesmotion.inference.model import Method, Model, check_choice, check_count
+from bayesmotion.checks import check_choice, check_count
+from bayesmotion.inference.model import Method, Model
 from bayesmotion.primitives.fit.laplace import Solution
 from bayesmotion.primitives.fit.problem import LeastSquaresProblem, PrimitiveProblem
 from bayesmotion.primitives.forms.base import NOISE_KINDS, Form, NoiseKind

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from bayesmotion.inference.model import check_choice, check_count
+from bayesmotion.checks import check_choice, check_count
 from bayesmotion.primitives.forms.base import Form
 from bayesmotion.primitives.forms.channel_patterns import MOST_FRAMES, ChannelPatterns
 from bayesmotion.primitives.forms.delayed import DelayedCourses

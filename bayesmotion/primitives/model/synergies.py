@@ -3,7 +3,7 @@
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, Literal, Self
 
-from bayesmotion.inference.model import check_choice, check_count
+from bayesmotion.checks import check_choice, check_count
 from bayesmotion.primitives.forms.base import Form
 from bayesmotion.primitives.forms.channel_patterns import MOST_FRAMES
 from bayesmotion.primitives.forms.muscle_synergies import MuscleSynergies

@@ -4,8 +4,8 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
+from bayesmotion.checks import check_choice
 from bayesmotion.display import style
-from bayesmotion.inference.model import check_choice
 from bayesmotion.io.results import group, kind_of
 from bayesmotion.primitives.selection.tables import is_still_rising
 

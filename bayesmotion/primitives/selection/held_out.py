@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from bayesmotion.arrays import Flags, Floats, Integers
-from bayesmotion.inference.model import check_count
+from bayesmotion.checks import check_count
 from bayesmotion.inference.running import RandomSeed, progress, resolve_seed
 from bayesmotion.primitives.families import checked_orders, has_setting
 from bayesmotion.primitives.fit.orders import solve_orders

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from bayesmotion.inference.model import FitWarning, Method, check_choice, check_count
+from bayesmotion.checks import check_choice, check_count
+from bayesmotion.inference.model import FitWarning, Method
 from bayesmotion.inference.running import RandomSeed, progress, resolve_seed
 from bayesmotion.io.results import group, make_result
 from bayesmotion.primitives.extraction import default_draws

@@ -8,7 +8,8 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from bayesmotion.inference.model import Model, check_choice, check_count
+from bayesmotion.checks import check_choice, check_count
+from bayesmotion.inference.model import Model
 from bayesmotion.inference.running import RandomSeed, resolve_seed
 from bayesmotion.io.results import make_result
 from bayesmotion.segmentation.binning.fit import BinningProblem
