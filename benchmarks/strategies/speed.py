@@ -39,7 +39,7 @@ def at_length(trials: xr.DataArray, length: int | None = None) -> np.ndarray:
 
 
 def kasba(values: np.ndarray, count: int, jobs: int) -> None:
-    KASBA(count, n_jobs=jobs, random_state=0).fit(values)
+    KASBA(count, random_state=0).fit(values)  # it has no threads
 
 
 def minirocket(values: np.ndarray, count: int, jobs: int) -> None:
