@@ -121,6 +121,10 @@ class StrategyProblem(Problem):
     def identified(self, posterior: xr.Dataset) -> xr.Dataset:
         """A strategy's components can trade trials among themselves, so their means are judged."""
         grouping = self.division.grouping / self.division.grouping.sum(axis=0)
+        if len(grouping) == 1 and "interaction_sd" in posterior:
+            # A person's effect and their interaction with the only component show only as a sum.
+            total = np.hypot(posterior["person_spread"], posterior["interaction_sd"])
+            posterior = posterior.assign(person_spread=total).drop_vars("interaction_sd")
         return posterior.assign(
             location=(
                 ("chain", "draw", "strategy", "axis"),

@@ -174,7 +174,8 @@ def test_squatting_people_and_stooping_people_are_two_strategies():
     lifts = bm.simulate.lifts(20, 10, stance="narrow", random_seed=77)
     lifts = lifts[(lifts["subject"] > "s10") == (lifts["strategy"] == "stoop")]
     assert agreement(find(lifts), lifts["strategy"]) == 1
-    assert find(lifts[lifts["strategy"] == "squat"])["counts/probability"][0] > 0.9
+    alone = find(lifts[lifts["strategy"] == "squat"], draws=200)
+    assert alone["counts/probability"][0] > 0.9 and alone["fit/converged"]
 
 
 def test_people_pass_for_strategies_only_if_they_are_not_named():

@@ -132,6 +132,7 @@ def _table(result: xr.DataTree, trials: xr.DataArray) -> list[str]:
         own = strategies["label"].values == k
         low, high = np.quantile(shares[..., k], interval_quantiles())
         share = f"{shares[..., k].mean():.2f} ({low:.2f} to {high:.2f})"
+        share = share if shares.shape[-1] > 1 else "all"
         duration = (
             f"{np.median(durations[own]):.3g}"
             if unit == "s"
