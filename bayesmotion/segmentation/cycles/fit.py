@@ -1,6 +1,6 @@
 """From recordings to the posterior modes of their rings, and the probability of any cycles."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -205,7 +205,7 @@ def _from_example(
 ) -> Proposal | None:
     """The ring that EM reaches from the user's example, with its gate at the example's start."""
     sequences, rates, recording = fit.sequences, fit.rates, 0
-    if isinstance(example, tuple | list) and len(example) == 2 and np.ndim(example[0]) == 0:
+    if isinstance(example, tuple | list | np.ndarray) and _is_pair(example):
         start, stop = np.array(example, dtype=float)
         if not 0 <= start < stop <= (end := len(sequences[0]) / rates[0]):
             raise ValueError(f"example=(start, stop) must lie in the first recording: 0 to {end:g}")
@@ -228,14 +228,22 @@ def _from_example(
     return excerpts.propose(cycle, n_steps, stretches_of(recording, cycle)[0])
 
 
+def _is_pair(example: Sequence[Any] | np.ndarray) -> bool:
+    """Whether it is a start and a stop. Two frames are too few for a cycle."""
+    return len(example) == 2 and np.ndim(example[0]) == 0
+
+
 def _example_values(fit: CycleFit, example: TrialsLike) -> tuple[Floats, float]:
     """The example, standardised as the recordings are, and its rate, by default the first one's."""
     own, names = as_trials(example), fit.trials["channel"].values
     if len(own) != 1:
         raise ValueError(f"example must be one cycle, not {len(own)} trials")
-    if isinstance(example, np.ndarray | list):
+    if isinstance(example, np.ndarray | list | tuple):
         if own.sizes["channel"] != len(names):
-            raise ValueError(f"example has {own.sizes['channel']} channels, not {len(names)}")
+            raise ValueError(
+                "example must be (start, stop) or the frames of one cycle, but it has "
+                f"{own.sizes['channel']} channels, not {len(names)}"
+            )
         own = own.assign_coords(channel=names)
     rate = float(own["rate"][0] * fit.rates[0] / fit.trials["rate"][0])
     return fit.scaling.apply(own)[0], fit.rates[0] if np.isnan(rate) else rate

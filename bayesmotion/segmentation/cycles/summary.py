@@ -40,15 +40,19 @@ def describe_cycles(result: xr.DataTree) -> str:
     surest = float(method["cyclic_probability"].max())
     chance = f"The probability that the movement has cycles is {probability(surest)}."
     if not is_cycle.any():
-        advice = "If it has, choose the channels that show them, or give an example of one."
+        advice = "If it has, choose the channels that show them, or " + (
+            "check that the example is one whole cycle."
+            if settings_of(result)["example"]
+            else "give an example of one."
+        )
         lines = [count, *describe_data(result), f"{chance} {advice}"]
     else:
         shortest, median, longest = np.quantile(durations[is_cycle], [0, 0.5, 1])
-        between = durations[~is_cycle]
+        between, used = durations[~is_cycle], _with_cycles(result)
         lines = [
             f"{count} of {median:.3g} {unit} (median; {shortest:.3g} to {longest:.3g})",
             *describe_data(result),
-            f"{chance} Each starts {_landmark(method)}.",
+            f"{chance} Each starts {_landmark(used)}.",
             f"Pauses, parts of cycles and other movement take {between.sum():.3g} {unit}, which is "
             f"{between.sum() / durations.sum():.0%} of the time.",
             "",
@@ -57,7 +61,7 @@ def describe_cycles(result: xr.DataTree) -> str:
             else _recording_table(names, counts, rows[is_cycle], unit, level),
             "",
         ]
-        if (n_rings := int(method["ring"].max()) + 1) > 1:
+        if (n_rings := len(np.unique(used["ring"]))) > 1:
             lines.append(
                 f"The recordings differ so much that they have {n_rings} mean cycles. "
                 'result["method"]["ring"] says which has which.'
@@ -67,6 +71,13 @@ def describe_cycles(result: xr.DataTree) -> str:
         if n_unsure := int((rows["probability"][is_cycle] < _UNSURE).sum()):
             lines.append(f"Cycles with a probability below {_UNSURE}: {n_unsure:,}.")
     return "\n".join(lines + method.attrs["notes"].splitlines()).rstrip()
+
+
+def _with_cycles(result: xr.DataTree) -> xr.Dataset:
+    """`method` for the recordings with a cycle. The others may have a ring that was rejected."""
+    segments = group(result, "segments")
+    recordings = np.unique(segments["recording"].values[segments["label"].values == 0])
+    return group(result, "method").isel(trial=recordings)
 
 
 def _landmark(method: xr.Dataset) -> str:
@@ -112,13 +123,15 @@ def _first_rows(table: pd.DataFrame, n_rows: int) -> str:
 
 def cycle_methods(result: xr.DataTree) -> str:
     """The model and its fit, as this result has them."""
-    method, settings = group(result, "method"), settings_of(result)
-    if not (n_rings := int(method["ring"].max()) + 1):
+    method, settings = _with_cycles(result), settings_of(result)
+    if not (n_rings := len(np.unique(method["ring"]))):
+        start = "from an example" if settings["example"] else "over a range of durations"
+        surest = float(group(result, "method")["cyclic_probability"].max())
         return (
-            "Cycles were sought with a cyclic hidden Markov model (bayesmotion) over a range of "
-            "durations, and no movement repeated at any of them."
+            f"Cycles were sought with a cyclic hidden Markov model (bayesmotion) {start}, and no "
+            "whole cycle was found. Against models of free movement and of filtered noise, the "
+            f"probability of cyclic movement was {probability(surest)}."
         )
-    method = method.isel(trial=method["ring"].values >= 0)
 
     def span(name: str, form: str) -> str:
         ends = method[name].values.min(), method[name].values.max()

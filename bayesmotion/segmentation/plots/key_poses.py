@@ -5,7 +5,7 @@ import xarray as xr
 
 from bayesmotion.display import stick_figures, style
 from bayesmotion.segmentation.description import key_poses
-from bayesmotion.segmentation.plots.segments import one_recording
+from bayesmotion.segmentation.plots.segments import in_recording, one_recording
 from bayesmotion.trials.skeleton import Skeleton
 
 MOST_POSES, _POSES_PER_ROW = 60, 10
@@ -48,7 +48,8 @@ def plot_key_poses(
     n_rows, n_columns = -(-len(strip) // _POSES_PER_ROW), min(len(strip), _POSES_PER_ROW)
     size = (max(1.2 * n_columns, 6.4), 1.8 * n_rows + 0.5)
     axes = style.styled_panels(axes, style.grid(len(strip), n_columns), size)
-    title = "Key poses" + f", {len(strip)} of {n_all:,}" * (len(strip) < n_all)
+    title = f"Key poses{in_recording(result, recording)}"
+    title += f", {len(strip)} of {n_all:,}" * (len(strip) < n_all)
     if stick_figures.can_draw(trials):
         skeleton, body = Skeleton.of(trials), trials.isel(trial=0)["trial"].coords
         scaled = strip.assign_coords({n: c for n, c in body.items() if n not in strip.coords})

@@ -10,8 +10,9 @@ from scipy.special import ndtri
 
 from bayesmotion.checks import check_count
 from bayesmotion.display import style
+from bayesmotion.display.text import counted
 from bayesmotion.inference.intervals import CI_PROB, interval_quantiles
-from bayesmotion.io.results import group
+from bayesmotion.io.results import group, settings_of
 from bayesmotion.segmentation.tables import recordings_of
 from bayesmotion.trials.prepare.series import continuous
 
@@ -32,6 +33,20 @@ def one_recording(result: xr.DataTree, recording: int) -> xr.DataArray:
     if recording >= len(trials):
         raise ValueError(f"recording must be below {len(trials)}, not {recording}")
     return trials.isel(trial=[recording], time=slice(int(trials["n_frames"][recording])))
+
+
+def counted_kind(result: xr.DataTree) -> str:
+    """What a result counts: "cycle", which leaves out what lies between them, or "segment"."""
+    return "cycle" if settings_of(result).get("scale") == "cycle" else "segment"
+
+
+def in_recording(result: xr.DataTree, recording: int) -> str:
+    """The end of a title that names one of several recordings, by its file if it has one."""
+    trials = recordings_of(result)
+    if len(trials) == 1:
+        return ""
+    name = trials.coords.get("file", trials["trial"]).values[recording]
+    return f" in {name}" if "file" in trials.coords else f" in recording {name}"
 
 
 def plot_segments(
@@ -122,7 +137,9 @@ def plot_segments(
     if "label" in own:
         _shade_labels(axes, own, per_unit, numbered="activities" in result)
     handles, labels = axes[0].get_legend_handles_labels()
-    title = f"{len(start) + 1:,} segment{'s' * bool(len(start))}"
+    kind = counted_kind(result)
+    count = int((own["label"] == 0).sum()) if kind == "cycle" else own.sizes["segment"]
+    title = counted(count, kind) + in_recording(result, recording)
     style.label_panels(axes, title, trials, dict(zip(labels, handles, strict=True)))
     return axes
 
@@ -189,15 +206,22 @@ def plot_activities(result: xr.DataTree, *, ax: Axes | None = None) -> Axes:
 
 
 def plot_segment_count(result: xr.DataTree, recording: int = 0, *, ax: Axes | None = None) -> Axes:
-    """Draw the posterior of one recording's number of segments."""
+    """Draw the posterior of one recording's number of segments, or of cycles if it has those."""
     one_recording(result, recording)
-    probability = group(result, "counts")["probability"].isel(trial=recording)
-    shown = probability[probability > _VISIBLE * probability.max()]
-    counts, ax = shown["n_segments"].values, style.styled_axes(ax, (5.6, 3.2))
-    ax.bar(counts, shown.values, color=style.color(0))
-    ax.set(xlabel="segments", ylabel="probability", xlim=(counts[0] - 1.5, counts[-1] + 1.5))
+    if (kind := counted_kind(result)) == "cycle":
+        draws = group(result, "posterior")["n_cycles"].values[0, :, recording]
+        probability = np.bincount(draws) / len(draws)
+        counts = np.arange(len(probability))
+    else:
+        own = group(result, "counts")["probability"].isel(trial=recording)
+        counts, probability = own["n_segments"].values, own.values
+    shown = probability > _VISIBLE * probability.max()
+    counts, ax = counts[shown], style.styled_axes(ax, (5.6, 3.2))
+    ax.bar(counts, probability[shown], color=style.color(0))
+    limits = max(counts[0] - 1.5, -0.5), counts[-1] + 1.5
+    ax.set(xlabel=f"{kind}s", ylabel="probability", xlim=limits)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    style.set_title(ax, "Number of segments", result)
+    style.set_title(ax, f"Number of {kind}s{in_recording(result, recording)}", result)
     return ax
 
 

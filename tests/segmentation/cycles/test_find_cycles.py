@@ -73,7 +73,21 @@ def test_a_result_is_saved_summarised_and_reported(strides, tmp_path):
     again = bm.load(tmp_path / "strides.nc")
     assert bm.summary(again).startswith(f"{len(cycles(strides))} cycles (90% interval")
     bm.report(again, tmp_path / "strides.html")
-    assert "cyclic hidden Markov model" in (tmp_path / "strides.html").read_text(encoding="utf-8")
+    page = (tmp_path / "strides.html").read_text(encoding="utf-8")
+    assert "cyclic hidden Markov model" in page and "its number of cycles" in page
+
+
+def test_plots_count_cycles_and_name_one_of_several_recordings(walk, strides):
+    def title(result, recording):
+        return bm.plot_segments(result, recording)[0].figure.get_suptitle().split(" (")[0]
+
+    assert title(strides, 0) == f"{len(cycles(strides))} cycles"
+    both = bm.as_trials([walk.values[0], walk.values[0, :600]], rate=100)
+    result = segment(both.assign_coords(file=("trial", ["long.csv", "short.csv"])))
+    count, ax = len(cycles(result, 1)), bm.plot_segment_count(result, 1)
+    assert title(result, 1) == f"{count} cycles in short.csv"
+    assert ax.get_title("left") == "Number of cycles in short.csv"
+    assert max(ax.patches, key=lambda bar: bar.get_height()).get_center()[0] == pytest.approx(count)
 
 
 def test_repetitions_with_long_pauses_each_get_their_own_start_and_end():
@@ -113,6 +127,7 @@ def test_noise_and_free_movement_have_no_cycles(values):
     result = segment(recording)
     assert bm.segment_table(result)["label"].tolist() == [-1]
     assert bm.summary(result).startswith("0 cycles")
+    assert "no whole cycle was found" in bm.methods_paragraph(result)
     with pytest.raises(ValueError, match="no cycles were found"):
         bm.cut(recording, result)
 
@@ -195,6 +210,14 @@ def test_a_recording_unlike_the_others_keeps_its_cycles_and_their_phase():
     assert len(bm.CycleModel().build(recordings).free_RVs) == 9 * n_rings > 9
 
 
+def test_a_ring_that_was_rejected_is_not_reported_as_a_mean_cycle(walk):
+    idle = np.random.default_rng(0).normal(0, 0.05, (1000, 4)).cumsum(axis=0)
+    result = segment(bm.as_trials([walk.values[0], idle], rate=100))
+    assert result["method"]["ring"].values.tolist() == [0, 1] and not len(cycles(result, 1))
+    assert "mean cycles" not in bm.summary(result)
+    assert "groups" not in bm.methods_paragraph(result)
+
+
 def test_a_small_difference_between_halves_is_not_taken_for_straying():
     walk = cyclic_movement(harmonics=(0.3, 1.0), random_seed=12)
     assert abs(len(cycles(segment(walk))) - 20) <= 1
@@ -235,13 +258,17 @@ def test_repetitions_without_pauses_may_stray_smoothly_from_their_mean():
     assert abs(len(cycles(result)) - 12) <= 1
 
 
-@pytest.mark.parametrize("as_span", [True, False])
+@pytest.mark.parametrize("as_span", [tuple, np.array, None])
 def test_an_example_sets_the_phase(walk, as_span):
     truth = walk.attrs["boundaries"]
     later = np.round(truth[:, 0] + 0.3 * np.diff(truth)[:, 0]).astype(int)
-    example = tuple(later[3:5] / 100) if as_span else walk.values[0, later[3] : later[4]]
+    example = as_span(later[3:5] / 100) if as_span else walk.values[0, later[3] : later[4]]
     starts = cycles(segment(walk, example=example))[:, 0]
     np.testing.assert_allclose(starts[:10], later[:10], atol=7)
+
+
+def test_an_example_that_finds_nothing_is_questioned(walk):
+    assert "check that the example is one whole cycle" in bm.summary(segment(walk, example=walk))
 
 
 def test_a_typical_duration_chooses_the_step_over_the_stride():
@@ -269,6 +296,7 @@ def test_the_prior_probability_of_cycles_enters_their_posterior():
     [
         ({"example": (3, 99)}, "must lie in the first recording"),
         ({"example": np.ones((50, 3))}, "has 3 channels, not 4"),
+        ({"example": (1, 2, 3)}, "or the frames of one cycle"),
         ({"example": (1, 1.02)}, "at least 5 observed frames"),
         ({"example": (1, 2), "typical_duration": 1}, "no other duration"),
         ({"min_duration": 2, "max_duration": 1}, "must be in that order"),
