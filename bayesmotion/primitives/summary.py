@@ -29,6 +29,10 @@ _MODELS = {
     "TimeVaryingSynergies": "time-varying synergies, each with an amplitude and a delay per trial",
     "SpaceByTime": "products of non-negative temporal and spatial modules",
 }
+_DEMIXERS = {
+    "fada": "Fourier-based anechoic demixing (FADA)",
+    "general": "anechoic demixing with free spectra",
+}
 _RULES = {
     "lap": "LAP",
     "aic": "AIC",
@@ -50,7 +54,16 @@ def describe(result: xr.DataTree | xr.Dataset) -> str:
         return _describe_comparison(result)
     count, vaf = result["posterior"].sizes["source"], float(result["fit"]["vaf"])
     finding = f"{counted(count, 'primitive').capitalize()}, with a VAF of {vaf:.1%}."
-    return "\n".join([finding, *_patterns(result), fit_summary.describe(result)])
+    lines = [finding, *_patterns(result), fit_summary.describe(result)]
+    if (demixer := _demixer(result)) and settings_of(result)["method"] == "map":
+        lines.append(f"This point is the least-squares solution of {demixer}, with no priors.")
+    return "\n".join(lines)
+
+
+def _demixer(fit: xr.DataTree) -> str | None:
+    """The least-squares demixer that gave a fit's sources or their start, if one did."""
+    fitter = settings_of(fit)["specification"].get("fitter")
+    return _DEMIXERS.get(fitter) if group(fit, "posterior").sizes["source"] else None
 
 
 def _patterns(fit: xr.DataTree) -> list[str]:
@@ -230,8 +243,13 @@ def methods(result: xr.DataTree | xr.Dataset) -> str:
         return " ".join(
             [f"Signals were modelled by {model}.", *fit_summary.inference_sentences(fit)]
         )
-    if "mode" not in fit:
-        starts = counted(settings["specification"]["n_restarts"], "start")
+    starts, demixer = counted(settings["specification"]["n_restarts"], "start"), _demixer(fit)
+    if demixer and settings["method"] == "map":
+        sentences = [
+            f"Time-normalised, standardised signals were modelled by {model}.",
+            f"They were fitted by {demixer}, which is least squares, from {starts}.",
+        ]
+    elif "mode" not in fit:
         kind = _MODELS[settings["model"]].removesuffix(" with gamma priors")
         sentences = [
             f"Time-normalised signals were fitted with {kind}, by least squares from {starts}."
@@ -250,6 +268,8 @@ def methods(result: xr.DataTree | xr.Dataset) -> str:
         ]
         if posterior["sources"].dims[2:] == ("source", "channel"):
             sentences.append("A trial counted as its effective number of independent frames.")
+        if demixer:
+            sentences.append(f"The search for the mode started from {demixer}.")
     if "person_sources" in posterior:
         sentences.append("Each person's log loadings were normal around the population's.")
     if by := settings["specification"].get("by"):

@@ -64,3 +64,12 @@ def test_surplus_sources_and_silent_signals_stay_finite(free):
     signals = np.outer([1, 0, -2, 1], [1j, 0, 0])
     found = fada.demix(signals, 3, np.random.default_rng(0), 100, free=free)
     np.testing.assert_allclose(mix(found.weights, found.delays, found.sources), signals, atol=0.1)
+
+
+@pytest.mark.parametrize(("fitter", "name"), [("fada", "FADA"), ("general", "free spectra")])
+def test_a_demixer_is_reported_as_least_squares_and_not_as_the_bayesian_fit(fitter, name):
+    trials = bm.simulate.mixture("amm", 1, n_trials=3, random_seed=0)
+    fit = bm.AMM(1, fitter=fitter, n_restarts=1).fit(trials, random_seed=0, progressbar=False)
+    paragraph = str(bm.methods_paragraph(fit))
+    assert name in paragraph and "least squares" in paragraph and "tempered" not in paragraph
+    assert name in str(bm.summary(fit))
