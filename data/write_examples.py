@@ -12,6 +12,7 @@ import pandas as pd
 import xarray as xr
 
 import bayesmotion as bm
+from bayesmotion.trials.container import unpad
 
 STRIDE = 4  # keeps the files small
 
@@ -36,19 +37,37 @@ def small(trials: xr.DataArray, decimals: int) -> xr.DataArray:
     return bm.as_trials(trials.isel(time=slice(None, None, STRIDE)).round(decimals))
 
 
+def write_sets(folder: Path) -> None:
+    """A recording for each person and condition, of bending down and lifting several times."""
+    lifts = bm.simulate.lifts(8, 6, strategy="free", brace=True, random_seed=0)
+    channels = ["lumbar_flexion", "right_hip_flexion", "right_knee_flexion", "right_ankle_flexion"]
+    rng, labelled = np.random.default_rng(0), lifts.sel(channel=channels)
+    folder.mkdir(exist_ok=True)
+    for (subject, braced), own in labelled.groupby(["subject", "brace"]):
+        ascents = unpad(bm.as_trials(own))
+        parts = []
+        for before, ascent in zip([ascents[0], *ascents], ascents, strict=False):
+            pause = np.linspace(before[-1], ascent[-1], rng.integers(30, 80))
+            parts += [pause + rng.normal(0, 0.2, pause.shape), ascent[::-1], ascent]
+        values = np.vstack([*parts, parts[0][::-1] - parts[0][-1] + ascents[-1][-1]])[::STRIDE]
+        table = pd.DataFrame(values.round(1), columns=[f"{name} (deg)" for name in channels])
+        table.insert(0, "time", (np.arange(len(table)) * STRIDE / 50).round(2))
+        table.to_csv(folder / f"{subject}_{'braced' if braced else 'free'}.csv", index=False)
+
+
 def main(folder: Path) -> None:
     """Write every example."""
     (folder / "lifts").mkdir(parents=True, exist_ok=True)
     angles = small(bm.simulate.lifts(n_subjects=2, n_repetitions=3, random_seed=0), 2)
-    paths = bm.write(angles, folder / "lifts" / "{subject}_lift{trial}.mot")
+    paths = bm.write(angles, folder / "lifts" / "{subject}_lift{trial}.mot", overwrite=True)
     labels = {name: angles[name].values for name in ("strategy", "stance", "load")}
     table = pd.DataFrame({"file": [p.name for p in paths], **labels})
     table.to_csv(folder / "lifts.csv", index=False)
-    bm.write(
-        small(bm.simulate.two_link(0.75, 0.1, n_trials=20, random_seed=0), 4), folder / "arm.csv"
-    )
+    reaches = bm.simulate.two_link(0.75, 0.1, n_trials=20, random_seed=0)
+    bm.write(small(reaches, 4), folder / "arm.csv", overwrite=True)
+    write_sets(folder / "sets")
     markers = bm.simulate.lifts(n_subjects=1, n_repetitions=1, output="markers", random_seed=0)
-    bm.write(small(markers, 4), folder / "lift.trc")
+    bm.write(small(markers, 4), folder / "lift.trc", overwrite=True)
     write_c3d(small(markers, 4), folder / "lift.c3d")
 
 
