@@ -154,7 +154,8 @@ class FittedDesign:
         kind_of(fit, "regression")
         table, attrs = table_of(group(fit, "observed_data")), group(fit, "fit").attrs
         axes = {name: np.array(own) for name, own in json.loads(attrs["axes"]).items()}
-        return cls(fit, FormulaDesign(attrs["formula"], table).along(axes))
+        design = FormulaDesign(attrs["formula"], table).led_by(json.loads(attrs["leading"]))
+        return cls(fit, design.along(axes))
 
     @cached_property
     def strata(self) -> Strata:

@@ -1,7 +1,7 @@
 """From a formula and the trials' metadata to the columns of a mixed model."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy, deepcopy
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -34,6 +34,7 @@ class RandomTerm:
 
     name: str
     factor: str
+    variables: str  # those of its columns, as "a:b"; none for an intercept
     level: Integers  # (trial,)
     columns: Floats  # (trial, column)
     mixing: Floats  # (the formula library's column, column): how they were made
@@ -79,7 +80,15 @@ class FormulaDesign:
         if not np.allclose(self.fixed @ self.constant, 1):
             raise ValueError(f"the formula {formula!r} needs an intercept")
         self.axes: Mapping[str, Floats] = {}
+        self.leading: Sequence[str] = ()
         self.random = list(self._random_terms(None))
+
+    def led_by(self, leading: Sequence[str]) -> "FormulaDesign":
+        """With the slopes on these `variables` first, in this order. Interactions stay last."""
+        design = copy(self)
+        design.leading = leading
+        design.random = list(design._random_terms(None))
+        return design
 
     def along(self, axes: Mapping[str, Floats]) -> "FormulaDesign":
         """With the named random terms split into a term for each of their leading axes.
@@ -149,14 +158,22 @@ class FormulaDesign:
         parts = [part.name for part in factor.components if part.name in self.table]
         return next((p for p in parts[::-1] if self.table[p].nunique() == n_levels), factor.name)
 
+    def _in_order(self) -> list[tuple[str, str, Any]]:
+        """The library's random terms, with their names and `variables`."""
+        terms: dict[str, Any] = self._matrices.group.terms if self._matrices.group else {}
+        names = {name: sorted(term.expr.var_names - {""}) for name, term in terms.items()}
+        variables = {name: ":".join(own) for name, own in names.items()}
+        ranks = [*self.leading, *variables.values()]
+        order = sorted(terms, key=lambda name: (len(names[name]), ranks.index(variables[name])))
+        return [(name, variables[name], terms[name]) for name in order]
+
     def _random_terms(self, table: pd.DataFrame | None) -> Iterator[RandomTerm]:
         """Each term's columns are made orthogonal to the earlier ones of its factor.
 
         So a slope turns about the covariate's mean, and no factor's coding changes the model.
         """
         earlier: dict[str, tuple[Floats, Floats]] = {}
-        terms: dict[str, Any] = self._matrices.group.terms if self._matrices.group else {}
-        for name, term in terms.items():
+        for name, variables, term in self._in_order():
             level = np.unique(np.argmax(term.factor.data, axis=1), return_inverse=True)[1]
             factor, n = self._factor_name(term.factor, int(level.max()) + 1), len(self.fixed)
             fitted = new = np.asarray(term.expr.data, dtype=float).reshape(n, -1)
@@ -178,7 +195,7 @@ class FormulaDesign:
             ends = range(1, min(width, _OWN_AXES + 1)) if name in self.axes else []
             for k, own in enumerate(np.split(np.arange(width), ends), 1):
                 label = f"{name}, axis {k}{'+' * (len(own) > 1)}" if ends else name
-                yield RandomTerm(label, factor, level, new[:, own], mixing[:, own])
+                yield RandomTerm(label, factor, variables, level, new[:, own], mixing[:, own])
 
 
 def table_of(trials: xr.DataArray | xr.Dataset) -> pd.DataFrame:

@@ -153,6 +153,7 @@ class CurveRegression:
             notes += [MAYBE_ONE] * reading.maybe_zero(distinct)
         texts = {
             "formula": design.formula,
+            "leading": json.dumps(design.leading),
             "axes": json.dumps({name: own.tolist() for name, own in design.axes.items()}),
             "notes": "\n".join(notes + curves.notes(outcome)),
             "warnings": "\n".join(inference.problems),

@@ -147,6 +147,24 @@ class Strata:
         return min(map(ordered_by, levels), key=lambda equations: equations.offset[-1])
 
 
+def leading_slopes(design: FormulaDesign, curves: Floats) -> list[str]:
+    """The `variables` of the random slopes, from that in which the levels differ most.
+
+    Each slope is made orthogonal to the earlier ones, which take up what it shares with them. If
+    people differ in the later of two correlated slopes, that widens the earlier one's interval.
+    """
+    slopes = sorted({term.variables for term in design.random} - {""})
+    if len(slopes) < 2:
+        return []
+    values, sizes = _points(curves), []
+    for variables in slopes:
+        own = design.led_by([variables])
+        terms = [term for term in own.random if term.variables == variables]
+        sizes.append((_level_scores(own, terms[0], values) ** 2).mean(axis=1).sum(axis=0))
+    shares = (sizes / (np.sum(sizes, axis=0) + SMALLEST_VARIANCE)).sum(axis=1)
+    return [slopes[k] for k in np.argsort(-shares.round(6), kind="stable")]
+
+
 def principal_axes(design: FormulaDesign, curves: Floats) -> dict[str, Floats]:
     """For each random term of several columns, the mixtures in which its levels differ most.
 
@@ -155,22 +173,29 @@ def principal_axes(design: FormulaDesign, curves: Floats) -> dict[str, Floats]:
     Every point counts equally.
     """
     axes = {}
-    for k, term in enumerate(design.random):
-        if term.columns.shape[1] == 1:
-            continue
-        values = fill_gaps(curves, curves).reshape(len(curves), -1)
-        arrays = values, design.standardised, term.columns
-        # A term that follows its factor's intercept is judged within the levels.
-        within = any(other.factor == term.factor for other in design.random[:k])
-        y, fixed, columns = (a - within * group_means(a, term.level) for a in arrays)
-        basis = orth(np.c_[fixed, np.ones(len(y))], 1e-7)
-        y -= basis @ (basis.T @ y)
-        member = term.level == np.arange(term.level.max() + 1)[:, None]
-        scores = np.array([columns[own].T @ y[own] for own in member])  # (level, column, point)
-        scores /= np.sqrt((scores**2).sum(axis=(0, 1)) + SMALLEST_VARIANCE)
-        directions = np.linalg.eigh(np.tensordot(scores, scores, ((0, 2), (0, 2))))[1]
-        axes[term.name] = term.mixing @ directions[:, ::-1]
+    for term in design.random:
+        if term.columns.shape[1] > 1:
+            scores = _level_scores(design, term, _points(curves))
+            scores /= np.sqrt((scores**2).sum(axis=(0, 1)) + SMALLEST_VARIANCE)
+            directions = np.linalg.eigh(np.tensordot(scores, scores, ((0, 2), (0, 2))))[1]
+            axes[term.name] = term.mixing @ directions[:, ::-1]
     return axes
+
+
+def _points(curves: Floats) -> Floats:
+    return fill_gaps(curves, curves).reshape(len(curves), -1)
+
+
+def _level_scores(design: FormulaDesign, term: RandomTerm, values: Floats) -> Floats:
+    """`(level, column, point)` products of a term's columns with the fixed terms' residuals."""
+    # A term that follows its factor's intercept is judged within the levels.
+    within = next(other for other in design.random if other.factor == term.factor) is not term
+    arrays = values, design.standardised, term.columns
+    y, fixed, columns = (a - within * group_means(a, term.level) for a in arrays)
+    basis = orth(np.c_[fixed, np.ones(len(y))], 1e-7)
+    y -= basis @ (basis.T @ y)
+    member = term.level == np.arange(term.level.max() + 1)[:, None]
+    return np.array([columns[own].T @ y[own] for own in member])
 
 
 def _beyond(matrix: Floats, basis: Floats) -> Floats:

@@ -15,7 +15,7 @@ from bayesmotion.curves.marginals import Marginals
 from bayesmotion.curves.outcomes import Outcome
 from bayesmotion.curves.preparation import at_times, on_phases, smoothed, warps
 from bayesmotion.curves.priors import CurvePriors
-from bayesmotion.curves.strata import Strata, principal_axes
+from bayesmotion.curves.strata import Strata, leading_slopes, principal_axes
 from bayesmotion.trials.container import trial_name
 from bayesmotion.trials.scaling import Scaling
 
@@ -67,6 +67,7 @@ class PhasedTrials:
     def outcome(self, formula: str, table: pd.DataFrame, priors: CurvePriors) -> Outcome:
         """The curves under a formula. `table` is in the trials' given order."""
         design = FormulaDesign(formula, table.iloc[self.order].reset_index(drop=True))
+        design = design.led_by(leading_slopes(design, self.values))
         design = design.along(principal_axes(design, self.values))
         outcome = Outcome.of(self.values, design, Strata.of(design), priors)
         if not outcome.estimable.any():

@@ -370,3 +370,21 @@ def test_the_command_fits_files_and_reports_every_joint(tmp_path, capsys):
 def test_bad_input_is_named(fit, call, message):
     with pytest.raises(ValueError, match=message):
         call(fit)
+
+
+def test_slopes_on_a_correlated_term_do_not_widen_an_interval_in_either_order(tmp_path):
+    rng, subject, load = np.random.default_rng(0), np.repeat(range(12), 12), np.tile([0, 1], 72)
+    speed = 1.6 * load + 0.6 * rng.normal(size=144)
+    values = smooth(rng, 12)[subject] + speed[:, None, None] * smooth(rng, 12)[subject]
+    trials = bm.as_trials(values + 0.1 * smooth(rng, 144), subject=subject, load=load, speed=speed)
+    first, second = (bm.regress(trials, f, random_seed=0) for f in ("load + speed", "speed + load"))
+    widths = [(f["effects/upper"] - f["effects/lower"]).sel(term="load") for f in (first, second)]
+    np.testing.assert_allclose(*widths, rtol=1e-3)
+    # Least squares with each person's own intercept and slope on speed
+    people = np.eye(12)[subject]
+    columns = np.c_[load, people, people * speed[:, None]]
+    expected = 2 * 1.645 * 0.1 * np.sqrt(np.linalg.inv(columns.T @ columns)[0, 0])
+    assert 0.9 < widths[0].mean() / expected < 1.5
+    bm.save(first, tmp_path / "fit.nc")
+    again = bm.contrast(bm.load(tmp_path / "fit.nc"), load=(0, 1))
+    np.testing.assert_allclose(again["upper"] - again["lower"], widths[0], rtol=1e-6)
