@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations, product
+from itertools import combinations, compress, product
 
 import numpy as np
 import pandas as pd
@@ -112,8 +112,11 @@ def multilevel_design(
     for factor, (level, slopes) in sorted(factors.items(), key=lambda item: -item[1][0].max()):
         names = PEOPLE if factor == subject else (f"sd_{factor}", f"slope_sd_{factor}")
         groupings.append(Grouping(names[0], HABIT_SD, level, np.zeros(1, dtype=np.int64)))
-        if (varies := terms.varying_within(level) & np.isin(terms.conditions, list(slopes))).any():
-            groupings.append(Grouping(names[1], SLOPE_SD, level, 1 + np.flatnonzero(varies)))
+        varies = terms.varying_within(level) & np.isin(terms.conditions, list(slopes))
+        varying = list(dict.fromkeys(compress(terms.conditions, varies)))
+        for name in varying:
+            own = 1 + np.flatnonzero(varies & (np.array(terms.conditions) == name))
+            groupings.append(Grouping(names[1], SLOPE_SD, level, own, name * (len(varying) > 1)))
     return terms, groupings
 
 

@@ -7,13 +7,14 @@ deviations are integrated out for each of many values of the few SDs, and those 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 
 import numpy as np
+from scipy.interpolate import PchipInterpolator
 from scipy.linalg import helmert
-from scipy.optimize import minimize
 from scipy.sparse import bsr_array, csr_array
 from scipy.sparse.linalg import SuperLU, splu
-from scipy.special import softmax, stdtrit
+from scipy.special import softmax
 from scipy.stats import qmc
 
 from bayesmotion.arrays import Floats, Integers
@@ -23,11 +24,14 @@ from bayesmotion.inference.threads import stop_if_cancelled
 COEFFICIENT_SD = 2.5  # odds ratios up to about 100 are plausible, and separation stays finite
 # Of the half-normal priors on SDs.
 HABIT_SD = 2.0  # some people nearly always make the same choice
-SLOPE_SD = 0.5  # people differ less in their response than in their habit
+SLOPE_SD = 1.0  # people differ less in their response than in their habit
 NOISE_SD = 1.0  # the outcome is standardised
 
 _POINTS = 128  # values of the scales
-_TAILS = 4  # degrees of freedom of the Student's t that proposes their logarithms
+_SCALE_RANGE = 1e-4, 10 * HABIT_SD  # outside it, a scale has no posterior mass to speak of
+_SWEEPS, _FIRST_STEP, _GRID = 3, 0.5, 200  # of the search along the logarithm of each scale
+_TAIL_DROP = 6.0  # nats below the peak, where that search ends
+_TEMPERING = 0.75  # widens the proposal, since a marginal is wider than a conditional
 _PROBES = 16  # pairs of opposite draws, that move each Gaussian from the mode to the mean
 _SHIFTS = 2  # such moves
 _NEWTON_STEPS, _TOLERANCE = 100, 1e-6
@@ -96,10 +100,16 @@ class Score:
 class Grouping:
     """Coefficients that vary between the levels of a factor, all with one SD."""
 
-    name: str  # of that SD
+    kind: str  # of that SD, such as `slope_sd`
     prior_sd: float
     level: Integers  # (trial,)
     columns: Integers  # of the design
+    condition: str = ""  # that those columns code, if the factor has slopes for several
+
+    @property
+    def name(self) -> str:
+        """Of the SD in the PyMC model."""
+        return f"{self.kind}[{self.condition}]" if self.condition else self.kind
 
 
 @dataclass(frozen=True)
@@ -297,19 +307,35 @@ class Gaussian:
 def _proposals(
     log_density: Callable[[Floats], float], size: int, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
-    """Evenly spread points around a density's mode, and minus their own log density."""
+    """Evenly spread points from a product of a density's conditionals, and minus their log density.
+
+    The logarithm of an SD that may be zero has a long left tail. A symmetric proposal would lose a
+    share of its points to each such SD.
+    """
     if size == 0:
         return np.zeros((1, 0)), np.zeros(1)
-    options = {"xatol": 0.02, "fatol": 0.02, "initial_simplex": -np.eye(size + 1, size)}
-    best = minimize(
-        lambda x: -log_density(x), np.zeros(size), method="Nelder-Mead", options=options
-    )
-    step = 0.3
-    drops = [
-        -2 * best.fun - sum(log_density(best.x + s * step * e) for s in (-1, 1))
-        for e in np.eye(size)
-    ]
-    spread = step / np.sqrt(np.maximum(drops, step**2))
-    white = stdtrit(_TAILS, qmc.Sobol(size, rng=rng).random(_POINTS))
-    points = np.minimum(best.x + spread * white, np.log(10 * HABIT_SD))
-    return points, (_TAILS + 1) / 2 * np.log1p(white**2 / _TAILS).sum(axis=1)
+    centre, step = np.full(size, np.log(SLOPE_SD)), np.full(size, _FIRST_STEP)
+    grids, masses = np.empty((2, size, _GRID))
+    for _, i in product(range(_SWEEPS), range(size)):
+        grids[i], values = _profile(log_density, centre, i, step[i])
+        masses[i] = softmax(_TEMPERING * values)
+        centre[i] = masses[i] @ grids[i]
+        step[i] = np.sqrt(masses[i] @ (grids[i] - centre[i]) ** 2) + np.ptp(grids[i]) / _GRID
+    uniform = qmc.Sobol(size, rng=rng).random(_POINTS)
+    cells = (uniform[..., None] > masses.cumsum(axis=1)[:, :-1]).sum(axis=2)
+    return grids[range(size), cells], -np.log(masses[range(size), cells]).sum(axis=1)
+
+
+def _profile(
+    log_density: Callable[[Floats], float], centre: Floats, axis: int, step: float
+) -> tuple[Floats, Floats]:
+    """A grid along one axis through `centre`, out to the tails, and the log density on it."""
+    point, known = centre.copy(), {centre[axis]: log_density(centre)}
+    for end in np.log(_SCALE_RANGE):
+        reach, point[axis] = step, centre[axis]
+        while point[axis] != end and known[point[axis]] > max(known.values()) - _TAIL_DROP:
+            point[axis] = np.clip(end, centre[axis] - reach, centre[axis] + reach)
+            known[point[axis]], reach = log_density(point), 2 * reach
+    nodes = sorted(known)
+    grid = np.linspace(nodes[0], nodes[-1], _GRID)
+    return grid, PchipInterpolator(nodes, [known[node] for node in nodes])(grid)

@@ -1,5 +1,6 @@
 """The PyMC model of `strategy_effects`, and its draws as the user sees them."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -53,7 +54,7 @@ class Regression(Problem):
         self.multilevel = Multilevel(design.matrix, groupings, outcome)
         self.subjects = None
         for own in groupings:
-            if own.name in PEOPLE:
+            if own.kind in PEOPLE:
                 first = np.unique(own.level, return_index=True)[1]
                 self.subjects = trials[subject_name(trials)].values[first]
 
@@ -137,12 +138,12 @@ class Regression(Problem):
         variables = {
             "effect": ((*lead, "term", "strategy"), shared[:, :, 1:] / design.step[:, None]),
             "intercept": ((*lead, "strategy"), shared[:, :, 0] + units.centre),
-        } | {name: (lead, draws[name] * units.scale) for name in self.multilevel.prior_sds}
+        } | {kind: (lead, sd * units.scale) for kind, sd in self._sds(draws).items()}
         if self.subjects is not None:
             coords["subject"] = self.subjects
             own = np.repeat(shared[:, :, None], len(self.subjects), axis=2)
             for grouping in self.multilevel.groupings:
-                if grouping.name in PEOPLE:
+                if grouping.kind in PEOPLE:
                     own[..., grouping.columns, :] += self._deviations(draws, grouping) @ report
             variables["subject_intercept"] = (
                 (*lead, "subject", "strategy"),
@@ -156,6 +157,15 @@ class Regression(Problem):
         return (
             posterior.isel(strategy=0, drop=True) if isinstance(self.outcome, Score) else posterior
         )
+
+    def _sds(self, draws: Point) -> Point:
+        """Each kind of SD. That of a factor's slopes is the root mean square over its terms."""
+        sds = defaultdict(list)
+        for own in self.multilevel.groupings:
+            sds[own.kind] += [draws[own.name]] * len(own.columns)
+        if isinstance(self.outcome, Score):
+            sds["noise_sd"] = [draws["noise_sd"]]
+        return {kind: np.sqrt(np.square(own).mean(axis=0)) for kind, own in sds.items()}
 
     def share_changes(self, draws: Point) -> xr.Dataset:
         """What each term adds to each strategy's share of these people's trials."""

@@ -82,7 +82,7 @@ def test_the_approximation_matches_importance_sampling_from_the_prior():
         "posterior"
     ]
     n = 200_000
-    shared, scales = rng.normal(0, 2.5, (n, 1, 2)), abs(rng.normal(0, [2, 0.5], (n, 1, 2)))
+    shared, scales = rng.normal(0, 2.5, (n, 1, 2)), abs(rng.normal(0, [2, 1], (n, 1, 2)))
     own = (shared + scales * rng.normal(size=(n, 4, 2)))[:, subject]
     chance = expit(own[..., 0] + own[..., 1] * (brace - 0.5))
     likelihood = chance * p / p.mean() + (1 - chance) * (1 - p) / (1 - p.mean())
@@ -195,3 +195,15 @@ def test_a_condition_that_is_set_for_whole_sessions_is_judged_against_sessions()
 def test_a_nested_slope_brings_its_average(three):
     nested, crossed = (fit(three, f"C(brace) {sign} mass")["posterior/effect"] for sign in "/*")
     xr.testing.assert_allclose(nested, crossed)
+
+
+def test_a_response_in_which_people_differ_gets_the_same_interval_among_other_conditions():
+    rng, subject = np.random.default_rng(6), np.arange(960) // 80
+    labels = dict(zip("abcde", rng.random((5, 960)) < 0.5, strict=True))
+    odds = (labels["a"] - 0.5) * 2 * np.linspace(-1.5, 1.5, 12)[subject]
+    result = result_of(np.eye(2)[1 * (rng.random(960) < expit(odds))], subject=subject, **labels)
+    alone, among = fit(result, ["a"], 500), fit(result, list(labels), 500)
+    sds = among["posterior/effect"].std(("chain", "draw")).values[:, 0]
+    assert sds[0] == pytest.approx(float(alone["posterior/effect"].std()), rel=0.15)
+    assert (sds[1:] < sds[0] / 2).all() and among["fit/scale_ess"] > 30
+    assert among["posterior/slope_sd"].dims == ("chain", "draw")
