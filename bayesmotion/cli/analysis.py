@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 type Draw = Callable[["xr.DataTree"], "Figure"]
+type Read = Callable[[list[str], argparse.Namespace], "xr.DataArray | xr.DataTree"]
 
 _FIGURE_SUFFIXES = (".png", ".pdf", ".svg")
 
@@ -37,6 +38,7 @@ def analyse_files(
     draw: Draw,
     table: Path | None = None,
     cut: Path | None = None,
+    read: Read = read_trials,
 ) -> None:
     """Run `workflow` on the command's files. Segments go to `table`, and as trials to `cut`."""
     outputs = Outputs(
@@ -51,7 +53,7 @@ def analyse_files(
         ]
     files = outputs.without_own(files)
     outputs.check(files)
-    trials = read_trials(files, arguments)
+    trials = read(files, arguments)
     try:
         result = workflow(
             trials, **options, random_seed=arguments.seed, progressbar=not arguments.quiet

@@ -11,11 +11,11 @@ import bayesmotion as bm
 if TYPE_CHECKING:
     import xarray as xr
 
-_READ_OPTIONS = (
+READ_OPTIONS = (
     *("channels", "block", "pattern", "metadata", "names", "rate", "units", "time", "trial"),
     *("dims", "skeleton", "format", "decimal", "encoding"),
 )
-_KEYWORD = re.compile(rf"(?<= )({'|'.join(_READ_OPTIONS)})=(?:('[^']*')|(?=[\s,;.)]|$))")
+_KEYWORD = re.compile(rf"(?<= )({'|'.join(READ_OPTIONS)})=(?:('[^']*')|(?=[\s,;.)]|$))")
 
 
 def at_least(lowest: int) -> Callable[[str], int]:
@@ -107,7 +107,7 @@ def add_subject_argument(parser: argparse.ArgumentParser) -> None:
 def read_trials(files: list[str], arguments: argparse.Namespace) -> "xr.DataArray":
     """The trials that `add_file_arguments` names. Errors and notes speak of flags."""
     try:
-        trials = bm.read(files, **given(arguments, _READ_OPTIONS))
+        trials = bm.read(files, **given(arguments, READ_OPTIONS))
     except ValueError as error:
         raise ValueError(in_flags(str(error))) from error
     if "notes" in trials.attrs:

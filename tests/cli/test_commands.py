@@ -210,3 +210,12 @@ def test_a_full_disk_does_not_lose_the_analysis(reaches, tmp_path, monkeypatch, 
     kept = bm.load(err.partition("kept in ")[2].strip())
     assert same_partition(kept["strategies"]["label"].values, reaches)
     assert str(bm.summary(kept)) in out
+
+
+def test_regress_takes_the_strategies_of_a_saved_result(reaches, capsys):
+    assert run("strategies reach_*.csv -o found.nc --max-depth 1 -q") == 0
+    assert run("regress found.nc --formula strategy -o fit.nc -q") == 0
+    expected = bm.regress(bm.load("found.nc"), "strategy", random_seed=0, progressbar=False)
+    np.testing.assert_allclose(bm.load("fit.nc")["effects/estimate"], expected["effects/estimate"])
+    assert run("regress found.nc --formula strategy --channels elbow") == 1
+    assert "--channels is for recordings" in capsys.readouterr().err
