@@ -61,6 +61,8 @@ def _finding(result: xr.DataTree, outcome: str) -> str:
     draws, what = group(result, "posterior")["effect"], outcome
     if "predictions" in result and result["predictions"].sizes["term"]:
         draws, what = group(result, "predictions")["share_change"], "the share of strategy {}"
+        if draws.sizes["strategy"] == 2:  # the two changes mirror each other, and the table has one
+            draws = draws.sel(strategy=group(result, "posterior")["strategy"].values)
     over = "chain", "draw"
     own = draws.isel((abs(draws.mean(over)) / draws.std(over)).argmax(...))
     if np.prod(np.quantile(own, interval_quantiles())) <= 0:

@@ -195,3 +195,12 @@ def test_a_condition_that_is_set_for_whole_sessions_is_judged_against_sessions()
 def test_a_nested_slope_brings_its_average(three):
     nested, crossed = (fit(three, f"C(brace) {sign} mass")["posterior/effect"] for sign in "/*")
     xr.testing.assert_allclose(nested, crossed)
+
+
+@pytest.mark.parametrize("reference", [0, 1])
+def test_of_two_strategies_the_finding_names_the_one_in_the_table(reference):
+    rng, brace = np.random.default_rng(0), np.arange(80) % 2 == 1
+    result = result_of(np.eye(2)[1 * (rng.random(80) < expit(3 * brace - 1.5))], brace=brace)
+    finding, *rest = describe(fit(result, "brace", reference=reference)).splitlines()
+    assert f"share of strategy {1 - reference} by " in finding
+    assert any(line.endswith(finding.split(" by ")[1].rstrip(".")) for line in rest)
