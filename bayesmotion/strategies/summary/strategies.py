@@ -150,7 +150,8 @@ def _differences(result: xr.DataTree) -> tuple[str, list[tuple[str, str, str]]]:
     posterior, scaling = result["posterior"].to_dataset(), result["scaling"].to_dataset()
     curves = posterior["mean_curve"].values.mean(axis=(0, 1))
     if len(curves) > 1:
-        change, heading = np.ptp(curves, axis=0), "Largest differences between strategies"
+        change = np.ptp(curves, axis=0)
+        heading = "Largest differences between strategies, after aligning them in time"
     else:
         change = np.abs(np.asarray(result["nodes/0/variation_axis"]))
         heading = "Main axis of variation: largest changes per SD along it"
