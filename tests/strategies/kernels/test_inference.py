@@ -206,6 +206,37 @@ def test_gibbs_sampling_gives_the_scales_the_posterior_of_importance_sampling():
         np.testing.assert_allclose(sampled.std(axis=0), sd, rtol=0.08, err_msg=name)
 
 
+def test_people_on_unequal_axes_have_the_posterior_of_importance_sampling():
+    """With one axis, a covariance has no shape and people leave the locations' prior as it is."""
+    rng, size, identity = np.random.default_rng(6), 40_000, np.eye(2)
+    person, labels = np.arange(8) // 2, np.array([0, 0, 0, 1, 1, 1, 1, 1])
+    y = (2 * labels[:, None] - 1) * [0.6, 0.15] + rng.normal(size=(4, 2))[person] * [0.4, 0.1]
+    y += rng.normal(0, 0.12, y.shape)
+    priors = StrategyPriors(outlier_share=1e-9, tail_freedom=1e4)
+    spreads = rng.lognormal(np.log(priors.spread), priors.spread_uncertainty, (size, 3, 1, 1))
+    shapes = np.linalg.inv(wishart(rng, 3 * size, spread=1)).reshape(size, 3, 2, 2)
+    own = shapes * (priors.least_spread**2 + spreads**2)  # of both components, then of the people
+    interaction = rng.lognormal(np.log(priors.interaction), 1, (size, 1, 1))
+    same, alike = person[:, None] == person, labels[:, None] == labels
+    location = np.diag(y.var(axis=0) ** 2 / y.var(axis=0).max())
+    covariance = np.kron(alike, location) + np.kron(same & alike, identity) * interaction**2
+    for j, rows in enumerate([np.diag(labels == 0), np.diag(labels == 1), same]):
+        covariance += np.kron(rows, own[:, j])
+    solved = np.linalg.solve(covariance, y.ravel())
+    log_weights = -(solved @ y.ravel() + np.linalg.slogdet(covariance)[1]) / 2
+    weights = np.exp(log_weights - logsumexp(log_weights))
+    locations = (weights @ solved @ np.kron(identity[labels], location)).reshape(2, 2)
+
+    data = Observations.of(y, priors, person, labels=labels)
+    start = VariationalFit(data, priors, labels, 2).run(50).state
+    draws = gibbs(data, start, 2000, 50, [rng])[0]
+    np.testing.assert_allclose(start.location, locations, rtol=0.2)
+    np.testing.assert_allclose(draws.location.mean(axis=0), locations, rtol=0.1)
+    between = np.log(np.linalg.inv(draws.person_precision).diagonal(axis1=1, axis2=2))
+    expected = weights @ np.log(own[:, 2].diagonal(axis1=1, axis2=2))
+    np.testing.assert_allclose(between.mean(axis=0), expected, atol=0.12)
+
+
 @pytest.mark.parametrize("study", STUDIES)
 def test_the_variational_evidence_lies_a_little_below_that_of_enumeration(study):
     rng, priors = np.random.default_rng(3), StrategyPriors(outlier_share=1e-9)
