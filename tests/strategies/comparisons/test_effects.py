@@ -207,3 +207,12 @@ def test_a_response_in_which_people_differ_gets_the_same_interval_among_other_co
     assert sds[0] == pytest.approx(float(alone["posterior/effect"].std()), rel=0.15)
     assert (sds[1:] < sds[0] / 2).all() and among["fit/scale_ess"] > 30
     assert among["posterior/slope_sd"].dims == ("chain", "draw")
+
+
+@pytest.mark.parametrize("reference", [0, 1])
+def test_of_two_strategies_the_finding_names_the_one_in_the_table(reference):
+    rng, brace = np.random.default_rng(0), np.arange(80) % 2 == 1
+    result = result_of(np.eye(2)[1 * (rng.random(80) < expit(3 * brace - 1.5))], brace=brace)
+    finding, *rest = describe(fit(result, "brace", reference=reference)).splitlines()
+    assert f"share of strategy {1 - reference} by " in finding
+    assert any(line.endswith(finding.split(" by ")[1].rstrip(".")) for line in rest)
