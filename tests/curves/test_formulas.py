@@ -78,6 +78,12 @@ def test_the_means_of_a_formula_without_an_intercept_are_not_effects(trials):
     fit = bm.regress(trials + 50, "0 + group", draws=2)
     assert not fit["effects"]["differs"].any() and not fit["duration"]["differs"].any()
     assert bm.summary(fit).startswith("The terms group[a], group[b] are mean curves")
+    assert "Reference levels" not in bm.summary(fit)
+
+
+def test_the_summary_says_what_the_terms_are_measured_from(trials):
+    lines = bm.summary(bm.regress(trials, "group * load", draws=2)).splitlines()
+    assert lines[3] == "Reference levels: group a." and "interacts" in lines[4]
 
 
 @pytest.mark.parametrize(

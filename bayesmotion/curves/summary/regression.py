@@ -1,11 +1,13 @@
 """What `summary` says of a regression, of a contrast and of a prediction."""
 
 import json
+from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from bayesmotion.curves.formulas import INTERCEPT
+from bayesmotion.curves.formulas import INTERCEPT, table_of
 from bayesmotion.curves.summary.phrases import (
     difference_in_words,
     largest_credible,
@@ -21,6 +23,10 @@ from bayesmotion.trials.subjects import subjects_of
 
 _MOST_ROWS = 8
 _MOST_LEADING = 2  # terms whose size the first line gives
+_FOUND_HERE = (
+    " The strategies were found in the same trials, so their effects were taken as zero with the "
+    "posterior probability that they are not distinct."
+)
 _OF_AN_ESTIMATE = ("estimate", "lower", "upper", "band_lower", "band_upper", "differs")
 
 
@@ -52,6 +58,7 @@ def _regression(fit: xr.DataTree) -> str:
         _finding(fit, terms, means),
         f"Model: {record.attrs['formula']}, on {credited(size, fit)}.",
         _coverage(settings["ci_prob"], settings["bands"]) + " A covariate's effect is per unit.",
+        *_references(terms, table_of(observed)),
     ]
     if "probability_distinct" in record:
         distinct = probability(float(record["probability_distinct"]))
@@ -83,6 +90,20 @@ def _finding(fit: xr.DataTree, terms: list[str], means: list[str]) -> str:
     largest = {term: largest_credible(group(fit, "effects").sel(term=term)) for term in terms}
     sizes = [f"The effect of {term} is largest in {at}." for term, at in largest.items() if at]
     return " ".join([f"{text[0].upper()}{text[1:]}.", *sizes[:_MOST_LEADING]])
+
+
+def _references(terms: list[str], labels: pd.DataFrame) -> Iterator[str]:
+    """What the terms are measured from."""
+    parts, references = {part for term in terms for part in term.split(":")}, []
+    for name, values in labels.items():
+        levels = values.unique()
+        uncoded = [level for level in levels if f"{name}[{level}]" not in parts]
+        if len(uncoded) == 1 < len(levels):
+            references.append(f"{name} {uncoded[0]}")
+    if references:
+        yield f"Reference levels: {', '.join(references)}."
+    if any(":" in term for term in terms):
+        yield "A term that interacts has its own effect where the others are at reference or zero."
 
 
 def _coverage(ci_prob: float, bands: str) -> str:
@@ -169,4 +190,5 @@ def methods(result: xr.DataTree | xr.Dataset) -> str:
         return regression_methods(result.attrs, result.sizes["phase"], "timing_estimate" in result)
     settings = settings_of(result) | group(result, "fit").attrs
     settings["priors"] = json.dumps(settings["specification"]["priors"])
-    return regression_methods(settings, result["effects"].sizes["phase"], "timing" in result)
+    text = regression_methods(settings, result["effects"].sizes["phase"], "timing" in result)
+    return text + _FOUND_HERE * ("probability_distinct" in result["fit"])

@@ -160,7 +160,7 @@ class Regression(Problem):
 
     def _sds(self, draws: Point) -> Point:
         """Each kind of SD. That of a factor's slopes is the root mean square over its terms."""
-        sds = defaultdict(list)
+        sds: dict[str, list[Floats]] = defaultdict(list)
         for own in self.multilevel.groupings:
             sds[own.kind] += [draws[own.name]] * len(own.columns)
         if isinstance(self.outcome, Score):
