@@ -20,7 +20,9 @@ _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
 
 def kernel[F: Callable[..., Any]](function: F) -> F:
     """Compile `function` with Numba: cached on disk, and free to run on several threads."""
-    compiler = partial(numba.njit, nogil=True, fastmath=_FAST_MATH, error_model="numpy")
+    compiler = partial(
+        numba.njit, nogil=True, fastmath=_FAST_MATH, error_model="numpy", no_cfunc_wrapper=True
+    )
     try:
         return cast(F, compiler(cache=True)(function))
     except RuntimeError:  # neither the package's folder nor the user's cache can be written

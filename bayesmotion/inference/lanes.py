@@ -196,7 +196,7 @@ shift_up = _shift([WIDTH, *range(WIDTH - 1)])  # (value, number) -> [number, *va
 shift_down = _shift([*range(1, WIDTH + 1)])  # (value, number) -> [*value[1:], number]
 
 
-@kernel
+@register_jitable  # a kernel would be compiled again for each constant size
 def new_table(n_rows: int, n_columns: int) -> Floats:
     """A table of zeros with at least this many columns."""
     n_vectors = (n_columns + WIDTH - 1) // WIDTH

@@ -141,7 +141,7 @@ def _originals(z: Floats) -> tuple[Integers, Floats, Floats]:
 
     A copy has no frame that its original lacks, and is compared on the frames that it has.
     """
-    size = z.shape[1]
+    size, z = z.shape[1], np.asfortranarray(z)  # whole columns are picked below
     filled = np.where(seen := ~np.isnan(z), z, 0)
     counts = seen.sum(axis=0)
     fullest_first = np.argsort(-counts, kind="stable")
@@ -149,7 +149,7 @@ def _originals(z: Floats) -> tuple[Integers, Floats, Floats]:
     original, slope, shift = np.arange(size), np.ones(size), np.zeros(size)
     for copies, others in _candidates(filled, counts):
         others = others[np.argsort(rank[others])]
-        n_frames, values = counts[copies, None], filled.take(others, axis=1)
+        n_frames, values = counts[copies, None], filled[:, others]
         alike = (rank[others] < rank[copies, None]) & (n_frames >= _MIN_FRAMES_FOR_COPY)
         # [copy, other]: the other's mean and variance over the frames of the copy
         means, variances = np.zeros(alike.shape), np.ones(alike.shape)
@@ -158,7 +158,7 @@ def _originals(z: Floats) -> tuple[Integers, Floats, Floats]:
             alike &= weights @ seen[:, others] == n_frames
             means = weights @ values / n_frames
             variances = np.maximum(weights @ values**2 / n_frames - means**2, _CONSTANT)
-        slopes = filled.take(copies, axis=1).T @ values / n_frames / variances
+        slopes = filled[:, copies].T @ values / n_frames / variances
         alike &= 1 - slopes**2 * variances < _COPY**2
         rows = np.flatnonzero(alike.any(axis=1))
         first = alike[rows].argmax(axis=1)

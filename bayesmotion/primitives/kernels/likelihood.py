@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesmotion.arrays import Floats, Integers, kernel
+from bayesmotion.inference.triangular import inverse_cholesky
 
 _SWEEPS = 200  # of coordinate descent on a row's non-negative weights, at most
 
@@ -62,26 +63,6 @@ def student_constant(dof: float, size: int) -> float:
 
 
 @kernel
-def _inverse_factor(gram: Floats, ridge: float, inverse: Floats) -> float:
-    """Write the inverse Cholesky factor of `gram + ridge * I`. Gives half its log determinant."""
-    size, half_log_determinant = len(gram), 0.0
-    factor = np.zeros((size, size))
-    for j in range(size):
-        for k in range(j + 1):
-            value = gram[j, k]
-            for m in range(k):
-                value -= factor[j, m] * factor[k, m]
-            factor[j, k] = value / factor[k, k] if k < j else math.sqrt(max(value, 0.0) + ridge)
-        half_log_determinant += math.log(factor[j, j])
-        for k in range(j + 1):
-            value = 1.0 if k == j else 0.0
-            for m in range(k, j):
-                value -= factor[j, m] * inverse[m, k]
-            inverse[j, k] = value / factor[j, j]
-    return half_log_determinant
-
-
-@kernel
 def _inner_products(first: Floats, second: Floats, out: Floats) -> None:
     """`out = first @ second.T` for a symmetric result, without the overhead of BLAS."""
     for j in range(len(first)):
@@ -122,7 +103,7 @@ def _fit_rows(
     for i in range(n_rows):
         s, gain, count, residual = source_set[i], gains[i], counts[i], by_values[i]
         if i == 0 or s != source_set[i - 1] or gain != gains[i - 1]:
-            half_log_determinant = _inverse_factor(grams[s], 1 / gain, inverse)
+            half_log_determinant = inverse_cholesky(grams[s], 1 / gain, inverse)
             half_log_determinant += n_sources / 2 * math.log(gain)
             for j in range(n_sources):
                 for k in range(j + 1):
@@ -248,7 +229,7 @@ def _regress_rows(
                 for d in range(n_columns):
                     seen[j, d] = 0.0 if np.isnan(values[i, d]) else own[j, d]
             _inner_products(seen, own, gram)
-            _inverse_factor(gram, ridge, inverse)
+            inverse_cholesky(gram, ridge, inverse)
         had_gaps = has_gaps
         for j in range(n_sources):
             value = 0.0

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.random import Generator
 
 from bayesmotion.arrays import Floats, kernel
+from bayesmotion.inference.triangular import inverse_cholesky
 
 _NEGLIGIBLE = 700.0  # nats, beyond which an exponential underflows
 
@@ -28,14 +29,11 @@ def covariance_roots(precisions: Floats) -> Floats:
     """For `(m, d, d)` precisions, the upper triangles whose `root @ root.T` are their inverses."""
     roots = np.zeros(precisions.shape)
     for m in range(len(roots)):
-        lower = np.linalg.cholesky(precisions[m])
-        for i in range(len(lower)):
-            roots[m, i, i] = 1 / lower[i, i]
+        if not math.isfinite(inverse_cholesky(precisions[m], 0.0, roots[m])):
+            raise np.linalg.LinAlgError("a precision is not positive definite")
+        for i in range(roots.shape[1]):
             for j in range(i):
-                total = 0.0
-                for c in range(j, i):
-                    total += lower[i, c] * roots[m, j, c]
-                roots[m, j, i] = -total * roots[m, i, i]
+                roots[m, j, i], roots[m, i, j] = roots[m, i, j], 0.0
     return roots
 
 
