@@ -1,7 +1,7 @@
 """`find_strategies` and `classify` beside aeon's and tslearn's clustering of time series.
 
-The peers are told the count, and get standardised trials of one length. The gesture sets are read
-from `$BAYESMOTION_DATA/gestures`, and left out if that folder is missing.
+The peers are told the count, and get standardised trials of one length unless a row says otherwise.
+The gesture sets are read from `$BAYESMOTION_DATA/gestures`, and left out if that folder is missing.
 """
 
 import os
@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -38,6 +39,12 @@ def at_length(trials: xr.DataArray, length: int | None = None) -> np.ndarray:
     return (values - values.mean((0, 2), keepdims=True)) / values.std((0, 2), keepdims=True)
 
 
+def as_recorded(trials: xr.DataArray) -> np.ndarray:
+    """Standardised `(trial, channel, time)` values, each trial padded with NaN."""
+    frames = ("trial", "time")
+    return ((trials - trials.mean(frames)) / trials.std(frames)).values.mT
+
+
 def kasba(values: np.ndarray, count: int, jobs: int) -> None:
     KASBA(count, random_state=0).fit(values)  # it has no threads
 
@@ -51,18 +58,25 @@ def dtw_means(values: np.ndarray, count: int, jobs: int) -> None:
     TimeSeriesKMeans(count, metric="dtw", n_jobs=jobs, random_state=0).fit(values.mT)
 
 
-KASBA_PEER = ("aeon's KASBA", kasba)
-MINIROCKET = ("aeon's MiniRocket, then k-means with 10 starts", minirocket)
-TSLEARN = ("tslearn's DTW k-means", dtw_means)
+class Peer(NamedTuple):
+    name: str
+    cluster: Callable[[np.ndarray, int, int], None]
+    prepare: Callable[[xr.DataArray], np.ndarray] = at_length
 
 
-def peer_time(cluster: Callable[[np.ndarray, int, int], None], sets: Sets) -> timing.Timing:
+KASBA_PEER = Peer("aeon's KASBA", kasba)
+MINIROCKET = Peer("aeon's MiniRocket, then k-means with 10 starts", minirocket)
+TSLEARN = Peer("tslearn's DTW k-means", dtw_means)
+TSLEARN_AS_RECORDED = Peer("the same, at the recorded lengths", dtw_means, as_recorded)
+
+
+def peer_time(peer: Peer, sets: Sets) -> timing.Timing:
     """At the peer's better number of jobs, after a call that compiles its kernels."""
-    arrays = [(at_length(trials), count) for trials, count in sets]
+    arrays = [(peer.prepare(trials), count) for trials, count in sets]
     for values, _ in arrays:
-        cluster(np.ascontiguousarray(values[:6, :, :12]), 2, 1)
+        peer.cluster(np.ascontiguousarray(values[:6, :, :12]), 2, 1)
     times = [
-        timing.median(lambda jobs=jobs: [cluster(*own, jobs) for own in arrays])
+        timing.median(lambda jobs=jobs: [peer.cluster(*own, jobs) for own in arrays])
         for jobs in {1, n_threads()}
     ]
     return timing.Timing(min(times))
@@ -78,14 +92,14 @@ def find(sets: Sets, told: bool) -> list[xr.DataTree]:
     ]
 
 
-def compare(name: str, sets: Sets, told: bool, *peers: tuple[tuple, str]) -> None:
+def compare(name: str, sets: Sets, told: bool, *peers: tuple[Peer, str]) -> None:
     """A row for each peer, with its target."""
     if timing.QUICK:
         sets = [(trials[:: len(trials) // 16], 2) for trials, _ in sets[:1]]
     ours = timing.own(partial(find, sets, told))
     case = f"`find_strategies`, {'told the count, one level' if told else 'the whole tree'}, {name}"
-    for (peer, cluster), target in peers:
-        timing.row(case, ours, peer, peer_time(cluster, sets), target)
+    for peer, target in peers:
+        timing.row(case, ours, peer.name, peer_time(peer, sets), target)
 
 
 def inputs() -> dict[str, Sets]:
@@ -114,7 +128,8 @@ def main() -> None:
             compare(name, sets[key], True, (KASBA_PEER, "2"), (MINIROCKET, "1"))
             compare(name, sets[key], False, (TSLEARN, "2"))
     compare("360 x 51 frames x 24 channels", sets["short"], False, (TSLEARN, "1"))
-    compare("400 real trials x 24 channels", sets["real"], False, (TSLEARN, "25"))
+    peers = (TSLEARN, "2"), (TSLEARN_AS_RECORDED, "25")
+    compare("400 real trials x 24 channels", sets["real"], False, *peers)
 
     real, short = (sets[key][0][0][:: 20 if timing.QUICK else 1] for key in ("real", "short"))
     found, new = bm.find_strategies(real, max_depth=1, **timing.QUIET), bm.as_trials(real[::4])
