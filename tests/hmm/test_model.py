@@ -49,7 +49,7 @@ def fit():
 def test_the_fast_fit_is_a_mode_of_the_pymc_model_and_shares_its_density(covariance):
     trials = simulated(gaps=0.1) * [1, 1000] + [0, 5e4]
     problem, mode, coordinates = at_mode(bm.HMM(3, covariance=covariance), trials)
-    function = problem.model.logp_dlogp_function(ravel_inputs=True)
+    function = problem.model.logp_dlogp_function(ravel_inputs=True, mode="FAST_COMPILE")
     function.set_extra_values({})
     vector = coordinates.unconstrain(mode.point)
     flat = {name: np.zeros_like(value) for name, value in mode.point.items()}
