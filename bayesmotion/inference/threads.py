@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from functools import cache
 
@@ -91,4 +91,8 @@ def run_pair[R](first: Callable[[], R], second: Callable[[], R]) -> tuple[R, R]:
         if n_threads() == 1 or hasattr(_worker, "cancelled"):
             return first(), second()
         pending = _partner.submit(second)
-        return first(), second() if pending.cancel() else pending.result()
+        try:
+            return first(), second() if pending.cancel() else pending.result()
+        finally:
+            if not pending.cancel():
+                wait([pending])  # so that no work goes on after an error or Ctrl-C

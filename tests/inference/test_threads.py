@@ -82,3 +82,20 @@ def test_a_pair_runs_at_once_and_a_nested_pair_does_not_wait_for_itself(monkeypa
     assert parallel.run_pair(lambda: nested(1), lambda: nested(2)) == ((1, -1), (2, -2))
     with pytest.raises(ZeroDivisionError):
         parallel.run_pair(lambda: 1, lambda: 1 / 0)
+
+
+def test_no_work_of_a_pair_outlives_an_interrupt():
+    started, finished = threading.Event(), threading.Event()
+
+    def interrupted():
+        assert started.wait(10)
+        raise KeyboardInterrupt
+
+    def slow():
+        started.set()
+        time.sleep(0.1)
+        finished.set()
+
+    with pytest.raises(KeyboardInterrupt):
+        parallel.run_pair(interrupted, slow)
+    assert finished.is_set()
