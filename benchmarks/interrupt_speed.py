@@ -13,7 +13,7 @@ from functools import partial
 
 import bayesmotion as bm
 from benchmarks import timing
-from benchmarks.scale_speed import lifts, mixture, stream
+from benchmarks.workflows import lifts, mixture, stream, walk
 
 DELAYS = (1.0,) if timing.QUICK else (1.0, 3.0)  # seconds into the fit
 TARGET = 3  # seconds
@@ -30,7 +30,9 @@ def arm() -> object:
 # name: the call at a given size, a small size, and one that takes many seconds
 FITS: dict[str, tuple[Callable[[int], Callable[..., object]], int, int]] = {
     "find_strategies": (lambda n: partial(bm.find_strategies, lifts(n)), 8, 960),
-    "segment": (lambda n: partial(bm.segment, stream(n)), 600, 432_000),
+    "moves": (lambda n: partial(bm.segment, stream(n)), 600, 432_000),
+    "activities": (lambda n: partial(bm.segment, stream(n), scale="activity"), 600, 864_000),
+    "cycles": (lambda n: partial(bm.segment, walk(n), scale="cycle"), 600, 432_000),
     "select_model": (
         lambda n: partial(bm.select_model, mixture(n), orders=range(1, 2 + n // 350)),
         20,
@@ -64,7 +66,7 @@ def child(name: str) -> None:
 
 
 def stopping(name: str) -> str:
-    command = [sys.executable, __file__, "--child", name, *["--quick"] * timing.QUICK]
+    command = [sys.executable, "-m", __spec__.name, "--child", name, *["--quick"] * timing.QUICK]
     waits = []
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         for delay in DELAYS:

@@ -9,12 +9,7 @@ import xarray as xr
 
 import bayesmotion as bm
 from benchmarks import timing
-
-
-def stream(n_frames: int) -> xr.DataArray:
-    """Moves of 12 channels at 120 Hz."""
-    trials = bm.simulate.minimum_jerk(n_frames // 170 + 5, random_seed=0)
-    return trials.isel(time=slice(n_frames))
+from benchmarks.workflows import stream
 
 
 def moves(trials: xr.DataArray) -> None:
@@ -23,7 +18,7 @@ def moves(trials: xr.DataArray) -> None:
     binning = bm.BayesianBinning(4, covariance="full", max_duration=5, prune=False)
     exact = timing.own(lambda: binning.given(trials, noise=0.01))
     default = timing.own(lambda: bm.segment(trials, **timing.QUIET))
-    for jump, targets in {5: ("2", ""), 1: ("30", "5")}.items():
+    for jump, targets in {5: ("2", "2"), 1: ("30", "5")}.items():
         pelt, name = ruptures.Pelt("normal", jump=jump), f"Pelt, `jump={jump}`"
         other = timing.peer(lambda pelt=pelt: pelt.fit(values).predict(penalty), 3)
         timing.row("Exact posterior, order 4, full covariance", exact, name, other, targets[0])
