@@ -20,6 +20,7 @@ from aeon.datasets import load_japanese_vowels
 from aeon.transformations.collection.convolution_based import MiniRocket
 from sklearn.cluster import KMeans
 from sklearn.preprocessing import scale
+from threadpoolctl import threadpool_limits
 from tslearn.clustering import TimeSeriesKMeans
 
 import bayesmotion as bm
@@ -51,7 +52,8 @@ def kasba(values: np.ndarray, count: int, jobs: int) -> None:
 
 def minirocket(values: np.ndarray, count: int, jobs: int) -> None:
     features = MiniRocket(n_jobs=jobs, random_state=0).fit_transform(values)
-    KMeans(count, n_init=10, random_state=0).fit(scale(features))
+    with threadpool_limits(jobs):
+        KMeans(count, n_init=10, random_state=0).fit(scale(features))
 
 
 def dtw_means(values: np.ndarray, count: int, jobs: int) -> None:
